@@ -1,0 +1,1 @@
+"""Keep the store true to what was spent: read, deduplicate, reconcile and measure."""

@@ -1,0 +1,86 @@
+"""Book what Claude Code's own total holds beyond the requests we have lines for.
+
+Transcripts miss WebSearch, titles and interrupted responses. The excess is always worked out
+afresh from the totals and the lines, so it gives way when a late line arrives.
+"""
+
+from __future__ import annotations
+
+from mcp_cost.clock import FOREVER_MS
+from mcp_cost.store import charges, copies, sessions, totals
+from mcp_cost.store.charges import Charge
+from mcp_cost.store.db import Db
+
+# The CLI adds floats and we round each request, so the two differ by a trifle: $0.00001.
+NOISE = 1000
+
+
+def reconcile(db: Db, session: str) -> None:
+    runs, reported = totals.runs(db, session), totals.totals(db, session)
+    if not runs and not reported:
+        return
+    rows = charges.unitemised(db, session)
+    ends = [since_ms for since_ms, *_ in runs[1:]] + [FOREVER_MS]
+    relayed = []
+    for (since_ms, growth, at_ms), until_ms in zip(runs, ends):
+        excess = _above_noise(growth - totals.itemised(db, session, since_ms, until_ms))
+        _resize(db, session, rows, f"run:{session}:{since_ms}:", excess, at_ms)
+        relayed.append((since_ms, excess))
+
+    inherited = _inherited(db, session, reported[0][0]) if reported else 0
+    booked = from_status_line = 0
+    for at_ms, total, live in sorted(reported, key=lambda entry: entry[1]):
+        # A total written at exit covers all that happened until the session was taken up again.
+        resumed = [since_ms for since_ms, _ in relayed if since_ms > at_ms]
+        if not live:
+            resumed.append(sessions.prompt_after(db, session, at_ms) or FOREVER_MS)
+        until_ms = min(resumed, default=FOREVER_MS)
+        known = inherited + booked + totals.itemised(db, session, 0, until_ms)
+        known += sum(excess for since_ms, excess in relayed if since_ms < until_ms)
+        excess = _above_noise(total - known)
+        booked += excess
+        if live:
+            from_status_line += excess
+        else:
+            _resize(db, session, rows, f"exit:{session}:{total}:", excess, at_ms)
+    last_ms = max((at_ms for at_ms, *_ in reported), default=0)
+    _resize(db, session, rows, f"line:{session}:", from_status_line, last_ms)
+
+
+def _above_noise(excess: int) -> int:
+    return excess if excess > NOISE else 0
+
+
+def _resize(db: Db, session: str, rows: list[Charge], prefix: str, target: int, at_ms: int) -> None:
+    """Make the rows under `prefix` add up to `target`. Growth is dated; the newest gives way."""
+    own = [row for row in rows if row.key.startswith(prefix)]
+    change = target - sum(row.cost for row in own)
+    if change > 0:
+        key = f"{prefix}{at_ms}"
+        if same_time := [row for row in own if row.key == key]:
+            charges.set_cost(db, key, same_time[0].cost + change)
+        else:
+            project = sessions.project(db, session)
+            charges.add(
+                db, [Charge(key, 0, "unitemised", session, "", project, at_ms, cost=change)]
+            )
+    while change < 0:
+        row = own.pop()
+        if row.cost + change > 0:
+            charges.set_cost(db, row.key, row.cost + change)
+        else:
+            charges.remove(db, row.key)
+        change += row.cost
+
+
+def _inherited(db: Db, session: str, by_ms: int, seen: tuple[str, ...] = ()) -> int:
+    """The part of a fork's total that its parent spent. Too much loses a side call at worst."""
+    parents = [owner for owner in copies.owners(db, session) if owner not in seen]
+    if not parents:
+        return 0
+    parent = parents[0]
+    forked_ms = totals.first_request_ms(db, session) or by_ms + 1
+    spent = totals.itemised(db, parent, 0, forked_ms)
+    spent += _inherited(db, parent, forked_ms, (*seen, session))
+    spent += sum(row.cost for row in charges.unitemised(db, parent) if row.at_ms < forked_ms)
+    return max([spent, *(n for at_ms, n, _ in totals.totals(db, parent) if at_ms < forked_ms)])

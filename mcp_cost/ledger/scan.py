@@ -1,0 +1,50 @@
+"""Bring the ledger up to date with the transcripts on disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from mcp_cost.ledger import booking
+from mcp_cost.meter import transcripts
+from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.transcripts import Bookmark, Stretch
+from mcp_cost.store import decisions, sessions
+from mcp_cost.store.db import Db, Transaction
+
+
+def unread(db: Db, paths: Iterable[str]) -> list[tuple[str, Bookmark, int]]:
+    """The files that changed since they were read: path, bookmark and bytes to go."""
+    changed = []
+    for path in paths:
+        try:
+            found = os.stat(path)
+        except OSError:
+            continue
+        bookmark = sessions.bookmark(db, path)
+        if bookmark.version != transcripts.version(found):
+            changed.append((path, bookmark, max(0, found.st_size - bookmark.offset)))
+    return changed
+
+
+def read_files(db: Db, prices: Prices, paths: Iterable[str], now_ms: int) -> None:
+    for path, bookmark, _ in unread(db, paths):
+        stretch = transcripts.read_stretch(path, bookmark)
+        while stretch:
+            book_stretch(db, prices, stretch, now_ms)
+            done = stretch.bookmark.version
+            stretch = None if done else transcripts.read_stretch(path, stretch.bookmark)
+
+
+def book_stretch(db: Db, prices: Prices, stretch: Stretch, now_ms: int) -> None:
+    """The charges and the bookmark move together, so an interrupted scan resumes."""
+    with Transaction(db):
+        booking.book_facts(db, prices, stretch.facts)
+        sessions.set_bookmark(db, stretch.path, stretch.bookmark)
+        if stretch.oversize_lines:
+            text = (
+                f"Skipped {stretch.oversize_lines} line(s) over "
+                f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}; usage in them is missing."
+            )
+            entry = (now_ms, stretch.facts.session, "error", "guard", "oversize", text)
+            decisions.record(db, decisions.Decision(*entry))

@@ -1,0 +1,1 @@
+"""Transcript lines to priced requests."""

@@ -1,0 +1,119 @@
+"""Price a request by model and date."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mcp_cost.meter.usage import Usage
+from mcp_cost.money import USD, microcents
+
+SHIPPED = os.path.join(os.path.dirname(__file__), "prices.json")
+RATE_NAMES = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
+SEARCH_FEE = USD // 100
+# What a cache rate is taken to be, as a multiple of input, where none is stated.
+CACHE_MULTIPLES = {"cache_read": 0.1, "cache_write_5m": 1.25, "cache_write_1h": 2}
+
+
+class Price(NamedTuple):
+    cost: int  # At the user's own rates, if they gave any.
+    list_cost: int  # As Claude Code totals it, which is what its total is compared with.
+    known: bool
+
+
+def canonical(model: str) -> str:
+    """`opus-4-1` for any spelling of it: dated, Bedrock, Vertex, `[1m]`, behind a gateway prefix.
+
+    The match is exact after that. A prefix match would price `opus-4-10` as `opus-4-1`.
+    """
+    name = model.lower()
+    if "claude-" not in name:
+        return name
+    name = name.rpartition("claude-")[2].partition("[")[0].partition("@")[0].replace(".", "-")
+    name = re.sub(r"(-latest|-\d{8})?(-v\d+(:\w+)*)?$", "", name, count=1)
+    name = re.sub(r"^([\d-]+)-([a-z]+)$", r"\2-\1", name)  # Claude 3 put the version first.
+    return name.removesuffix("-0")
+
+
+def load_table(refreshed_path: str | None = None) -> dict[str, Any]:
+    """The shipped table, under the one that `prices refresh` saved if that is newer."""
+    with open(SHIPPED, encoding="utf-8") as file:
+        table: dict[str, Any] = json.load(file)
+    if refreshed_path and os.path.exists(refreshed_path):
+        try:
+            with open(refreshed_path, encoding="utf-8") as file:
+                fresh = json.load(file)
+            if fresh["as_of"] >= table["as_of"]:
+                for spans in fresh["models"].values():
+                    _cost(_span_at(spans, 0), Usage(input=1))
+                return {**fresh, "models": {**table["models"], **fresh["models"]}}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            pass  # A damaged download must not stop the meter; `doctor` shows the age in use.
+    return table
+
+
+class Prices:
+    """A price table and the user's overrides."""
+
+    def __init__(
+        self, table: Mapping[str, Any], overrides: Mapping[str, Mapping[str, float]] | None = None
+    ) -> None:
+        self.table = table
+        self.overrides = {canonical(name): rates for name, rates in (overrides or {}).items()}
+        self._models: dict[str, tuple[list[dict[str, Any]], dict[str, Any] | None, bool]] = {}
+
+    def price(self, model: str, usage: Usage, at_ms: int) -> Price:
+        spans, own, known = self._find(model)
+        span = _span_at(spans, at_ms)
+        listed = _cost(span, usage)
+        return Price(_cost(own, usage) if own else listed, listed, known)
+
+    def knows(self, model: str) -> bool:
+        return self._find(model)[2]
+
+    def window(self, model: str) -> int:
+        """The context window Claude Code gives the model, in tokens."""
+        if "[1m]" in model.lower():
+            return 1_000_000
+        entry = self.table["models"].get(canonical(model))
+        return int(entry[-1]["window"]) if entry else 200_000
+
+    def _find(self, model: str) -> tuple[list[dict[str, Any]], dict[str, Any] | None, bool]:
+        found = self._models.get(model)
+        if found is None:
+            name, models = canonical(model), self.table["models"]
+            # Claude Code prices a model it does not know as its default, so the totals agree.
+            spans = models.get(name) or models[self.table["default"]]
+            given = self.overrides.get(name)
+            own = {**spans[-1], "rates": full_rates(given), "tier": None} if given else None
+            found = self._models[model] = (spans, own, name in models or own is not None)
+        return found
+
+
+def full_rates(given: Mapping[str, float]) -> list[float]:
+    """All five rates, in the order of RATE_NAMES."""
+    return [
+        given[name] if name in given else round(given["input"] * CACHE_MULTIPLES[name], 8)
+        for name in RATE_NAMES
+    ]
+
+
+def _span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
+    for span in reversed(spans):
+        if span["from_ms"] <= at_ms:
+            return span
+    return spans[0]
+
+
+def _cost(span: Mapping[str, Any], usage: Usage) -> int:
+    tier = span.get("tier")
+    rates = tier["rates"] if tier and usage.prompt > tier["above"] else span["rates"]
+    exact = sum([tokens * microcents(rate) for tokens, rate in zip(usage, rates)])
+    # Multipliers are taken in hundredths, so the one division below is the only rounding.
+    exact *= round(span["fast"] * 100) if usage.fast else 100
+    exact *= round(span["us"] * 100) if usage.us else 100
+    scale = 1_000_000 * 100 * 100
+    return int((exact + scale // 2) // scale) + usage.searches * SEARCH_FEE

@@ -1,0 +1,131 @@
+"""Find transcripts and read each from where the last read stopped."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from mcp_cost.errors import UserError
+from mcp_cost.files import read_small
+from mcp_cost.meter.lines import Facts
+
+MAX_LINE_BYTES = 64 * 2**20
+STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a gate.
+_FINGERPRINT_BYTES = 512
+
+
+class Bookmark(NamedTuple):
+    """How far a file has been read, and enough to tell whether it is still the same file."""
+
+    version: str = ""  # Set once the end is reached, so that an unchanged file is not opened.
+    inode: str = ""
+    offset: int = 0
+    fingerprint: int = 0
+    cursor: str = "{}"
+
+
+class Stretch(NamedTuple):
+    path: str
+    bookmark: Bookmark
+    facts: Facts
+    size: int
+    oversize_lines: int
+
+
+def find(folders: Iterable[str]) -> Iterator[str]:
+    """Every transcript under the folders."""
+    for folder in folders:
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                if name.endswith((".jsonl", ".jsonl.record")):
+                    yield os.path.join(parent, name)
+
+
+def of_session(transcript: str) -> list[str]:
+    """A session's main transcript and its agents' files."""
+    return [transcript, *find([transcript.removesuffix(".jsonl")])]
+
+
+def version(found: os.stat_result) -> str:
+    return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+
+
+def storable(path: str) -> str:
+    """A path as SQLite can store it, even if its bytes are not UTF-8."""
+    return path.encode("utf-8", "backslashreplace").decode()
+
+
+def read_stretch(path: str, bookmark: Bookmark) -> Stretch | None:
+    """The next few megabytes of whole lines, or None if the file cannot be read."""
+    try:
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb", buffering=2**17) as file:
+            return _read(path, file, bookmark)
+    except OSError:
+        return None
+
+
+def _read(path: str, file: BinaryIO, bookmark: Bookmark) -> Stretch:
+    found = os.fstat(file.fileno())
+    inode = str(found.st_ino)
+    if bookmark.inode != inode or bookmark.fingerprint != _fingerprint(file, bookmark.offset):
+        bookmark = Bookmark()  # Truncated or replaced. Ids make reading it again harmless.
+    session, agent = _owner(path)
+    facts = Facts(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
+    offset, oversize, at_end = file.seek(bookmark.offset), 0, False
+    while offset - bookmark.offset < STRETCH_BYTES:
+        line = file.readline(MAX_LINE_BYTES)
+        if line.endswith(b"\n"):
+            facts.add_line(line)
+            offset += len(line)
+            continue
+        if len(line) == MAX_LINE_BYTES:
+            while line and not line.endswith(b"\n"):
+                line = file.readline(2**20)
+            if line:
+                offset, oversize = file.tell(), oversize + 1
+                continue
+        at_end = True  # A line with no newline is still being written.
+        break
+    if agent and not bookmark.offset:
+        _add_agent_type(path, facts)
+    reached = Bookmark(
+        version(found) if at_end else "",
+        inode,
+        offset,
+        _fingerprint(file, offset),
+        json.dumps(facts.cursor),
+    )
+    return Stretch(path, reached, facts, offset - bookmark.offset, oversize)
+
+
+def _fingerprint(file: BinaryIO, offset: int) -> int:
+    length = min(offset, _FINGERPRINT_BYTES)
+    file.seek(0)
+    head = file.read(length)
+    file.seek(offset - length)
+    return zlib.crc32(head + file.read(length))
+
+
+def _owner(path: str) -> tuple[str, str]:
+    """The session and agent that a file's place implies, for lines that name neither."""
+    *folders, name = storable(path).split(os.sep)
+    stem = name.partition(".")[0]
+    agent = stem.removeprefix("agent-") if stem.startswith("agent-") else ""
+    for depth in range(len(folders) - 1, max(len(folders) - 4, 0), -1):
+        if folders[depth] == "subagents":
+            return folders[depth - 1], agent or folders[-1]
+    return stem, agent
+
+
+def _add_agent_type(path: str, facts: Facts) -> None:
+    try:
+        meta: Any = json.loads(read_small(path.removesuffix(".jsonl") + ".meta.json") or b"{}")
+    except (UserError, ValueError, RecursionError):
+        return
+    if isinstance(meta, dict) and isinstance(meta.get("agentType"), str):
+        facts.agent_types[facts.session, facts.agent] = storable(meta["agentType"][:200])

@@ -1,0 +1,53 @@
+"""Where things live. Plain strings: importing pathlib would slow every fallback hook."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+
+_MANAGED_FOLDERS = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": r"C:\Program Files\ClaudeCode",
+}
+
+
+class Paths:
+    """The folders and files that an environment implies."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.user_home = env.get("HOME") or os.path.expanduser("~")
+        listed = env.get("CLAUDE_CONFIG_DIR", "")
+        # A folder whose own name holds a comma is one folder to Claude Code.
+        names = [listed] if os.path.isdir(listed) else [n.strip() for n in listed.split(",")]
+        self.claude_dirs = [self._absolute(n) for n in names if n] or [self._absolute("~/.claude")]
+        self.claude_dir = self.claude_dirs[0]
+        self.home = self._absolute(
+            env.get("MCP_COST_HOME") or os.path.join(self.claude_dir, "mcp-cost")
+        )
+        self.config = self.state("config.json")
+        self.ledger = self.state("ledger.db")
+        self.managed_dir = _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
+        self.managed = [os.path.join(self.managed_dir, "mcp-cost.json")]
+        # Added to the system's file, never in place of it, so the variable can only tighten.
+        if env.get("MCP_COST_MANAGED_FILE"):
+            self.managed.append(env["MCP_COST_MANAGED_FILE"])
+
+    def state(self, *names: str) -> str:
+        return os.path.join(self.home, *names)
+
+    def _absolute(self, path: str) -> str:
+        if path == "~" or path.startswith("~/"):
+            path = self.user_home + path[1:]
+        return os.path.abspath(path)
+
+
+def project_config(project: str) -> str:
+    return os.path.join(project, ".claude", "mcp-cost.json")
+
+
+def plugin_root() -> str:
+    """The folder with `.claude-plugin/`: inside the package in a wheel, above it in a clone."""
+    package = os.path.dirname(os.path.abspath(__file__))
+    carried = os.path.join(package, "plugin")
+    return carried if os.path.isdir(carried) else os.path.dirname(package)

@@ -1,0 +1,1 @@
+"""The rules: facts in, verdict out. No files and no clock."""

@@ -1,0 +1,1 @@
+"""Build the price table from genai-prices. Never imported by a hook."""
