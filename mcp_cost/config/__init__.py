@@ -1,0 +1,1 @@
+"""The config files: their keys, their layers, and who may change what."""

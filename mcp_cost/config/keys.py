@@ -1,0 +1,92 @@
+"""What a config key is: its type, its default, and which way is tighter."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mcp_cost.errors import UserError
+from mcp_cost.money import MAX_USD, parse_amount
+
+# How two values of a key compare. A key that guards money can be tightened by anyone at any time,
+# and loosened only by the user.
+LOWER = "lower"  # A lower number is tighter; null is loosest.
+HIGHER = "higher"  # A higher number is tighter; null is loosest.
+ORDERED = "ordered"  # The schema's `enum` lists the values from tightest to loosest.
+LOCKED = "locked"  # Neither: only the user or managed file sets it, and a session pins it.
+FREE = "free"  # Guards nothing: any file sets it, at once.
+
+
+class Key(NamedTuple):
+    name: str  # Dotted: `limits.session_usd`.
+    default: Any
+    rule: str
+    schema: dict[str, Any]  # JSON Schema, which `check` also reads.
+    about: str
+    validate: Callable[[Any], object] | None = None  # Raises UserError.
+    secret: bool = False  # Never printed, logged or copied.
+
+
+def number(most: float = MAX_USD, *, least: float = 0, null: bool = True) -> dict[str, Any]:
+    return {"type": ["number", "null"] if null else ["number"], "minimum": least, "maximum": most}
+
+
+def whole(*, least: int = 0, null: bool = True) -> dict[str, Any]:
+    return {**number(least=least), "type": ["integer", "null"] if null else ["integer"]}
+
+
+def one_of(*choices: object) -> dict[str, Any]:
+    return {"enum": list(choices)}
+
+
+TEXT = {"type": ["string", "null"]}
+
+
+def check(key: Key, value: Any) -> Any:
+    """The value if the key accepts it; else a UserError that suggests the fix."""
+    shown = "this value" if key.secret else json.dumps(value)[:60]
+    if "enum" in key.schema:
+        choices = key.schema["enum"]
+        if not any(value == c and type(value) is type(c) for c in choices):
+            raise UserError(f"{shown} is not one of {', '.join(map(json.dumps, choices))}.")
+    elif value is None:
+        if "null" not in key.schema["type"]:
+            raise UserError("null is not allowed here. Remove the key to use the default.")
+    elif "minimum" in key.schema:
+        check_number(key.schema, value)
+    elif not isinstance(value, str if "string" in key.schema["type"] else dict):
+        raise UserError(f"{shown} is not a JSON {key.schema['type'][0]}.")
+    if key.validate and value is not None:
+        key.validate(value)
+    return value
+
+
+def check_number(schema: dict[str, Any], value: Any) -> None:
+    shown = json.dumps(value)[:60]
+    or_off = ", or null for off" if "null" in schema["type"] else ""
+    if isinstance(value, str):
+        try:
+            meant = f"{parse_amount(value.rstrip('%')):.10g}"
+        except UserError:
+            meant = f"a number{or_off}"
+        raise UserError(f"{shown} is text. Write {meant}, with no quotes or currency sign.")
+    if type(value) not in (int, float) or value != value:  # NaN differs from itself.
+        raise UserError(f"{shown} is not a number. Write a number{or_off}.")
+    if not schema["minimum"] <= value <= schema["maximum"]:
+        span = f"from {schema['minimum']:,} to {schema['maximum']:,}"
+        raise UserError(f"{shown} is out of range. Write a number {span}{or_off}.")
+    if "integer" in schema["type"] and value != int(value):
+        raise UserError(f"{shown} is not a whole number.")
+
+
+def tighter(key: Key, held: Any, offered: Any) -> Any:
+    """The value to use when `offered` comes from a source that may only tighten."""
+    if key.rule == FREE:
+        return offered
+    if key.rule == LOCKED:
+        return held
+    if key.rule == ORDERED:
+        return min(held, offered, key=key.schema["enum"].index)
+    given = [value for value in (held, offered) if value is not None]
+    return (min if key.rule == LOWER else max)(given, default=None)

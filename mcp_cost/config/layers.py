@@ -1,0 +1,149 @@
+"""Stack the user's file, the project's, the environment and the managed file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from mcp_cost.config import document
+from mcp_cost.config.keys import FREE, LOCKED, check, tighter
+from mcp_cost.config.sections import KEYS
+from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
+from mcp_cost.errors import UserError
+from mcp_cost.files import read_small, write_whole
+from mcp_cost.money import parse_amount
+from mcp_cost.paths import Paths, project_config
+from mcp_cost.policy.limits import LIMITS, PRESETS
+
+Values = dict[str, Any]
+
+
+def files(paths: Paths, project: str | None) -> list[str]:
+    return [paths.config, *paths.managed, *([project_config(project)] if project else [])]
+
+
+def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Settings:
+    """What the files and the environment say now. A broken file keeps its last good values."""
+    last_good = _last_good(paths)
+    now_good, problems, read = dict(last_good), [], {}
+    for path in files(paths, project):
+        values, faults = document.read(path)
+        problems += faults
+        read[path] = {**last_good.get(path, {}), **values} if faults else values
+        if not faults:
+            now_good[path] = {name: v for name, v in values.items() if not is_secret(name)}
+    now_good = {path: values for path, values in now_good.items() if values}
+    if now_good != last_good:
+        with contextlib.suppress(OSError):  # A read-only home must not hide the limits.
+            write_whole(paths.state("last-good.json"), json.dumps(now_good).encode())
+
+    settings = _from_user(read[paths.config])
+    settings.problems = problems
+    # While the user's file is broken, its valid parts may tighten but not loosen.
+    before = _from_user(now_good.get(paths.config, {}))
+    for name in settings.looser_than(before):
+        if KEYS[name].rule != LOCKED:
+            settings.set(name, before[name], before.source(name))
+    if project:
+        _add_project(settings, read[project_config(project)], project_config(project))
+    _add_environment(settings, env)
+    for path in paths.managed:
+        _add_managed(settings, read[path])
+    _finish(settings)
+    return settings
+
+
+def _last_good(paths: Paths) -> dict[str, Values]:
+    try:
+        saved = json.loads(read_small(paths.state("last-good.json")) or b"{}")
+        return {
+            path: {name: check(KEYS[name], v) for name, v in values.items() if name in KEYS}
+            for path, values in saved.items()
+        }
+    except (UserError, ValueError, AttributeError, RecursionError):
+        return {}
+
+
+def _with_preset(values: Values) -> Values:
+    preset = PRESETS[values["preset"]] if "preset" in values else {}
+    # A preset's ceiling goes with its limit: it must not lift a limit that was set by hand.
+    kept = {n: v for n, v in preset.items() if n.replace("ceilings.", "limits.") not in values}
+    return {**kept, **values}
+
+
+def _from_user(values: Values) -> Settings:
+    settings = Settings()
+    for name, value in _with_preset({"preset": KEYS["preset"].default, **values}).items():
+        settings.set(name, value, "user" if name in values else "preset")
+    if "limits.day_usd" in values:
+        settings.set(SUBSCRIBER_DAY, values["limits.day_usd"], "user")
+    return settings
+
+
+def _add_project(settings: Settings, values: Values, path: str) -> None:
+    for name, value in _with_preset(values).items():
+        group, _, limit = name.partition(".")
+        if KEYS[name].rule == LOCKED:
+            settings.problems.append(f"{path}: {name} is ignored; only your own config may set it.")
+        elif group == "limits" and name in values:
+            held, ceiling = settings[name], settings[f"ceilings.{limit}"]
+            most = held if held is None or ceiling is None else max(held, ceiling)
+            if (chosen := tighter(KEYS[name], most, value)) != held:
+                settings.set(name, chosen, "project")
+            if limit == "day_usd":
+                _set_subscriber_day(settings, value, "project")
+        elif group != "ceilings" or settings[name] is not None:
+            settings.tighten(name, value, "project")
+
+
+def _set_subscriber_day(settings: Settings, value: Any, source: str) -> None:
+    own = value if settings[SUBSCRIBER_DAY] is None else settings["limits.day_usd"]
+    settings.set(SUBSCRIBER_DAY, own, source)
+
+
+def _add_environment(settings: Settings, env: Mapping[str, str]) -> None:
+    for limit in LIMITS:
+        variable = f"MCP_COST_{limit.upper()}"
+        if env.get(variable, "").strip():
+            try:
+                value = check(KEYS[f"limits.{limit}"], parse_amount(env[variable]))
+            except UserError as error:
+                settings.problems.append(f"{variable}: {error}")
+                continue
+            settings.tighten(f"limits.{limit}", value, "environment")
+            if limit == "day_usd":
+                settings.tighten(SUBSCRIBER_DAY, value, "environment")
+
+
+def _add_managed(settings: Settings, values: Values) -> None:
+    given = _with_preset(values)
+    for name, value in given.items():
+        if KEYS[name].rule in (LOCKED, FREE):
+            settings.set(name, value, "managed")
+        elif not name.startswith("ceilings."):
+            settings.tighten(name, value, "managed")
+    for limit in LIMITS:
+        stated = [given.get(f"{group}.{limit}") for group in ("limits", "ceilings")]
+        bound = max((value for value in stated if value is not None), default=None)
+        if bound is None:
+            continue
+        settings.tighten(f"limits.{limit}", bound, "managed")
+        if settings[f"ceilings.{limit}"] is not None:
+            settings.tighten(f"ceilings.{limit}", bound, "managed")
+        if limit == "day_usd":
+            settings.tighten(SUBSCRIBER_DAY, min(v for v in stated if v is not None), "managed")
+        if given.get("mode", "enforce") == "enforce":
+            settings.tighten(f"managed.{limit}", bound, "managed")
+        # A user's own rates could price everything at nothing, and so lift the bound.
+        if settings["prices"] and settings.source("prices") != "managed":
+            settings.set("prices", {}, "managed")
+
+
+def _finish(settings: Settings) -> None:
+    """With no ceiling, the limit is its own. Stating it keeps a later file from adding one."""
+    for limit in LIMITS:
+        held, ceiling = settings[f"limits.{limit}"], settings[f"ceilings.{limit}"]
+        if ceiling is None and held is not None:
+            settings.set(f"ceilings.{limit}", held, "the limit")

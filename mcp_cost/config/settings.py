@@ -1,0 +1,92 @@
+"""The values in force, each with its source."""
+
+from __future__ import annotations
+
+from datetime import tzinfo
+from typing import Any
+
+from mcp_cost import clock
+from mcp_cost.config.keys import FREE, LOCKED, LOWER, Key, number, tighter
+from mcp_cost.config.sections import KEYS
+from mcp_cost.policy.limits import LIMITS
+
+# Values that the layers work out rather than read.
+SUBSCRIBER_DAY = "subscriber.day_usd"  # The day limit, unless it is only the preset's.
+RULES = {
+    **KEYS,
+    **{
+        name: Key(name, None, LOWER, number(), "")
+        for name in (SUBSCRIBER_DAY, *(f"managed.{limit}" for limit in LIMITS))
+    },
+}
+
+
+class Settings:
+    def __init__(
+        self,
+        values: dict[str, Any] | None = None,
+        sources: dict[str, str] | None = None,
+        problems: list[str] | None = None,
+    ) -> None:
+        """A key missing from `values` has its default, so a pin outlives a plugin update."""
+        self.values = values or {}
+        self.sources = sources or {}
+        self.problems = problems or []
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values.get(name, RULES[name].default)
+
+    def set(self, name: str, value: Any, source: str) -> None:
+        self.values[name], self.sources[name] = value, source
+
+    def tighten(self, name: str, value: Any, source: str) -> None:
+        chosen = tighter(RULES[name], self[name], value)
+        if chosen != self[name]:
+            self.set(name, chosen, source)
+
+    def tighten_by(self, other: Settings) -> None:
+        """Take from `other` whatever is tighter, or guards nothing."""
+        for name, key in RULES.items():
+            if name == "paused_until":
+                if other.paused_until_ms < self.paused_until_ms:
+                    self.set(name, other[name], other.source(name))
+            elif key.rule == LOCKED and name.startswith("team.") and self[name] is None:
+                # Joining a team's budget only adds a limit.
+                if other[name] is not None:
+                    self.set(name, other[name], other.source(name))
+            else:
+                self.tighten(name, other[name], other.source(name))
+
+    def looser_than(self, other: Settings) -> list[str]:
+        """The keys in which this is looser than `other`, or differs where neither is tighter."""
+        merged = other.copy()
+        merged.tighten_by(self)
+        return [
+            name for name, key in KEYS.items() if key.rule != FREE and merged[name] != self[name]
+        ]
+
+    def source(self, name: str) -> str:
+        return self.sources.get(name, "default")
+
+    def copy(self) -> Settings:
+        return Settings(dict(self.values), dict(self.sources), list(self.problems))
+
+    def to_json(self, *, secrets: bool = False) -> dict[str, Any]:
+        values = {n: v for n, v in self.values.items() if secrets or not is_secret(n)}
+        return {"values": values, "sources": self.sources}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Settings:
+        return cls(dict(saved["values"]), dict(saved["sources"]))
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return clock.zone(self["timezone"])
+
+    @property
+    def paused_until_ms(self) -> int:
+        return clock.parse_iso(self["paused_until"]) or 0
+
+
+def is_secret(name: str) -> bool:
+    return name in KEYS and KEYS[name].secret
