@@ -27,6 +27,8 @@ class Paths:
         )
         self.config = self.state("config.json")
         self.ledger = self.state("ledger.db")
+        # Outside the home, so that wiping the state does not take the code with it.
+        self.installed_plugin = os.path.join(self.claude_dir, "mcp-cost-plugin")
         self.managed_dir = _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
         self.managed = [os.path.join(self.managed_dir, "mcp-cost.json")]
         # Added to the system's file, never in place of it, so the variable can only tighten.

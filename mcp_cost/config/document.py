@@ -79,7 +79,7 @@ def suggest(name: str) -> str:
     close = get_close_matches(name, [*KEYS, *GROUPS, *tails], 1, 0.6)
     if not close:
         return ""
-    group, _, leaf = tails.get(close[0], close[0]).rpartition(".")
+    group, _, leaf = (tails.get(close[0]) or close[0]).rpartition(".")
     return f' Did you mean "{leaf}"' + (f' inside "{group}"?' if group else "?")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_cost.config import document
+from mcp_cost.config.edit import REMOVE
 from mcp_cost.config.keys import FREE, LOCKED, check, tighter
 from mcp_cost.config.sections import KEYS
 from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
@@ -51,6 +52,16 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
     _add_environment(settings, env)
     for path in paths.managed:
         _add_managed(settings, read[path])
+    _finish(settings)
+    return settings
+
+
+def with_changes(paths: Paths, changes: Mapping[str, Any]) -> Settings:
+    """What `load` would give, with no project or environment, once the changes were saved."""
+    values = {**document.read(paths.config)[0], **changes}
+    settings = _from_user({name: v for name, v in values.items() if v is not REMOVE})
+    for path in paths.managed:
+        _add_managed(settings, document.read(path)[0])
     _finish(settings)
     return settings
 

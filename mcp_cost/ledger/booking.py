@@ -27,7 +27,7 @@ def book_facts(db: Db, prices: Prices, facts: Facts) -> None:
         for session, at_ms, total in facts.totals:
             totals.add_total(db, session, total, at_ms)
 
-        touched = {session for session, *_ in (*facts.prompts, *facts.totals)}
+        touched = {entry[0] for entry in facts.prompts} | {entry[0] for entry in facts.totals}
         for session in sorted({session for _, session in facts.requests}):
             own = [r for r in facts.requests.values() if r.session == session]
             touched |= _book_requests(db, prices, session, own)

@@ -25,13 +25,16 @@ def catch_up(
     paths: Paths,
     now_ms: int,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    parallel: bool = True,
 ) -> None:
     """Read whatever is new. `progress` is given the bytes read and the bytes in all."""
     folders = [os.path.join(folder, "projects") for folder in paths.claude_dirs]
     changed = scan.unread(db, sorted(transcripts.find(folders)))
     done, total = 0, sum(size for *_, size in changed)
     jobs = deque(_bundle(changed))
-    for stretches in (_in_parallel if total >= PARALLEL_FROM_BYTES else _in_turn)(jobs):
+    read = _in_parallel if parallel and total >= PARALLEL_FROM_BYTES else _in_turn
+    for stretches in read(jobs):
         with Transaction(db):
             for stretch in stretches:
                 scan.book_stretch(db, prices, stretch, now_ms)

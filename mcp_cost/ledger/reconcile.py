@@ -20,10 +20,11 @@ def reconcile(db: Db, session: str) -> None:
     if not runs and not reported:
         return
     rows = charges.unitemised(db, session)
-    ends = [since_ms for since_ms, *_ in runs[1:]] + [FOREVER_MS]
-    relayed = []
-    for (since_ms, growth, at_ms), until_ms in zip(runs, ends):
-        excess = _above_noise(growth - totals.itemised(db, session, since_ms, until_ms))
+    relayed, until_ms, overlap = [], FOREVER_MS, 0
+    for since_ms, growth, at_ms in reversed(runs):
+        # With one session open twice, the earlier run's lines also fall in the later one's time.
+        excess = growth - totals.itemised(db, session, since_ms, until_ms) + overlap
+        until_ms, overlap, excess = since_ms, min(excess, 0), _above_noise(excess)
         _resize(db, session, rows, f"run:{session}:{since_ms}:", excess, at_ms)
         relayed.append((since_ms, excess))
 

@@ -44,7 +44,7 @@ def book_stretch(db: Db, prices: Prices, stretch: Stretch, now_ms: int) -> None:
         if stretch.oversize_lines:
             text = (
                 f"Skipped {stretch.oversize_lines} line(s) over "
-                f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}; usage in them is missing."
+                f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}, and any usage."
             )
             entry = (now_ms, stretch.facts.session, "error", "guard", "oversize", text)
             decisions.record(db, decisions.Decision(*entry))

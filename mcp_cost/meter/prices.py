@@ -102,7 +102,7 @@ def full_rates(given: Mapping[str, float]) -> list[float]:
 
 
 def _span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
-    for span in reversed(spans):
+    for span in spans[:0:-1]:
         if span["from_ms"] <= at_ms:
             return span
     return spans[0]

@@ -54,7 +54,7 @@ def first_own(db: Db, session: str, other: str) -> int | None:
             UNION ALL SELECT key, at_ms, charges.session FROM copies CROSS JOIN charges USING (key)
             WHERE copies.session = ?1
         ) AS held WHERE held.session != ?2
-        AND NOT EXISTS (SELECT 1 FROM copies WHERE copies.session = ?2 AND copies.key = held.key)""",
+        AND NOT EXISTS (SELECT 1 FROM copies WHERE session = ?2 AND key = held.key)""",
         (session, other),
     ).fetchone()
     return None if row[0] is None else int(row[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sqlite3
@@ -10,20 +11,31 @@ from typing import Any
 
 from mcp_cost.errors import UserError
 
-Db = sqlite3.Connection
 MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 VERSION = 1  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
 LOCK_WAIT_S = 20.0
 
 
-def connect(path: str, now_ms: int) -> Db:
+class Db(sqlite3.Connection):
+    lock_wait_s = LOCK_WAIT_S
+
+
+def connect(path: str, now_ms: int, lock_wait_s: float = LOCK_WAIT_S) -> Db:
     """Open the ledger, creating it if need be. A damaged one is set aside first."""
     try:
-        return _open(path)
+        return _open(path, lock_wait_s)
     except sqlite3.DatabaseError as error:
         if not is_damage(error):
             raise
-    return rebuild(path, now_ms)
+    set_aside(path, now_ms)
+    return _open(path, lock_wait_s)
+
+
+def in_memory() -> Db:
+    """An empty ledger that needs no disk."""
+    db = sqlite3.connect(":memory:", isolation_level=None, factory=Db)
+    _migrate(db)
+    return db
 
 
 def is_damage(error: BaseException) -> bool:
@@ -32,33 +44,48 @@ def is_damage(error: BaseException) -> bool:
     return isinstance(error, sqlite3.DatabaseError) and any(sign in str(error) for sign in signs)
 
 
-def rebuild(path: str, now_ms: int) -> Db:
-    """Move a damaged ledger aside, never deleting it, and start a new one."""
+def set_aside(path: str, now_ms: int) -> None:
+    """Move a damaged ledger out of the way, never deleting it."""
     aside = f"{path}.damaged-{now_ms}-{os.getpid()}"
     for suffix in ("-wal", "-shm", ""):
-        if os.path.exists(path + suffix):
+        with contextlib.suppress(FileNotFoundError):
             os.replace(path + suffix, aside + suffix)
-    db = _open(path)
-    set_meta(db, "set_aside", {"path": aside, "at_ms": now_ms})
-    return db
 
 
-def check(db: Db) -> str:
-    """SQLite's own verdict on the file: `ok`, or the first fault."""
-    return str(db.execute("PRAGMA quick_check(1)").fetchone()[0])
+def kept_aside(path: str) -> list[str]:
+    """The damaged ledgers beside this one, oldest first."""
+    folder, name = os.path.split(path)
+    found = [n for n in os.listdir(folder) if n.startswith(f"{name}.damaged-") and n[-1].isdigit()]
+    return [os.path.join(folder, n) for n in sorted(found)]
+
+
+def is_sound(db: Db) -> bool:
+    """Whether SQLite finds no fault in the file, and none of our tables has gone."""
+    listing = "SELECT name FROM sqlite_master"
+    try:
+        whole = set(db.execute(listing)) >= set(in_memory().execute(listing))
+        return whole and db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+    except sqlite3.DatabaseError as error:
+        if is_damage(error):
+            return False
+        raise
+
+
+def is_on_disk(db: Db) -> bool:
+    return bool(db.execute("PRAGMA database_list").fetchone()[2])
 
 
 class Transaction:
     """`with Transaction(db):` writes all or nothing. Inside another, it joins that one."""
 
-    def __init__(self, db: Db, wait_s: float = LOCK_WAIT_S) -> None:
-        self.db, self.wait_s, self.outermost = db, wait_s, False
+    def __init__(self, db: Db) -> None:
+        self.db, self.outermost = db, False
 
     def __enter__(self) -> None:
         self.outermost = not self.db.in_transaction
         if self.outermost:
             # IMMEDIATE, or two gates could both see room for the same dollar.
-            _when_free(self.db, "BEGIN IMMEDIATE", self.wait_s)
+            _when_free(self.db, "BEGIN IMMEDIATE")
 
     def __exit__(self, failure: object, *_: object) -> None:
         if self.outermost:
@@ -79,7 +106,7 @@ def set_meta(db: Db, name: str, value: Any) -> None:
         db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, json.dumps(value)))
 
 
-def _open(path: str) -> Db:
+def _open(path: str, lock_wait_s: float) -> Db:
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         # SQLite gives its side files the mode of this one. Not open(): closing any descriptor
@@ -92,9 +119,10 @@ def _open(path: str) -> Db:
             pass  # Another process won, or the file system has no links and SQLite creates it.
         finally:
             os.unlink(draft)
-    db = sqlite3.connect(path, timeout=2, isolation_level=None, cached_statements=256)
+    db = sqlite3.connect(path, timeout=2, isolation_level=None, factory=Db)
+    db.lock_wait_s = lock_wait_s
     try:
-        found = _when_free(db, "PRAGMA user_version", LOCK_WAIT_S).fetchone()[0]
+        found = _when_free(db, "PRAGMA user_version").fetchone()[0]
         if found > VERSION:
             raise UserError(
                 f"{path} was written by a newer mcp-cost (format {found}; this one reads up to "
@@ -110,7 +138,7 @@ def _open(path: str) -> Db:
 
 
 def _migrate(db: Db) -> None:
-    _when_free(db, "PRAGMA journal_mode = WAL", LOCK_WAIT_S)
+    _when_free(db, "PRAGMA journal_mode = WAL")
     with Transaction(db):
         found = db.execute("PRAGMA user_version").fetchone()[0]  # Again, now under the lock.
         for step in range(found + 1, VERSION + 1):
@@ -127,9 +155,9 @@ def _migrate(db: Db) -> None:
             db.execute(f"PRAGMA user_version = {step}")
 
 
-def _when_free(db: Db, statement: str, wait_s: float) -> sqlite3.Cursor:
+def _when_free(db: Db, statement: str) -> sqlite3.Cursor:
     """Poll for the lock briskly. SQLite's own back-off would starve a gate behind a scan."""
-    deadline = time.monotonic() + wait_s
+    deadline = time.monotonic() + db.lock_wait_s
     db.execute("PRAGMA busy_timeout = 3")
     try:
         while True:
@@ -140,7 +168,7 @@ def _when_free(db: Db, statement: str, wait_s: float) -> sqlite3.Cursor:
                     raise
                 if time.monotonic() > deadline:
                     raise UserError(
-                        f"Another program has held the ledger for {wait_s:.0f} seconds."
+                        f"Another program has held the ledger for {db.lock_wait_s:.0f} seconds."
                     ) from error
                 time.sleep(0.001)
     finally:

@@ -2,10 +2,11 @@
 CREATE TABLE guards (
     session TEXT PRIMARY KEY,
     seen_ms INTEGER NOT NULL,
-    process TEXT NOT NULL,           -- Claude Code's process; empty once the session has ended.
+    process TEXT NOT NULL,           -- Claude Code's process id and start time.
     state TEXT NOT NULL
 );
 CREATE INDEX guards_by_time ON guards (seen_ms);
+CREATE INDEX guards_by_process ON guards (process);
 
 -- Money set aside for requests in flight and, by the model, for other paid work.
 CREATE TABLE holds (
@@ -19,7 +20,7 @@ CREATE TABLE holds (
 
 -- Which session made a call to our MCP server, which is told only the call's id.
 CREATE TABLE calls (
-    id TEXT PRIMARY KEY, session TEXT NOT NULL, at_ms INTEGER NOT NULL
+    id TEXT PRIMARY KEY, session TEXT NOT NULL, agent TEXT NOT NULL, at_ms INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 -- Budget that the server granted. The guard takes it up only as far as its pinned ceilings.

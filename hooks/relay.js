@@ -1,0 +1,201 @@
+// Carries Claude Code's events to one Python worker, and its answers back. It holds no policy.
+// While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
+
+const ANSWER_WITHIN_MS = 6000
+const RETRY_AFTER_MS = 60000
+
+let worker // { token, unread }
+let pin // The session's limits and totals, opaque here. Each new worker starts from it.
+let block = false // on_error, as last reported.
+let live // The session that MCP_COST_RELAY names.
+let parent
+let shown
+let downUntil = 0
+let queue = Promise.resolve()
+let tickets = 0
+const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString(36)}`
+const where = {}
+const told = new Set()
+
+async function readLine($) {
+  const { token } = worker
+  const timer = $.clock.after(ANSWER_WITHIN_MS, () =>
+    $.process.signal({ token, signal: 'SIGKILL' }).catch(() => {}),
+  )
+  try {
+    while (!worker.unread.endsWith('\n')) {
+      const piece = await $.process.read({ token })
+      if (piece.exit) throw new Error('the worker ended')
+      if (piece.stream === 'stdout') worker.unread += piece.text
+    }
+  } finally {
+    timer.cancel()
+  }
+  const line = worker.unread
+  worker.unread = ''
+  return JSON.parse(line)
+}
+
+async function talk($, event) {
+  try {
+    if (!worker) {
+      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
+      worker = { token: (await $.process.open({ argv })).token, unread: '' }
+      // A reload of this module loses its variables, but not the engine's state.
+      pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
+      event = { ...event, pin, project: await $.session.root() }
+    }
+    await $.process.send({ token: worker.token, text: `${JSON.stringify(event)}\n` })
+    return await readLine($)
+  } catch (error) {
+    $.ui.log(`worker: ${error}`, { to: 'debug' })
+    if (worker) $.process.close({ token: worker.token }).catch(() => {})
+    worker = undefined
+  }
+}
+
+async function exchange($, fields, withUsage) {
+  if (Date.now() < downUntil) return
+  const [session_id, session_usage] = await Promise.all([
+    fields.session_id ?? $.session.id(),
+    withUsage ? $.session.usage() : undefined,
+  ])
+  const event = { ...fields, session_id, session_usage }
+  if (where.session_id === session_id) event.transcript_path ??= where.transcript_path
+  const answer = (await talk($, event)) ?? (await talk($, event))
+  if (!answer) return withdraw($)
+  pin = answer.pin
+  block = answer.block
+  $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
+  if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
+  if (answer.parent && answer.parent !== parent) await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
+  if (answer.status !== undefined && answer.status !== shown) $.ui.status((shown = answer.status) || undefined)
+  for (const text of answer.user) tell($, text)
+  return answer
+}
+
+async function withdraw($) {
+  downUntil = Date.now() + RETRY_AFTER_MS
+  if (!live) return
+  live = undefined
+  await $.env.set('MCP_COST_RELAY', undefined)
+  $.ui.status((shown = undefined))
+  tell($, 'The worker stopped answering. Command hooks are guarding this session instead.')
+}
+
+function tell($, text) {
+  // A failure can repeat on every event, and the worker that failed cannot remember saying so.
+  if (text.startsWith('The guard failed') && told.has(text)) return
+  told.add(text)
+  $.ui.log(text)
+}
+
+// Parallel loops share the one pipe. An empty answer leaves the event to the command hooks.
+async function ask($, fields, withUsage = false) {
+  const wasLive = live
+  const turn = queue.then(() => exchange($, fields, withUsage))
+  queue = turn.catch(() => {})
+  const answer = await turn.catch((error) => ($.ui.log(`relay: ${error}`, { to: 'debug' }), withdraw($)))
+  if (answer?.breakdown) {
+    const { context } = await $.session.usage({ breakdown: 'summary' })
+    await ask($, { hook_event_name: 'Breakdown', breakdown: { ...context.breakdown, gridRows: undefined } })
+  }
+  return answer ?? (wasLive ? failed() : {})
+}
+
+function failed() {
+  const text = 'mcp-cost: The guard did not answer, and "on_error" is "block". Try again.'
+  return block ? { refuse: text, deny: text } : {}
+}
+
+function* refusal(e, answer) {
+  yield { kind: 'text', index: 0, text: answer }
+  return { turnId: e.turnId, index: e.index, answer, toolUses: [], stopReason: 'end_turn', usage: null }
+}
+
+async function forward($, e, next) {
+  if (e.hook_event_name === 'SessionStart') Object.assign(where, e)
+  const answer = await ask($, e, ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name))
+  const veto = { PreCompact: answer.refuse, ConfigChange: answer.deny }[e.hook_event_name]
+  if (veto) return { block: veto }
+  const result = await next(e)
+  // At a stop, other plugins' Stop hooks still run, but cannot send the model back to work.
+  if (answer.refuse && ['Stop', 'SubagentStop'].includes(e.hook_event_name)) return {}
+  if (!answer.context?.length) return result
+  return { ...result, additionalContext: [...(result.additionalContext ?? []), ...answer.context] }
+}
+
+export const register = (on) => {
+  on('turn.step', async function* ($, e, next) {
+    const request = { ticket: `${prefix}:${++tickets}`, agent_id: e.agentId, began_ms: Date.now() }
+    const { refuse } = await ask($, { hook_event_name: 'Request', ...request, model: e.model }, true)
+    if (refuse) return yield* refusal(e, refuse)
+    let result
+    try {
+      return (result = yield* next(e))
+    } finally {
+      await ask($, { hook_event_name: 'Response', ...request, response: result?.usage }, true)
+    }
+  }).catch(async function* ($, e, next) {
+    const { refuse } = failed()
+    if (refuse && !next.called) return yield* refusal(e, refuse)
+    if (!next.called) tell($, 'The guard failed (it ran out of time), so a request was not checked.')
+    return yield* next(e)
+  })
+
+  on('prompt.submit', async ($, e, next) => {
+    const event = { hook_event_name: 'UserPromptSubmit', prompt: e.text, origin: e.origin.kind }
+    const { refuse, context } = await ask($, { ...event, model: await $.session.model() }, true)
+    if (refuse) return { drop: refuse }
+    return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
+  })
+
+  on('command.run', async ($, e, next) => {
+    const event = { command_name: e.command, command_args: e.args, origin: e.origin.kind }
+    if (!e.command.startsWith('mcp-cost:') && e.command !== 'btw') return next(e)
+    const { reply, refuse } = await ask($, { hook_event_name: 'UserPromptExpansion', ...event }, true)
+    const text = reply ?? refuse?.replace('mcp-cost: ', '')
+    return text ? { text, isTextDisplayOnly: true } : next(e)
+  })
+
+  on('tool.call', async ($, e, next) => {
+    const { tool, tool_use_id, agentId, ...tool_input } = e
+    const call = { tool_name: tool, tool_use_id, agent_id: agentId }
+    const event = { hook_event_name: 'PreToolUse', ...call, tool_input, cwd: await $.session.cwd() }
+    const { deny } = await ask($, event)
+    return deny ? { deny } : next(e)
+  })
+
+  on('agent.spawn', async ($, e, next) => {
+    const { deny, model } = await ask($, {
+      hook_event_name: 'Spawn',
+      agent_id: e.parentAgentId,
+      tool_use_id: `${e.tool_use_id}:${++tickets}`,
+      subagent_type: e.subagentType,
+      model: e.model,
+    })
+    return deny ? { deny } : next(model ? { ...e, model } : e)
+  })
+
+  on('turn.complete', async ($, e, next) => {
+    if (e.agentId) await ask($, { hook_event_name: 'AgentEnd', agent_id: e.agentId })
+    return next(e)
+  })
+
+  on('classic.SessionStart', forward)
+  on('classic.PostToolUseFailure', forward)
+  on('classic.PostToolBatch', forward)
+  on('classic.SubagentStart', forward)
+  on('classic.SubagentStop', forward)
+  on('classic.Stop', forward)
+  on('classic.PreCompact', forward)
+  on('classic.ConfigChange', forward)
+  on('classic.Elicitation', forward)
+  on('classic.ElicitationResult', forward)
+  on('classic.SessionEnd', async ($, e, next) => {
+    if (e.reason === 'clear' || e.reason === 'resume') return forward($, e, next)
+    // On exit Claude Code ends the worker first, so the last event is the command hook's.
+    await $.env.set('MCP_COST_RELAY', (live = undefined))
+    return next(e)
+  })
+}

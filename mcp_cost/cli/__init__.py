@@ -1,0 +1,1 @@
+"""The terminal commands. They only translate: each rule lives further in."""

@@ -1,0 +1,73 @@
+"""`limit`, `pause` and `resume`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from mcp_cost import clock
+from mcp_cost.budget import controls
+from mcp_cost.budget.view import is_running, recent_states
+from mcp_cost.cli.workspace import Workspace
+from mcp_cost.config import edit, layers
+from mcp_cost.guard.commands import pause_length
+from mcp_cost.store.db import set_meta
+
+
+# Unknown options pass through, so that `-5` is refused as an amount and not as an option.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("value")
+def limit(key: str, value: str) -> None:
+    """Set a limit for every session.
+
+    KEY is a limit such as session_usd, or any other config key, such as mode or
+    ceilings.session_usd. VALUE is a number, or `off`.
+    """
+    here = Workspace()
+    name, parsed = edit.parse_setting(key, value)
+    save(
+        here,
+        {name: parsed},
+        f"{name.removeprefix('limits.')} is now {controls.show(name, parsed)}.",
+    )
+    now = layers.load(here.paths, here.env, here.project)
+    if now[name] != parsed and now.source(name) != "the limit":
+        click.echo(
+            f"Here the {now.source(name)} setting keeps it at {controls.show(name, now[name])}."
+        )
+
+
+@click.command()
+@click.argument("duration", nargs=-1)
+def pause(duration: tuple[str, ...]) -> None:
+    """Pause the limits for a while (1h unless told)."""
+    here = Workspace()
+    until_ms = here.now_ms + pause_length(" ".join(duration))
+    until = clock.show_moment(until_ms, here.now_ms, here.settings.zone)
+    save(
+        here,
+        {"paused_until": clock.iso(until_ms)},
+        f"Paused until {until}. Spend is still counted.",
+    )
+
+
+@click.command()
+def resume() -> None:
+    """End a pause, in every session."""
+    here = Workspace()
+    save(here, {"paused_until": edit.REMOVE}, "No session is paused now.")
+    set_meta(here.db, "resumed_ms", here.now_ms)  # For those paused by a slash command.
+
+
+def save(here: Workspace, changes: Mapping[str, Any], done: str) -> None:
+    """Change the user's config as a terminal command: a model's tool call may only tighten."""
+    by_user = not controls.inside_claude(here.db, here.env)
+    looser = controls.change(here.db, here.paths, changes, here.now_ms, by_user=by_user)
+    click.echo(done)
+    if looser and any(is_running(state) for state in recent_states(here.db)):
+        click.echo(
+            "Sessions that are running keep their limits until you type /mcp-cost:reload there."
+        )

@@ -1,0 +1,74 @@
+"""What every command starts from: the environment, the clock, the config and the ledger."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import click
+
+from mcp_cost import clock
+from mcp_cost.budget import view
+from mcp_cost.config import layers
+from mcp_cost.config.settings import Settings
+from mcp_cost.ledger import history
+from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.transcripts import storable
+from mcp_cost.paths import Paths
+from mcp_cost.store.db import Db, connect
+from mcp_cost.text import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.env = os.environ
+        self.paths = Paths(self.env)
+        self.now_ms = clock.now_ms()
+        self.project = storable(os.getcwd())
+
+    @cached_property
+    def db(self) -> Db:
+        return connect(self.paths.ledger, self.now_ms)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return layers.load(self.paths, self.env, self.project)
+
+    @cached_property
+    def prices(self) -> Prices:
+        return view.load_prices(self.paths, self.settings)
+
+    def warn_of_config_problems(self) -> None:
+        for problem in self.settings.problems:
+            click.echo(f"mcp-cost: {printable(problem, 400)}", err=True)
+
+    def catch_up(self) -> None:
+        """Read new transcript lines, with a progress bar on a terminal if there are many."""
+        with ExitStack() as stack:
+            bars: list[Any] = []
+
+            def show(done: int, total: int) -> None:
+                if total >= history.PARALLEL_FROM_BYTES and sys.stderr.isatty():
+                    if not bars:
+                        bar = click.progressbar(
+                            length=total, label="Reading history", file=sys.stderr
+                        )
+                        bars.append(stack.enter_context(bar))
+                    bars[0].update(done - bars[0].pos)
+
+            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show)
+
+    def view(self, session: str | None = None) -> view.View:
+        """The named session, else the one the user most likely means."""
+        chosen = view.choose_session(self.db, self.env, self.project, session)
+        return view.view_of(self.db, self.paths, self.env, self.now_ms, chosen, self.project)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))

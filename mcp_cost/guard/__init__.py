@@ -1,0 +1,1 @@
+"""Harness events to facts, and verdicts to harness answers. Standard library only."""

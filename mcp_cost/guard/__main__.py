@@ -1,0 +1,28 @@
+"""Run by path, with nothing installed: `worker`, `hook EVENT`, `scan` or `statusline`."""
+
+import os
+import sys
+
+
+def main(job: str, *arguments: str) -> None:
+    if job == "worker":
+        from mcp_cost.guard import worker
+
+        worker.main()
+    elif job == "hook":
+        from mcp_cost.guard import hook
+
+        hook.main(*arguments)
+    elif job == "statusline":
+        from mcp_cost.guard import statusline
+
+        statusline.main()
+    else:
+        from mcp_cost.guard import background
+
+        background.main()
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+    main(*sys.argv[1:])

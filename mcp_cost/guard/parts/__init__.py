@@ -1,0 +1,47 @@
+"""The features that ride on the guard's events. One that is not in use is never imported."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+from importlib import import_module
+from typing import TypeVar
+
+from mcp_cost.budget.view import View
+from mcp_cost.guard.parts.base import Part
+from mcp_cost.guard.turn import Turn
+
+T = TypeVar("T")
+
+
+def active(view: View) -> list[Part]:
+    values, env = view.settings.values, view.env
+    wanted = {
+        "team": values.get("team.budget") or values.get("team.url") or env.get("CYCLES_BASE_URL"),
+        "pace": True,
+        "context": True,
+        "crew": True,
+        "audit": True,
+        "status_line": True,
+    }
+    return [import_module(f"{__name__}.{name}").PART for name, on in wanted.items() if on]
+
+
+def ask(turn: Turn, question: Callable[[Part], T | None]) -> list[T]:
+    """Each part's answer. One that fails does not take the limits down with it."""
+    answers = []
+    for part in active(turn):
+        try:
+            if (answer := question(part)) is not None:
+                answers.append(answer)
+        except sqlite3.Error:
+            raise
+        except Exception as error:  # noqa: BLE001
+            name = type(part).__module__.rpartition(".")[2]
+            text = f"The {name} feature failed ({type(error).__name__}). Local limits still hold."
+            if turn.first_time(f"failed:{name}"):
+                turn.tell_user(text)
+                turn.log("error", name, text)
+            if turn.settings["on_error"] == "block":
+                turn.answer.block(turn.event, text)
+    return answers

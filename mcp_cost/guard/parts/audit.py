@@ -1,0 +1,3 @@
+from mcp_cost.guard.parts.base import Part
+
+PART = Part()

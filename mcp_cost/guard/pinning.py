@@ -1,0 +1,138 @@
+"""Start a session's state, and keep its limits pinned while it runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from mcp_cost.budget import controls
+from mcp_cost.budget.state import SessionState
+from mcp_cost.clock import DAY_MS
+from mcp_cost.config import layers
+from mcp_cost.config.settings import Settings
+from mcp_cost.guard.turn import Turn
+from mcp_cost.policy.limits import PERIODS
+from mcp_cost.store import guards, sessions
+from mcp_cost.store.db import Db, get_meta
+
+PARENT_VARIABLE = "MCP_COST_PARENT"
+# What a nested run takes over from its parent, besides the settings.
+_INHERITED = (
+    *("root", "raised", "approved", "granted", "paused_ms", "paused_until_ms", "subscriber"),
+    *("floors", "burn", "step_ms", "spawns", "forked_ms"),
+)
+# What a session keeps from one process to the next.
+_RESUMED = (
+    "raised",
+    "approved",
+    "granted",
+    "paused_ms",
+    "paused_until_ms",
+    "forked_ms",
+    "said",
+    "parts",
+)
+
+
+def bequest(state: SessionState, home: str) -> str:
+    """The value of PARENT_VARIABLE: it reaches a nested run even if the store is wiped."""
+    fields = {name: getattr(state, name) for name in (*_INHERITED, "session", "process", "seen_ms")}
+    settings = state.settings.to_json()
+    return json.dumps({**fields, "settings": settings, "home": home}, separators=(",", ":"))
+
+
+def parent_in(env: Mapping[str, str], now_ms: int) -> SessionState | None:
+    parent = SessionState.loads(env.get(PARENT_VARIABLE))
+    # An editor or tmux server started from a session carries the variable long after it.
+    return parent if parent and now_ms - parent.seen_ms < DAY_MS else None
+
+
+def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
+    """A nested run uses its parent's store, whichever home it was given."""
+    home = getattr(parent_in(env, now_ms), "home", None)
+    return {**env, "MCP_COST_HOME": home} if home else env
+
+
+def begin(
+    db: Db,
+    env: Mapping[str, str],
+    session: str,
+    loaded: Settings,
+    lineage: list[str],
+    previous: SessionState | None,
+    now_ms: int,
+) -> SessionState:
+    """The state of a session that this process has not handled. `previous` is its last one."""
+    state = SessionState(session, loaded.copy())
+    state.process = lineage[0] if lineage else ""
+    state.subscriber = get_meta(db, "subscriber", False)
+    state.step_ms = sessions.last_prompt(db, session)
+    elders = [SessionState.loads(guards.state_in_process(db, name)) for name in lineage]
+    elders = [parent_in(env, now_ms), *elders]
+    same_process = [e for e in (previous, *elders) if e and e.process == state.process != ""]
+    parents = [e for e in elders if e and e.process != state.process]
+    if previous and previous.nested:
+        parents = [previous]
+
+    if parents:
+        # The variable can be forged and the store can be edited, so both must agree to loosen.
+        _copy(parents[0], state, _INHERITED)
+        state.settings, state.nested = parents[0].settings.copy(), True
+        for other in parents[1:]:
+            if other.root == state.root:
+                state.settings.tighten_by(other.settings)
+        state.settings.tighten_by(loaded)
+        return state
+    if earlier := SessionState.loads(guards.state(db, session)):
+        _copy(earlier, state, _RESUMED)
+    if before := previous or next(iter(same_process), None):  # After /clear or /resume.
+        state.settings = before.settings.copy()
+        state.settings.tighten_by(loaded)
+        state.subscriber, state.model = before.subscriber, before.model
+        state.floors = {key: floor for key, floor in before.floors.items() if key in PERIODS}
+        if before.session == session:
+            state.floors, state.step_ms = before.floors, before.step_ms
+    return state
+
+
+def announce_loosening(turn: Turn) -> None:
+    """At the start of a session, say if the limits were loosened other than by a command."""
+    own = layers.load(turn.paths, {})
+    if changes := controls.loosened(turn.db, own):
+        text = f"Limits were loosened other than by a command: {'; '.join(changes[:5])}."
+        turn.tell_user(f"{text} If that was not you, check {turn.paths.config}.")
+        turn.log("change", "config", text, "unknown")
+    controls.acknowledge(turn.db, own)
+
+
+def follow_files(turn: Turn, loaded: Settings) -> None:
+    """A tighter file applies at once. A looser one waits for a typed command."""
+    state = turn.state
+    before = state.settings.copy()
+    state.settings.tighten_by(loaded)
+    state.settings.problems = loaded.problems
+    for name in before.looser_than(state.settings):
+        if name.startswith("limits."):
+            forget_raises(turn, name.removeprefix("limits."))
+    if turn.stance == "off":
+        return
+    for problem in loaded.problems:
+        if turn.first_time(f"problem:{problem}"):
+            turn.tell_user(f"{problem} The last good limits stay in force.")
+            turn.log("error", "config", problem)
+    waiting = [n for n in loaded.looser_than(state.settings) if not n.startswith("ceilings.")]
+    if waiting and not state.nested and turn.first_time(f"waiting:{','.join(waiting)}"):
+        text = f"The config now has a looser {', '.join(waiting[:5])}; this session keeps its own."
+        turn.tell_user(f"{text} Type /mcp-cost:reload to take the change.")
+        turn.log("change", waiting[0], text, "unknown")
+
+
+def forget_raises(turn: Turn, key: str) -> None:
+    for raises in (turn.state.raised, turn.state.approved, turn.state.granted):
+        raises.pop(key, None)
+    guards.drop_grant(turn.db, turn.state.session, key)
+
+
+def _copy(source: SessionState, target: SessionState, names: tuple[str, ...]) -> None:
+    for name in names:
+        setattr(target, name, getattr(source, name))

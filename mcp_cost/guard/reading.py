@@ -1,0 +1,70 @@
+"""When the guard reads transcripts. It is done before the lock is taken, as it can be slow."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import Any
+
+from mcp_cost.clock import MINUTE_MS
+from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.meter import transcripts
+from mcp_cost.store.db import get_meta, set_meta
+
+# A response's lines follow the end of its stream by about 100 ms.
+LINE_WAIT_S = 1.0
+RESCAN_MS = 10 * MINUTE_MS
+_TAIL_BYTES = 2**18
+
+
+def await_line(event: dict[str, Any]) -> None:
+    """Without the relay: wait until the response that called these tools is on disk."""
+    calls = event.get("tool_calls")
+    if isinstance(calls, list) and calls and isinstance(calls[-1], dict):
+        path, agent = text_of(event, "transcript_path"), text_of(event, "agent_id")
+        await_call(path, agent, text_of(calls[-1], "tool_use_id"), LINE_WAIT_S)
+    elif event.get("stop_hook_active"):
+        time.sleep(0.15)  # The last line has no id to look for.
+
+
+def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None:
+    deadline = time.monotonic() + wait_s
+    reach = _TAIL_BYTES
+    while call_id and time.monotonic() < deadline:
+        own = [transcript]
+        if agent:
+            own = [p for p in transcripts.of_session(transcript) if p.endswith(f"-{agent}.jsonl")]
+        if any(_ends_with_call(path, call_id.encode(), reach) for path in own):
+            return
+        reach = min(4 * reach, 16 * _TAIL_BYTES)  # A large result may lie after the id.
+        time.sleep(0.01)
+
+
+def scan_history_soon(turn: Turn) -> None:
+    """Other sessions' transcripts are read by a process of their own, so no prompt waits."""
+    if abs(turn.now_ms - get_meta(turn.db, "scan_started_ms", 0)) < RESCAN_MS:
+        return
+    set_meta(turn.db, "scan_started_ms", turn.now_ms)
+    import subprocess
+
+    entry = os.path.join(os.path.dirname(__file__), "__main__.py")
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(
+        [sys.executable, "-SI", entry, "scan"],
+        env=turn.env,
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    )
+
+
+def _ends_with_call(path: str, call_id: bytes, reach: int) -> bool:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - reach))
+            tail = file.read(reach)
+    except OSError:
+        return False
+    return call_id in tail[: tail.rfind(b"\n") + 1]

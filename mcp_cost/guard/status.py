@@ -1,0 +1,111 @@
+"""A session's standing, as data for `balance` and `--json`, and as text for people."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp_cost import clock
+from mcp_cost.budget import gauges, grants
+from mcp_cost.budget.context import context_use
+from mcp_cost.budget.state import HOOKS, RELAY
+from mcp_cost.budget.view import View
+from mcp_cost.guard import parts
+from mcp_cost.money import dollars, show_usd
+from mcp_cost.policy.gate import Gauge
+from mcp_cost.policy.limits import from_units, show_units
+from mcp_cost.text import printable
+
+ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
+WAYS = {
+    RELAY: "the relay, which checks every request",
+    HOOKS: "command hooks, which check between tool calls",
+}
+
+
+def describe(view: View, agent: str = "") -> dict[str, Any]:
+    state, context = view.state, context_use(view)
+    grants.take_up(view)
+    stance = state.stance(view.now_ms)
+    found: dict[str, Any] = {
+        "session": state.session or None,
+        "mode": view.settings["mode"],
+        "paused_until": clock.iso(state.pause_ends_ms) if stance == "paused" else None,
+        "way_in": state.way or None,
+        "stopped": state.stop.text if state.stop else None,
+        "limits": {g.key: _figures(view, g) for g in gauges.measure(view, agent, every=True)},
+        "context": {
+            "tokens": context.tokens,
+            "window": context.window,
+            "used_percentage": None if context.percent is None else round(context.percent, 1),
+        },
+        "next_request_usd": dollars(gauges.next_request(view, agent).likely),
+        "problems": view.settings.problems,
+    }
+    for part in parts.active(view):
+        found.update(part.describe(view))
+    return found
+
+
+def render(view: View) -> str:
+    state, context = view.state, context_use(view)
+    grants.take_up(view)
+    lines = [_heading(view), "", *limit_table(view), ""]
+    if context.tokens is not None:
+        lines.append(
+            f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
+        )
+    if state.session and (likely := gauges.next_request(view).likely):
+        lines.append(f"Next request: about {show_usd(likely)}.")
+    for part in parts.active(view):
+        lines += part.status_lines(view)
+    lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
+    if state.stop:
+        lines.append(state.stop.text)
+    return "\n".join([*lines, ESTIMATE_NOTE])
+
+
+def limit_table(view: View) -> list[str]:
+    rows = [("Limit", "Used", "Allowed", "Left", "Resets")]
+    for gauge in gauges.measure(view, every=True):
+        if gauge.limit is None and gauge.key not in ("session_usd", "day_usd"):
+            continue
+        key, amounts = gauge.key, (gauge.used, gauge.limit, gauge.remaining)
+        used, limit, left = ("off" if n is None else show_units(key, n) for n in amounts)
+        resets = ""
+        if gauge.resets_ms and key != "rate_usd_per_min":
+            resets = f"in {clock.show_duration(gauge.resets_ms - view.now_ms)}"
+        rows.append((key, used, limit, "" if gauge.limit is None else left, resets))
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    return [
+        "  ".join([key.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), resets]).rstrip()
+        for key, *figures, resets in rows
+    ]
+
+
+def _heading(view: View) -> str:
+    state = view.state
+    stance = state.stance(view.now_ms)
+    doing = {"enforce": "Enforcing", "observe": "Observing only", "off": "Switched off"}.get(stance)
+    if doing is None:
+        until = clock.show_moment(state.pause_ends_ms, view.now_ms, view.settings.zone)
+        doing = f"Paused until {until}"
+    if not state.way:
+        unguarded = f"Session {printable(state.session, 36)} ran without the guard."
+        return f"Mode: {stance}. {unguarded if state.session else 'No session has run yet.'}"
+    nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
+    return f"{doing}. Session {printable(state.session, 36)}{nested}.\nWay in: {WAYS[state.way]}."
+
+
+def _figures(view: View, gauge: Gauge) -> dict[str, Any]:
+    def shown(amount: int | None) -> float | None:
+        return None if amount is None else from_units(gauge.key, amount)
+
+    ceiling = gauge.limit and max(gauge.limit, gauges.ceiling_of(view.state, gauge.key))
+    return {
+        "limit": shown(gauge.limit),
+        "used": shown(gauge.used),
+        "remaining": shown(gauge.remaining),
+        "held": shown(gauge.held),
+        "ceiling": shown(ceiling),
+        "resets_at": clock.iso(gauge.resets_ms) if gauge.resets_ms else None,
+    }

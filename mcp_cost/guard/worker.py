@@ -1,0 +1,55 @@
+"""The relay's worker: one JSON line in, one out, for as long as Claude Code runs."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from mcp_cost import clock
+from mcp_cost.budget.state import RELAY
+from mcp_cost.guard import pinning
+from mcp_cost.guard.guard import Guard
+from mcp_cost.guard.hook import read_event
+from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
+
+# A nested run starts from a tool call, so only these need pass on fresh totals.
+_BEQUEATH = ("SessionStart", "PreToolUse")
+
+
+def main() -> None:
+    guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), RELAY, os.getppid())
+    while line := sys.stdin.buffer.readline(MAX_EVENT_BYTES + 1):
+        event = read_event(line)
+        while line and not line.endswith(b"\n"):
+            line = sys.stdin.buffer.readline(2**20)
+        del line
+        print(json.dumps(exchange(guard, event, clock.now_ms())), flush=True)
+    guard.storage.close()
+
+
+def exchange(guard: Guard, event: dict[str, Any] | str, now_ms: int) -> dict[str, Any]:
+    if isinstance(event, str):
+        why, event = event, {"hook_event_name": "PreToolUse"}  # Only a tool's input grows so large.
+        answer = guard.failure(event, why, now_ms)
+    else:
+        guard.pin = guard.pin or event.pop("pin", None)
+        answer = guard.handle(event, now_ms)
+    reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
+    if guard.state and event["hook_event_name"] in _BEQUEATH:
+        reply["parent"] = pinning.bequest(guard.state, guard.paths.home)
+    return {name: value for name, value in reply.items() if value is not None}
+
+
+def translate(answer: Answer) -> dict[str, Any]:
+    return {
+        "refuse": answer.refuse and signed(answer.refuse),
+        "deny": answer.deny and signed(answer.deny),
+        "reply": answer.reply,
+        "user": answer.for_user,
+        "context": [signed(text) for text in answer.for_model],
+        "model": answer.subagent_model,
+        "status": answer.status_line,
+        "breakdown": answer.want_breakdown or None,
+    }

@@ -1,0 +1,49 @@
+"""Notice a model that gets the same answer again and again with nothing new in between."""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+REMEMBERED = 16  # Also the longest cycle of different calls that is noticed.
+
+
+def fingerprint(text: str) -> str:
+    """64 bits of checksum: enough to tell calls apart, and too few to hold any of their text."""
+    data = text.encode("utf-8", "replace")
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+
+
+def call_fingerprint(call: Mapping[str, Any]) -> str:
+    name, given, result = call.get("tool_name"), call.get("tool_input"), call.get("tool_response")
+    if isinstance(given, dict):
+        given = {key: value for key, value in given.items() if key != "description"}
+    if isinstance(result, str) and result.startswith(("Exit code ", "<tool_use_error>")):
+        result = re.sub(r"\d{1,9}(\.\d{1,9})? ?m?s\b", "", result[:50_000])  # Timings differ.
+        if _only_the_failure_matters(given, result):
+            given = None
+    return fingerprint(json.dumps([name, given, result], sort_keys=True))
+
+
+def repeats(seen: dict[str, int], fingerprints: Iterable[str]) -> int:
+    """Count one round of calls in `seen`; return how often it has come up since anything new."""
+    current = list(dict.fromkeys(fingerprints))
+    if any(one not in seen for one in current):
+        seen.update(dict.fromkeys(seen, 0))
+    for one in current:
+        seen[one] = seen.pop(one, 0) + 1
+    for old in list(seen)[: -max(REMEMBERED, len(current))]:
+        del seen[old]
+    return min((seen[one] for one in current), default=0)
+
+
+def _only_the_failure_matters(given: object, failure: str) -> bool:
+    """Rewording a failing call is no progress, unless the call may also have changed something."""
+    if failure.startswith("<tool_use_error>"):
+        return True
+    command = str(given.get("command", "")) if isinstance(given, dict) else ""
+    does_more = re.search(r"[;\n>]|&&|\|\|| -i\b", command.replace("2>&1", ""))
+    return "\n" in failure.strip() and not does_more

@@ -1,0 +1,44 @@
+"""Which processes this one descends from."""
+
+from __future__ import annotations
+
+import os
+
+
+def lineage(pid: int) -> list[str]:
+    """`pid` and its ancestors, nearest first. Each name has a start time, as ids are reused."""
+    table = None if os.path.isdir("/proc/self") else _ps_table()
+    names: list[str] = []
+    while pid > 1 and len(names) < 64:
+        entry = _proc_entry(pid) if table is None else table.get(pid)
+        if entry is None:
+            break
+        names.append(f"{pid}:{entry[1]}")
+        pid = entry[0]
+    return names
+
+
+def is_running(name: str) -> bool:
+    pid = name.partition(":")[0]
+    return pid.isdigit() and lineage(int(pid))[:1] == [name]
+
+
+def _proc_entry(pid: int) -> tuple[int, str] | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return int(fields[1]), fields[19].decode()
+
+
+def _ps_table() -> dict[int, tuple[int, str]]:
+    import subprocess
+
+    try:
+        command = ["ps", "-A", "-o", "pid=,ppid=,lstart="]
+        listing = subprocess.run(command, capture_output=True, text=True, timeout=2).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    rows = [line.split(None, 2) for line in listing.splitlines()]
+    return {int(row[0]): (int(row[1]), row[2].strip()) for row in rows if len(row) == 3}

@@ -1,0 +1,1 @@
+"""The MCP server. It advises; the hooks enforce."""

@@ -1,0 +1,177 @@
+"""The tools `balance`, `request_budget`, `reserve` and `settle`."""
+
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import Elicit, ElicitationResult, MCPServer, Resolve
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel, ConfigDict, Field
+
+from mcp_cost import clock
+from mcp_cost.budget import grants, other_work
+from mcp_cost.guard import status
+from mcp_cost.money import dollars, microcents
+from mcp_cost.policy.limits import from_units, show_units
+from mcp_cost.server.calls import Call, calling_session
+from mcp_cost.store import decisions
+
+Raisable = Literal[
+    "session_usd",
+    "step_usd",
+    "day_usd",
+    "week_usd",
+    "month_usd",
+    "project_month_usd",
+    "subagent_usd",
+    "session_output_tokens",
+]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
+WorkId = Annotated[
+    str,
+    Field(pattern=r"^[\w.:/-]{1,100}$", description="Your name for the work. Repeats are safe."),
+]
+
+
+class Standing(BaseModel):
+    limit: float | None
+    used: float
+    remaining: float | None
+    held: float
+    ceiling: float | None
+    resets_at: str | None
+
+
+class ContextUse(BaseModel):
+    tokens: int | None
+    window: int
+    used_percentage: float | None
+
+
+class Balance(BaseModel):
+    model_config = ConfigDict(extra="allow")  # Pace and a team add their own fields.
+
+    session: str | None
+    mode: str
+    limits: dict[str, Standing]
+    context: ContextUse
+    next_request_usd: float
+
+
+class Grant(BaseModel):
+    granted: bool
+    limit: float | None
+    message: str
+
+
+class Reservation(BaseModel):
+    status: str
+    granted: bool
+    expires_at: str | None
+    message: str
+
+
+class Settlement(BaseModel):
+    status: str
+    usd: float
+
+
+class Consent(BaseModel):
+    """No fields: accepting the dialog is the answer."""
+
+
+class NotAsked(Consent):
+    """What the resolver gives when it shows no dialog. The SDK reports that as accepted."""
+
+
+def balance(ctx: Call) -> Balance:
+    """Spend so far against each limit, context use, and the next request's estimated cost."""
+    with calling_session(ctx) as view:
+        return Balance.model_validate(status.describe(view, view.agent))
+
+
+def _ask_user(ctx: Call, usd: float, reason: str, limit: str) -> Elicit[Consent] | Consent:
+    with calling_session(ctx) as view:
+        ask = grants.weigh(view, limit, microcents(usd))
+    can_ask = ctx.client_capabilities and ctx.client_capabilities.elicitation is not None
+    if ask.limit is None or not ask.possible or ask.wanted <= ask.ceiling or not can_ask:
+        return NotAsked()
+    return Elicit(grants.question(ask, microcents(usd), reason), Consent)
+
+
+def request_budget(
+    ctx: Call,
+    usd: Annotated[Dollars, Field(description="How many more dollars.")],
+    reason: Annotated[str, Field(min_length=1, max_length=2000, description="Shown to the user.")],
+    consent: Annotated[ElicitationResult[Consent], Resolve(_ask_user)],
+    limit: Raisable = "session_usd",
+) -> Grant:
+    """Raise a limit for this session: at once up to the user's ceiling, past it if they agree."""
+    with calling_session(ctx) as view:
+        ask = grants.weigh(view, limit, microcents(usd))
+        if ask.limit is None:
+            return Grant(granted=True, limit=None, message=f"{limit} is off; nothing was needed.")
+        agreed = consent.action == "accept" and not isinstance(consent.data, NotAsked)
+        if ask.possible and (agreed or ask.wanted <= ask.ceiling):
+            grants.grant(view, ask, "user" if agreed else "model")
+            message = f"{limit} is now {show_units(limit, ask.wanted)} for this session."
+            return Grant(granted=True, limit=from_units(limit, ask.wanted), message=message)
+        refusal = f"Refused to raise {limit} to {show_units(limit, ask.wanted)}."
+        entry = (view.now_ms, view.state.session, "denial", "model", limit, refusal)
+        decisions.record(view.db, decisions.Decision(*entry))
+    room = max(0, ask.ceiling - ask.limit) if ask.possible else 0
+    advice = (
+        f"Up to {show_units(limit, room)} more needs no approval."
+        if room
+        else "Finish within what is left, and tell the user what remains to be done."
+    )
+    return Grant(granted=False, limit=from_units(limit, ask.limit), message=f"{refusal} {advice}")
+
+
+def reserve(
+    ctx: Call,
+    id: WorkId,
+    usd: Dollars,
+    minutes: Annotated[int, Field(ge=1, le=1440, description="When the hold lapses.")] = 60,
+) -> Reservation:
+    """Hold dollars against the limits before other paid work, such as an API job or cloud run."""
+    with calling_session(ctx) as view:
+        outcome = other_work.reserve(view, id, microcents(usd), minutes * clock.MINUTE_MS)
+    left = [f"{g.key} has {show_units(g.key, g.remaining or 0)} left" for g in outcome.breached]
+    message = {
+        "held": "Go ahead, then call settle with the real cost.",
+        "settled": "This id is already settled. Use a new one for new work.",
+        "refused": f"Do not start the work: {'; '.join(left)}.",
+    }[outcome.status]
+    expires_at = clock.iso(outcome.expires_ms) if outcome.expires_ms else None
+    granted = outcome.status == "held"
+    return Reservation(
+        status=outcome.status, granted=granted, expires_at=expires_at, message=message
+    )
+
+
+def settle(
+    ctx: Call,
+    id: WorkId,
+    usd: Annotated[
+        float, Field(ge=0, le=1_000_000, allow_inf_nan=False, description="0 releases the hold.")
+    ],
+) -> Settlement:
+    """Book what other paid work really cost, and end its hold. This cannot be undone."""
+    with calling_session(ctx) as view:
+        other_work.settle(view, id, microcents(usd))
+    return Settlement(status="settled", usd=dollars(microcents(usd)))
+
+
+def register(server: MCPServer[Any]) -> None:
+    def writes(*, repeatable: bool) -> ToolAnnotations:
+        return ToolAnnotations(
+            read_only_hint=False,
+            destructive_hint=False,
+            idempotent_hint=repeatable,
+            open_world_hint=False,
+        )
+
+    reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    server.add_tool(balance, annotations=reads, meta={"anthropic/alwaysLoad": True})
+    server.add_tool(request_budget, annotations=writes(repeatable=False))
+    server.add_tool(reserve, annotations=writes(repeatable=True))
+    server.add_tool(settle, annotations=writes(repeatable=True))

@@ -1,0 +1,83 @@
+"""From a tool call to the session that made it."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+
+from mcp_cost import clock, processes
+from mcp_cost.budget.state import HOOKS, RELAY, SessionState
+from mcp_cost.budget.view import View, choose_session, view_of
+from mcp_cost.errors import UserError
+from mcp_cost.guard import pinning, reading
+from mcp_cost.ledger import history, scan
+from mcp_cost.meter import transcripts
+from mcp_cost.paths import Paths
+from mcp_cost.store import guards
+from mcp_cost.store.db import Db, connect
+
+Call = Context[Any, Any]
+SETTLE_WAIT_S = 2.0
+NO_SESSION = "no-session"
+
+
+class CallView(View):
+    agent = ""  # The subagent that called, if one did.
+
+
+@contextmanager
+def calling_session(ctx: Call) -> Iterator[CallView]:
+    """The caller's session, up to date. A foreseen failure inside becomes the tool's error."""
+    env = pinning.with_parent_home(os.environ, clock.now_ms())
+    paths = Paths(env)
+    project = transcripts.storable(env.get("CLAUDE_PROJECT_DIR") or os.getcwd())
+    try:
+        with closing(connect(paths.ledger, clock.now_ms())) as db:
+            call_id = str((ctx.request_context.meta or {}).get("claudecode/toolUseId", ""))
+            session, agent, at_ms = guards.caller(db, call_id) or (_own_session(db), "", 0)
+            if at_ms:
+                _await_own_response(db, session, agent, call_id, at_ms)
+            seen = view_of(db, paths, env, clock.now_ms(), session, project)
+            if seen.state.way == HOOKS:
+                own = transcripts.of_session(seen.state.transcript)
+                scan.read_files(db, seen.prices, own, seen.now_ms)
+            elif not seen.state.way:  # No guard keeps the ledger current for this client.
+                history.catch_up(db, seen.prices, paths, seen.now_ms, parallel=False)
+                session = session or choose_session(db, env, project) or NO_SESSION
+                seen = view_of(db, paths, env, clock.now_ms(), session, project)
+            view = CallView(db, paths, env, seen.prices, seen.state, seen.now_ms)
+            view.agent = agent
+            yield view
+    except UserError as error:
+        raise ToolError(str(error)) from error
+    except (sqlite3.Error, OSError) as error:
+        raise ToolError(
+            f"The ledger cannot be used ({error}). Tell the user to run doctor."
+        ) from error
+
+
+def _own_session(db: Db) -> str:
+    """The variable goes stale at /clear, so the session last seen in our parent comes first."""
+    for process in processes.lineage(os.getppid())[:2]:
+        if state := SessionState.loads(guards.state_in_process(db, process)):
+            return state.session
+    return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+
+
+def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: int) -> None:
+    """A tool runs while the response that called it still streams. Let that one be counted."""
+    deadline = time.monotonic() + SETTLE_WAIT_S
+    while (state := SessionState.loads(guards.state(db, session))) and time.monotonic() < deadline:
+        if state.way != RELAY:
+            reading.await_call(state.transcript, agent, call_id, SETTLE_WAIT_S)
+            return
+        if not any(f["agent"] == agent and f["at_ms"] <= at_ms for f in state.flights.values()):
+            return
+        time.sleep(0.01)
