@@ -1,0 +1,1 @@
+"""The remaining allowance as a way of working."""
