@@ -8,6 +8,8 @@ let worker // { token, unread }
 let pin // The session's limits and totals, opaque here. Each new worker starts from it.
 let block = false // on_error, as last reported.
 let live // The session that MCP_COST_RELAY names.
+let python // The first worker's interpreter, so that a later edit to PATH cannot swap it.
+let hung = false
 let parent
 let shown
 let downUntil = 0
@@ -19,9 +21,10 @@ const told = new Set()
 
 async function readLine($) {
   const { token } = worker
-  const timer = $.clock.after(ANSWER_WITHIN_MS, () =>
-    $.process.signal({ token, signal: 'SIGKILL' }).catch(() => {}),
-  )
+  const timer = $.clock.after(ANSWER_WITHIN_MS, () => {
+    hung = true
+    $.process.signal({ token, signal: 'SIGKILL' }).catch(() => {})
+  })
   try {
     while (!worker.unread.endsWith('\n')) {
       const piece = await $.process.read({ token })
@@ -40,10 +43,12 @@ async function talk($, event) {
   try {
     if (!worker) {
       const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
-      worker = { token: (await $.process.open({ argv })).token, unread: '' }
+      const env = python ? { MCP_COST_PYTHON: python } : {}
+      worker = { token: (await $.process.open({ argv, env })).token, unread: '' }
       // A reload of this module loses its variables, but not the engine's state.
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
-      event = { ...event, pin, project: await $.session.root() }
+      event = { ...event, pin, after_hang: hung, project: await $.session.root() }
+      hung = false
     }
     await $.process.send({ token: worker.token, text: `${JSON.stringify(event)}\n` })
     return await readLine($)
@@ -66,6 +71,7 @@ async function exchange($, fields, withUsage) {
   if (!answer) return withdraw($)
   pin = answer.pin
   block = answer.block
+  python ??= answer.python
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
   if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
   if (answer.parent && answer.parent !== parent) await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
@@ -95,7 +101,7 @@ async function ask($, fields, withUsage = false) {
   const wasLive = live
   const turn = queue.then(() => exchange($, fields, withUsage))
   queue = turn.catch(() => {})
-  const answer = await turn.catch((error) => ($.ui.log(`relay: ${error}`, { to: 'debug' }), withdraw($)))
+  const answer = await turn.catch(() => withdraw($))
   if (answer?.breakdown) {
     const { context } = await $.session.usage({ breakdown: 'summary' })
     await ask($, { hook_event_name: 'Breakdown', breakdown: { ...context.breakdown, gridRows: undefined } })
@@ -111,6 +117,12 @@ function failed() {
 function* refusal(e, answer) {
   yield { kind: 'text', index: 0, text: answer }
   return { turnId: e.turnId, index: e.index, answer, toolUses: [], stopReason: 'end_turn', usage: null }
+}
+
+// A dropped prompt is put back in the input box, in the way of the command that lifts the limit.
+// A short one is quoted in the refusal instead; a long one stays, so that it is not lost.
+async function clearInput($, dropped) {
+  if ((await $.prompt.read()).text === dropped) await $.prompt.fill({ text: '', mode: 'replace' })
 }
 
 async function forward($, e, next) {
@@ -146,13 +158,15 @@ export const register = (on) => {
   on('prompt.submit', async ($, e, next) => {
     const event = { hook_event_name: 'UserPromptSubmit', prompt: e.text, origin: e.origin.kind }
     const { refuse, context } = await ask($, { ...event, model: await $.session.model() }, true)
-    if (refuse) return { drop: refuse }
-    return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
+    if (!refuse) return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
+    const drop = refuse.replaceAll('\n', ' ') // It is drawn as one line.
+    if (e.origin.kind !== 'composer' || e.attachments || !/^.{1,200}$/.test(e.text)) return { drop }
+    $.clock.after(100, () => clearInput($, e.text).catch(() => {}))
+    return { drop: `${drop} Not sent: ${e.text}` }
   })
 
   on('command.run', async ($, e, next) => {
     const event = { command_name: e.command, command_args: e.args, origin: e.origin.kind }
-    if (!e.command.startsWith('mcp-cost:') && e.command !== 'btw') return next(e)
     const { reply, refuse } = await ask($, { hook_event_name: 'UserPromptExpansion', ...event }, true)
     const text = reply ?? refuse?.replace('mcp-cost: ', '')
     return text ? { text, isTextDisplayOnly: true } : next(e)

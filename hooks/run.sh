@@ -1,4 +1,6 @@
 # Starts the guard (`worker`, `hook EVENT`, `statusline`) or any terminal command (`cli serve`).
+# hooks.json turns every failure of this script into exit 1: to Claude Code, exit 2 from a Stop
+# hook means "keep working".
 root=${0%/hooks/run.sh}
 
 # `mcp-cost install` writes the interpreter's path here, which spares every hook a PATH search
@@ -6,24 +8,36 @@ root=${0%/hooks/run.sh}
 pinned=
 [ -f "$root/hooks/python" ] && IFS= read -r pinned < "$root/hooks/python"
 
+problem="No Python was found. Install Python 3.9 or later."
 for python in "$pinned" "$MCP_COST_PYTHON" python3 python; do
-    [ -n "$python" ] && command -v "$python" > /dev/null || continue
+    case $python in
+        "") continue ;;
+        */*) [ -x "$python" ] || continue ;;
+        *) command -v "$python" > /dev/null || continue ;;
+    esac
     [ "$1" = cli ] && shift && exec "$python" -E "$root/mcp_cost/launch.py" "$@"
-    exec "$python" -SI "$root/mcp_cost/guard/__main__.py" "$@"
+    [ "$1" = hook ] || exec "$python" -SI "$root/mcp_cost/guard/__main__.py" "$@"
+    "$python" -SI "$root/mcp_cost/guard/__main__.py" "$@" && exit
+    problem="The guard could not run. mcp-cost doctor says why."
+    break
 done
 
-problem="mcp-cost: No Python was found, so spending limits are not enforced. Install Python 3.9 or later."
+if [ "$1" != hook ]; then
+    echo "mcp-cost: $problem" >&2
+    exit 1
+fi
+
 config=${CLAUDE_CONFIG_DIR:-$HOME/.claude}
 config=${MCP_COST_HOME:-${config%%,*}/mcp-cost}/config.json
-if [ "$1" = hook ] && grep -qs '"on_error"[[:space:]]*:[[:space:]]*"block"' "$config" \
-        /etc/claude-code/mcp-cost.json "/Library/Application Support/ClaudeCode/mcp-cost.json"; then
-    case $2 in UserPromptSubmit | PreToolUse | PostToolBatch | PreCompact)
-        echo "$problem Work is blocked because \"on_error\" is \"block\"." >&2
-        exit 2
-    esac
-fi
-case $1:$2 in
-    hook:SessionStart | hook:UserPromptSubmit | hook:PostToolBatch) echo "{\"systemMessage\": \"$problem\"}" ;;
-    hook:*) ;;
-    *) echo "$problem" >&2; exit 1 ;;
+on_error=allow
+grep -qs '"on_error"[[:space:]]*:[[:space:]]*"block"' "$config" /etc/claude-code/mcp-cost.json \
+    "/Library/Application Support/ClaudeCode/mcp-cost.json" && on_error=block
+blocked="mcp-cost: $problem Work is blocked because on_error is block."
+case $on_error:$2 in
+    block:UserPromptSubmit | block:PreCompact)
+        printf '{"decision": "block", "reason": "%s"}\n' "$blocked" ;;
+    block:PostToolBatch | block:Stop | block:SubagentStop)
+        printf '{"continue": false, "stopReason": "%s"}\n' "$blocked" ;;
+    allow:UserPromptSubmit | allow:PostToolBatch)
+        printf '{"systemMessage": "mcp-cost: %s Spending limits are not being enforced."}\n' "$problem" ;;
 esac

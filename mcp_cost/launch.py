@@ -23,6 +23,7 @@ REQUIREMENTS = (
     "mcp",
     "psycopg[binary]",
     "pydantic",
+    "pygal",
     "rich",
 )
 _MODULES = ("anyio", "click", "genai_prices", "httpx2", "mcp", "mcp_types", "pydantic", "rich")

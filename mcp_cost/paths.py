@@ -26,6 +26,7 @@ class Paths:
             env.get("MCP_COST_HOME") or os.path.join(self.claude_dir, "mcp-cost")
         )
         self.config = self.state("config.json")
+        self.refreshed_prices = self.state("prices.json")
         self.ledger = self.state("ledger.db")
         # Outside the home, so that wiping the state does not take the code with it.
         self.installed_plugin = os.path.join(self.claude_dir, "mcp-cost-plugin")

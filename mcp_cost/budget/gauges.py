@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp_cost.budget.state import RELAY, SessionState
 from mcp_cost.budget.view import View
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
@@ -46,7 +48,8 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
     """The limits that are on, or `every` one. Session spend is always there."""
     state, now_ms = view.state, view.now_ms
     holds = [hold for hold in guards.holds(view.db, now_ms) if hold.id not in state.flights]
-    own = sum(flight["cost"] for flight in state.flights.values())
+    flights = in_flight(view).values()
+    own = sum(flight["cost"] for flight in flights)
     gauges = []
     for key in LIMITS:
         limit, managed = limit_of(state, key, now_ms)
@@ -58,7 +61,7 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
         # Not ==, so that a clock set back does not start the period afresh.
         used = max(used, floor if floor_began_ms >= began_ms else 0)
         if key == "session_output_tokens":
-            held = sum(flight["output"] for flight in state.flights.values())
+            held = sum(flight["output"] for flight in flights)
         elif key in ("subagent_usd", "subagents_per_step"):
             held = 0
         elif key == "project_month_usd":
@@ -69,6 +72,21 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
             held = own + sum(hold.amount for hold in holds if hold.root == state.root)
         gauges.append(Gauge(key, limit, used, held, resets_ms, managed))
     return gauges
+
+
+def in_flight(view: View) -> dict[str, dict[str, Any]]:
+    """This session's unsettled requests. Without the relay, a request's own line settles it."""
+    state = view.state
+    if state.way == RELAY:
+        return state.flights
+    return {
+        ticket: flight
+        for ticket, flight in state.flights.items()
+        if not any(
+            row.at_ms >= flight["at_ms"]
+            for row in charges.latest(view.db, state.session, flight["agent"], 1)
+        )
+    }
 
 
 def stored(view: View, key: str, agent: str = "") -> tuple[int, int | None, int]:
@@ -109,7 +127,9 @@ def samples(view: View, loop: str) -> list[Sample]:
 
 def next_request(view: View, agent: str = "", model: str = "") -> Estimate:
     if own := samples(view, agent):
-        compacted_ms = 0 if agent else sessions.compacted_ms(view.db, view.state.session)
+        compacted_ms = 0 if agent else view.state.compacted_ms
+        if not agent and (view.state.way != RELAY or "" not in view.state.samples):
+            compacted_ms = sessions.compacted_ms(view.db, view.state.session)
         return estimate.next_request(
             own, model or own[-1].model, view.prices, view.now_ms, compacted_ms
         )

@@ -20,6 +20,7 @@ class SessionState:
     def __init__(self, session: str, settings: Settings) -> None:
         self.session = session
         self.settings = settings
+        self.slot = session  # Its row in the store.
         self.root = session  # Whose budget it spends.
         self.nested = False
         self.project = ""
@@ -29,7 +30,9 @@ class SessionState:
         self.seen_ms = 0
         self.ended = False
         self.forked_ms = 0  # A fork's older charges are its parent's, read or not.
+        self.compacted_ms = 0
         self.subscriber = False
+        self.price_file = ""  # Which refreshed price table it began with.
         self.model = ""
         self.context_tokens: int | None = None  # The relay's reading.
         self.context_window: int | None = None

@@ -34,7 +34,7 @@ class View:
 
 
 def load_prices(paths: Paths, settings: Settings) -> Prices:
-    return Prices(load_table(paths.state("prices.json")), settings["prices"])
+    return Prices(load_table(paths.refreshed_prices), settings["prices"])
 
 
 def heed_resume(db: Db, state: SessionState) -> None:

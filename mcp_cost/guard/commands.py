@@ -22,6 +22,8 @@ def on_command(turn: Turn) -> None:
     plugin, _, name = turn.text("command_name").partition(":")
     if plugin == "btw":
         requests.on_side_call(turn)
+    elif plugin == "clear" and not _by_user(turn) and turn.stance == "enforce":
+        turn.answer.reply = "/clear starts a new session budget, so only the user may run it."
     elif plugin == "mcp-cost" and name in _COMMANDS:
         try:
             turn.answer.reply = _COMMANDS[name](turn, turn.text("command_args").strip())

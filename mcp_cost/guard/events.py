@@ -39,7 +39,7 @@ def _session_start(turn: Turn) -> None:
         sessions.note_birth(turn.db, turn.state.session, turn.now_ms)
     elif source == "compact" and not turn.agent:
         sessions.note_compaction(turn.db, turn.state.session, turn.now_ms)
-        turn.state.context_tokens = None
+        turn.state.context_tokens, turn.state.compacted_ms = None, turn.now_ms
 
 
 def _tool_results(turn: Turn) -> None:

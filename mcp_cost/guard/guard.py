@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_cost import files, processes
 from mcp_cost.budget.state import HOOKS, SessionState
-from mcp_cost.budget.view import View, load_prices
+from mcp_cost.budget.view import View
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
 from mcp_cost.errors import UserError
@@ -17,7 +17,7 @@ from mcp_cost.guard.storage import Storage
 from mcp_cost.guard.turn import Answer, Turn, text_of
 from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts
-from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.paths import Paths
 from mcp_cost.store import db as store
 from mcp_cost.store import decisions, guards, sessions
@@ -51,17 +51,20 @@ class Guard:
 
     def handle(self, event: dict[str, Any], now_ms: int) -> Answer:
         """The error boundary: whatever fails, the user is told and `on_error` decides."""
-        try:
-            for attempt in range(2):
-                try:
-                    return self._handle(event, now_ms)
-                except (sqlite3.Error, OSError, UserError) as error:
-                    self._forget()
-                    self.storage.recover(error, now_ms, last_try=attempt == 1)
-            return self._handle(event, now_ms)
-        except Exception as error:  # noqa: BLE001
-            self._forget()
-            return self.failure(event, f"{type(error).__name__} in the guard", now_ms)
+        without_file = False
+        for attempt in range(3):
+            try:
+                return self._handle(event, now_ms)
+            except Exception as error:  # noqa: BLE001
+                # Any exception may come from an edited store, so the last try does without it.
+                self._forget()
+                why = type(error).__name__
+                if without_file:
+                    break
+                self.storage.recover(error, now_ms, last_try=attempt > 0)
+                without_file = bool(self.storage.trouble)
+        self.storage.try_again()  # The fault was not the file's.
+        return self.failure(event, f"{why} in the guard", now_ms)
 
     def failure(self, event: dict[str, Any], why: str, now_ms: int) -> Answer:
         answer, text = Answer(), f"The guard failed ({why}), so this was not checked."
@@ -91,7 +94,8 @@ class Guard:
             reading.await_line(event)
         attaching = is_new if self.way == HOOKS else self._attached != (db, turn.state.session)
         reads = turn.name not in _HOOKS_SKIP if self.way == HOOKS else turn.name in _RELAY_READS
-        if (attaching or reads) and turn.state.transcript:
+        pin_suffices = self.storage.trouble and self.way != HOOKS and turn.state.run
+        if (attaching or reads) and turn.state.transcript and not pin_suffices:
             scan.read_files(db, turn.prices, transcripts.of_session(turn.state.transcript), now_ms)
         parts.ask(turn, lambda part: part.prepare(turn))
 
@@ -106,7 +110,7 @@ class Guard:
             events.dispatch(turn)
             self._report_storage(turn)
             state = turn.state
-            guards.publish(db, state.session, now_ms, state.process, state.dumps())
+            guards.publish(db, state.slot, now_ms, state.process, state.dumps())
         if self.way != HOOKS:
             self.state, self.pin = state, state.dumps(secrets=True)
             self._attached = (db, state.session)
@@ -118,7 +122,8 @@ class Guard:
     def _turn(self, db: Db, event: dict[str, Any], now_ms: int) -> tuple[Turn, bool]:
         session = text_of(event, "session_id", 200)
         if self.way == HOOKS:
-            state = SessionState.loads(guards.state(db, session))
+            saved = guards.state(db, pinning.side_slot(session, self.cli_pid))
+            state = SessionState.loads(saved or guards.state(db, session))
             resumed = (
                 event.get("hook_event_name") == "SessionStart" and event.get("source") != "compact"
             )
@@ -132,11 +137,11 @@ class Guard:
             state = pinning.begin(
                 db, self.env, session, self._load(project), lineage, state, now_ms
             )
-            state.project = project
+            state.project, state.price_file = project, self._price_file()
         if event.get("hook_event_name") != "SessionEnd" or not state.way:  # Always a hook's.
             state.way = self.way
         state.transcript = text_of(event, "transcript_path") or state.transcript
-        view = View(db, self.paths, self.env, self._priced(state.settings), state, now_ms)
+        view = View(db, self.paths, self.env, self._priced(state), state, now_ms)
         return Turn(view, event), is_new
 
     def _attach(self, turn: Turn, is_new: bool) -> None:
@@ -146,7 +151,7 @@ class Guard:
         state.step_ms = state.step_ms or sessions.last_prompt(db, state.session)
         if state.root != state.session:
             sessions.note_root(db, state.session, state.root)
-        metering.record_run(turn, reconciled=True)
+        metering.record_run(turn, reconciled=not self.storage.trouble)
         guards.prune(db, turn.now_ms)
         if is_new and not state.nested:
             pinning.announce_loosening(turn)
@@ -183,8 +188,14 @@ class Guard:
             pinning.follow_files(turn, loaded)
             self._followed = (turn.state.session, loaded) if self.way != HOOKS else None
 
-    def _priced(self, settings: Settings) -> Prices:
-        """Only a changed override loads the table again: a forged table must not apply at once."""
-        if self._prices is None or self._prices[0] != settings["prices"]:
-            self._prices = (settings["prices"], load_prices(self.paths, settings))
+    def _price_file(self) -> str:
+        return str(files.stamp(self.paths.refreshed_prices))
+
+    def _priced(self, state: SessionState) -> Prices:
+        """A table that changed since the session began could be forged, so it is passed over."""
+        overrides = state.settings["prices"]
+        if self._prices is None or self._prices[0] != overrides:
+            unchanged = state.price_file == self._price_file()
+            table = load_table(self.paths.refreshed_prices if unchanged else None)
+            self._prices = (overrides, Prices(table, overrides))
         return self._prices[1]

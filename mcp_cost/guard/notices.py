@@ -7,7 +7,7 @@ from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.guard import parts
 from mcp_cost.guard.turn import Turn
 from mcp_cost.money import microcents, show_usd
-from mcp_cost.policy.gate import Estimate, Gauge
+from mcp_cost.policy.gate import Estimate, Gauge, breaches
 from mcp_cost.policy.limits import LIMITS, show_units
 from mcp_cost.store import sums
 
@@ -20,7 +20,10 @@ _STAGES = (
 def give(turn: Turn) -> None:
     if turn.stance in ("off", "paused"):
         return
-    for gauge in gauges.measure(turn):
+    measured = gauges.measure(turn)
+    if turn.stance == "enforce" and breaches(measured, gauges.next_request(turn, turn.agent)):
+        return  # The stop that comes next says it all.
+    for gauge in measured:
         if gauge.key == "rate_usd_per_min":
             _fast_spend(turn, gauge)
         elif gauge.key != "subagents_per_step":

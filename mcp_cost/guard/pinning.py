@@ -82,6 +82,8 @@ def begin(
             if other.root == state.root:
                 state.settings.tighten_by(other.settings)
         state.settings.tighten_by(loaded)
+        if any(parent.session == session for parent in parents):
+            state.slot = side_slot(session, state.process.partition(":")[0])
         return state
     if earlier := SessionState.loads(guards.state(db, session)):
         _copy(earlier, state, _RESUMED)
@@ -93,6 +95,11 @@ def begin(
         if before.session == session:
             state.floors, state.step_ms = before.floors, before.step_ms
     return state
+
+
+def side_slot(session: str, pid: object) -> str:
+    """A nested run that continues its parent's session must not overwrite the parent's state."""
+    return f"{session}@{pid}"
 
 
 def announce_loosening(turn: Turn) -> None:

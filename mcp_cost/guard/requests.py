@@ -9,7 +9,6 @@ from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
 from mcp_cost.policy import gate, loops, wording
 from mcp_cost.policy.gate import Estimate, Stop
 from mcp_cost.policy.limits import show_units
-from mcp_cost.store import charges
 
 # The origins that are a person at work, or the program that a person ran.
 HUMAN_ORIGINS = ("composer", "bridge", "sdk", "slack-ping")
@@ -145,9 +144,9 @@ def _hold_loop(turn: Turn, estimate: Estimate) -> None:
 def _release_loop(turn: Turn) -> None:
     """Without the relay, a hold ends with its loop's next event, or when its line is read."""
     if turn.state.way == HOOKS:
+        unsettled = gauges.in_flight(turn)
         for ticket, flight in list(turn.state.flights.items()):
-            last = charges.latest(turn.db, turn.state.session, flight["agent"], 1)
-            if flight["agent"] == turn.agent or (last and last[0].at_ms >= flight["at_ms"]):
+            if flight["agent"] == turn.agent or ticket not in unsettled:
                 metering.release(turn, ticket)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.errors import UserError
 from mcp_cost.store import db as store
 from mcp_cost.store.db import Db
 
@@ -24,8 +26,7 @@ class Storage:
 
     def get(self, now_ms: int) -> Db:
         if self.trouble and abs(now_ms - self._failed_ms) > RETRY_MS:
-            self.close()
-            self.trouble = None
+            self.try_again()
         elif not self.trouble and self._inode != self._inode_on_disk():
             self.close()  # Deleted or replaced: writes to the old file would go nowhere.
         if self._db is None:
@@ -47,7 +48,16 @@ class Storage:
                 return
             except OSError:
                 pass
-        self.trouble, self._failed_ms = str(error).rstrip("."), now_ms
+        foreseen = isinstance(error, (sqlite3.Error, OSError, UserError))
+        self.do_without(str(error).rstrip(".") if foreseen else "it holds nonsense", now_ms)
+
+    def do_without(self, why: str, now_ms: int) -> None:
+        self.close()
+        self.trouble, self._failed_ms = why, now_ms
+
+    def try_again(self) -> None:
+        self.close()
+        self.trouble = None
 
     def close(self) -> None:
         if self._db is not None:

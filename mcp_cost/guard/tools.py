@@ -73,6 +73,9 @@ def on_dialog(turn: Turn) -> None:
         asked_for = (min if accepted else max)(state.asked, key=lambda entry: entry[1])
         state.asked.remove(asked_for)
         if accepted:
+            turn.log(
+                "grant", asked_for[0], f"Agreed to raise {asked_for[0]} past its ceiling.", "user"
+            )
             state.approved[asked_for[0]] = max(asked_for[1], state.approved.get(asked_for[0], 0))
 
 

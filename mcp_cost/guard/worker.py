@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 from mcp_cost import clock
@@ -19,6 +20,9 @@ _BEQUEATH = ("SessionStart", "PreToolUse")
 
 
 def main() -> None:
+    # Loaded now, so that the wall can still be lifted if the plugin's files are replaced.
+    for module in ("guard.commands", "policy.shell"):
+        import_module(f"mcp_cost.{module}")
     guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), RELAY, os.getppid())
     while line := sys.stdin.buffer.readline(MAX_EVENT_BYTES + 1):
         event = read_event(line)
@@ -35,10 +39,13 @@ def exchange(guard: Guard, event: dict[str, Any] | str, now_ms: int) -> dict[str
         answer = guard.failure(event, why, now_ms)
     else:
         guard.pin = guard.pin or event.pop("pin", None)
+        if event.pop("after_hang", False):
+            guard.storage.do_without("reading it did not finish", now_ms)
         answer = guard.handle(event, now_ms)
     reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
     if guard.state and event["hook_event_name"] in _BEQUEATH:
         reply["parent"] = pinning.bequest(guard.state, guard.paths.home)
+        reply["python"] = sys.executable
     return {name: value for name, value in reply.items() if value is not None}
 
 

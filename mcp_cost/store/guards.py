@@ -56,7 +56,8 @@ def drop_hold(db: Db, hold_id: str) -> None:
 def holds(db: Db, now_ms: int) -> list[Hold]:
     """The live holds. One that outlasts any lifetime was made before the clock went back."""
     rows = db.execute(
-        "SELECT * FROM holds WHERE expires_ms > ? AND expires_ms <= ?", (now_ms, now_ms + DAY_MS)
+        "SELECT * FROM holds WHERE amount >= 0 AND expires_ms > ? AND expires_ms <= ?",
+        (now_ms, now_ms + DAY_MS),
     )
     return [Hold(*row) for row in rows]
 
