@@ -51,3 +51,7 @@ def _never_the_real_home(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def home(tmp_path):
     return Home(tmp_path)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import NamedTuple
 
 from mcp_cost.budget import gauges, grants
@@ -65,5 +66,5 @@ def settle(view: View, name: str, amount: int) -> None:
 
 
 def _key(view: View, name: str) -> str:
-    """In a namespace of its own, so that no name reaches a hold or charge of the guard's."""
-    return f"external:{view.state.session}:{name}"
+    """In a namespace apart from the guard's holds, and hashed, as we keep no tool arguments."""
+    return f"external:{view.state.session}:{hashlib.sha256(name.encode()).hexdigest()[:32]}"

@@ -64,6 +64,7 @@ def settle(turn: Turn) -> None:
     # Dated when it was admitted, so that its transcript line is never the earlier of the two.
     began_ms = turn.event.get("began_ms")
     at_ms = flight.get("at_ms") or (began_ms if isinstance(began_ms, int) else turn.now_ms)
+    at_ms = max(at_ms, state.run.get("since_ms", 0))  # It may have begun before a /clear.
     own = gauges.samples(turn, turn.agent)
     usage = _with_surcharges(turn, model, usage, flight, own[-1].usage if own else usage)
     price = turn.prices.price(model, usage, at_ms)
@@ -77,7 +78,7 @@ def settle(turn: Turn) -> None:
         ticket, state.session, turn.agent, at_ms, True, usage.prompt, (Pass(model, usage),)
     )
     booking.book_relayed(turn.db, turn.prices, request, state.project)
-    if state.run and at_ms >= state.run["since_ms"]:
+    if state.run:
         state.run["listed"] += price.list_cost
     if turn.agent:
         state.agent_spend[turn.agent] = state.agent_spend.get(turn.agent, 0) + price.cost
@@ -109,6 +110,10 @@ def take_reading(turn: Turn) -> None:
         # Whatever the total already holds belongs to earlier runs, or to a fork's parent.
         state.run = {"since_ms": turn.now_ms, "total": total, "growth": 0, "listed": 0, "excess": 0}
     run = state.run
+    if turn.now_ms < run["since_ms"]:  # The clock went back, and the run's lines will with it.
+        totals.set_run(turn.db, state.session, run["since_ms"], 0, turn.now_ms)
+        run["since_ms"] = turn.now_ms
+        record_run(turn, reconciled=True)
     run["growth"] += max(0, total - run["total"])
     run["total"] = total
     # A response still in flight may be in the total already. Its hold stands for it.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcp_cost.clock import MINUTE_MS
+from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.ledger import forks, reconcile
 from mcp_cost.meter.lines import Facts, Request
 from mcp_cost.meter.prices import Prices
@@ -33,7 +33,7 @@ def book_facts(db: Db, prices: Prices, facts: Facts) -> None:
             touched |= _book_requests(db, prices, session, own)
             touched |= forks.settle_ownership(db, session)
         for session in sorted(touched):
-            reconcile.reconcile(db, session)
+            reconcile.reconcile_with_forks(db, session)
 
 
 def book_relayed(db: Db, prices: Prices, request: Request, project: str) -> None:
@@ -74,8 +74,9 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: list[Request]
         if relayed and not ticket:
             ticket = _take_ticket(db, request)
         if old and old.session != session:
-            # A copy may know the final count, but it does not move the request in time.
-            request = request._replace(session=old.session, agent=old.agent, at_ms=old.at_ms)
+            # A copy may hold the final line first. One stamped afresh does not move the request.
+            at_ms = request.at_ms if request.at_ms - old.at_ms < HOUR_MS else old.at_ms
+            request = request._replace(session=old.session, agent=old.agent, at_ms=at_ms)
         rows += _rows(prices, request, old.project if old else project, ticket)
     charges.add(db, rows)
     copies.add(db, copied)

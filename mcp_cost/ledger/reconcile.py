@@ -15,6 +15,15 @@ from mcp_cost.store.db import Db
 NOISE = 1000
 
 
+def reconcile_with_forks(db: Db, session: str, seen: tuple[str, ...] = ()) -> None:
+    """What a fork inherited depends on its parent's figures, so it follows its parent."""
+    reconcile(db, session)
+    if totals.any_totals(db):
+        for fork in copies.holders(db, session):
+            if fork not in seen and copies.owners(db, fork)[0] == session:
+                reconcile_with_forks(db, fork, (*seen, session))
+
+
 def reconcile(db: Db, session: str) -> None:
     runs, reported = totals.runs(db, session), totals.totals(db, session)
     if not runs and not reported:

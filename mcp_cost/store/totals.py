@@ -20,6 +20,10 @@ def add_total(db: Db, session: str, total: int, at_ms: int, *, live: bool = Fals
     return added.rowcount > 0
 
 
+def any_totals(db: Db) -> bool:
+    return bool(db.execute("SELECT 1 FROM cli_totals LIMIT 1").fetchone())
+
+
 def totals(db: Db, session: str) -> list[tuple[int, int, bool]]:
     """Time, total and whether it came from the status line, oldest first."""
     return db.execute(

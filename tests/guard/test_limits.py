@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 
 import pytest
 
@@ -60,8 +61,6 @@ def test_another_project_has_its_own_month(home):
 @pytest.mark.parametrize(("day", "hours"), [("2026-03-08", 23), ("2026-11-01", 25)])
 @pytest.mark.parametrize("configured", [True, False])
 def test_a_day_is_as_long_as_daylight_saving_makes_it(home, monkeypatch, day, hours, configured):
-    import time
-
     zone = "America/New_York"
     home.configure(limits={"day_usd": 1}, **({"timezone": zone} if configured else {}))
     monkeypatch.setenv("TZ", "UTC" if configured else zone)

@@ -94,7 +94,7 @@ FAILED = "Exit code 1\n1 failed in {}s"
     [
         (lambda n: bash("ls", description=f"try {n}"), True),
         (lambda n: bash(f"cat {n % 3}"), True),
-        (lambda n: bash(f"pytest -k try{n}", FAILED.format(n / 7)), True),
+        (lambda n: bash(f"pytest -k try{n}", FAILED.format(round(n / 7, 2))), True),
         (
             lambda n: ("Edit", {"old_string": n}, "<tool_use_error>File not read</tool_use_error>"),
             True,

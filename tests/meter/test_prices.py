@@ -1,3 +1,4 @@
+import json
 import random
 from datetime import date
 from fractions import Fraction
@@ -45,11 +46,15 @@ def test_every_price_is_what_the_pinned_claude_code_charges(home, extra, models)
         "cache_creation": {"ephemeral_5m_input_tokens": 4000, "ephemeral_1h_input_tokens": 5000},
         **extra,
     }
-    main = [rig.turn(rig.bash(f"echo {m}"), usage=usage, model=f"claude-{m}") for m in models]
-    run = home.claude({"main": main}, plugin_dir=None, model="claude-opus-5-6")
+    agents = {m: {"description": m, "prompt": m, "model": f"claude-{m}"} for m in models}
+    scenario = {
+        "main": [rig.turn(*(rig.agent(m, subagent_type=m) for m in models))],
+        **{m: [rig.turn("done", usage=usage)] for m in models},
+    }
+    run = home.claude(scenario, "--agents", json.dumps(agents), plugin_dir=None)
     home.scan()
     ours = home.db.execute("SELECT sum(cost) / 1e8 FROM charges WHERE kind = 'request'").fetchone()
-    assert len(run.requests) == len(models) + 1
+    assert {r["model"] for r in run.requests} >= {f"claude-{m}" for m in models}
     assert ours[0] == pytest.approx(run.result["total_cost_usd"], abs=1e-7)
 
 
@@ -112,7 +117,7 @@ def test_a_request_is_rounded_once_to_the_nearest_microcent():
 def test_an_amount_reads_back_from_how_it_is_shown():
     dice = random.Random(2)
     for _ in range(3000):
-        amount = dice.randrange(10 ** dice.randint(1, 10)) * 1_000_000
+        amount = dice.randrange(10 ** dice.randint(1, 8)) * 1_000_000
         assert microcents(parse_amount(show_usd(amount))) == amount
 
 

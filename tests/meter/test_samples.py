@@ -54,7 +54,7 @@ def test_real_transcripts_total_to_claude_codes_own_dollars(home, sample):
 def test_a_generated_history_is_credited_to_the_sessions_that_spent(home):
     generator = [sys.executable, REPO / "tests/support/gen_history.py", home.claude_dir]
     subprocess.run(
-        [*generator, "--size", "12MB", "--resume-rate", "0.6", "--seed", "5"], check=True
+        [*generator, "--size", "25MB", "--resume-rate", "0.6", "--seed", "5"], check=True
     )
     truth = json.loads((home.claude_dir / "truth.json").read_text())["sessions"]
     assert any(session["resumed_from"] for session in truth.values())

@@ -1,0 +1,135 @@
+"""Every way to install, outside the checkout, in a home with spaces and non-ASCII letters."""
+
+import json
+import shlex
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.support import rig
+from tests.support.home import (
+    BARE_PYTHON,
+    REPO,
+    TOOL,
+    Home,
+    costing,
+    runaway,
+    served_usd,
+    tool_result,
+)
+
+OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(rig.TOOLS / "wheels")}
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "Zoë's 家")
+
+
+def run(home, *command, env=None):
+    """A command in the scratch home, with the pinned `claude` on PATH and no network."""
+    env = {"TZ": "UTC", **OFFLINE_PIP, **(env or {})}
+    return rig.run({}, env=env, program=command, root=home.root, timeout=300)
+
+
+def succeeds(home, *command):
+    done = run(home, *command)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_guarded(home, server=True):
+    home.limit(session_usd=1)
+    main = [costing(0.4, rig.tool(f"{TOOL}balance")), *runaway(0.4)]
+    allow = f"Bash,{TOOL}balance"
+    guarded = home.claude({"main": main}, plugin_dir=None, env={"MCP_COST_PYTHON": ""}, allow=allow)
+    assert served_usd(guarded) == 0.8
+    if server:
+        session = tool_result(guarded.requests[1])["limits"]["session_usd"]
+        assert (session["limit"], session["used"], session["remaining"]) == (1, 0.4, 0.6)
+
+
+def install_package(home, requirement):
+    """A fresh environment that borrows only the dependencies from the tests' own."""
+    venv = home.root / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    succeeds(home, *pip, "install", "--no-deps", requirement)
+    site = next(venv.glob("lib/*/site-packages"))
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return venv / "bin/mcp-cost"
+
+
+def test_the_repository_is_a_valid_plugin_and_marketplace(home):
+    for manifest in ("plugin.json", "marketplace.json"):
+        said = succeeds(home, "claude", "plugin", "validate", REPO / ".claude-plugin" / manifest)
+        assert "Validation passed" in said
+
+
+def test_install_from_a_wheel_is_repeatable_and_uninstall_keeps_the_ledger(home):
+    succeeds(home, sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", REPO)
+    command = install_package(home, next((home.project / "dist").iterdir()))
+    assert run(home, command, "doctor").returncode == 1
+    assert "session_usd" in succeeds(home, command, "install")
+    succeeds(home, "claude", "plugin", "disable", "mcp-cost")
+    succeeds(home, command, "install")
+    assert_guarded(home)
+    assert "the relay" in succeeds(home, command, "doctor")
+
+    for _ in range(2):
+        succeeds(home, command, "uninstall")
+    assert "mcp-cost" not in (home.claude_dir / "settings.json").read_text()
+    assert served_usd(home.claude({"main": runaway(0.4, 4)}, plugin_dir=None)) == 1.6
+    assert home.ledger_usd() == 0.8
+
+
+def test_install_from_a_git_url_and_the_hooks_outlive_its_environment(home):
+    command = install_package(home, f"git+{REPO.as_uri()}")
+    succeeds(home, command, "install")
+    assert_guarded(home)
+    (home.root / "venv").rename(home.root / "gone")
+    assert_guarded(home, server=False)
+
+
+@pytest.mark.slow
+def test_from_the_marketplace_the_server_builds_and_repairs_its_own_environment(home):
+    clone = home.root / "clone"
+    subprocess.run(["git", "clone", "--quiet", REPO, clone], check=True)
+    succeeds(home, "claude", "plugin", "marketplace", "add", clone)
+    succeeds(home, "claude", "plugin", "install", "mcp-cost@mcp-cost")
+    (clone / "hooks/python").write_text(f"{BARE_PYTHON}\n")  # As on macOS, the default is 3.9.
+    broken = home.state / "venv-broken"
+    broken.mkdir(parents=True)
+    assert "mcp-cost, version" in succeeds(home, "sh", clone / "hooks/run.sh", "cli", "--version")
+    (built,) = (path.parent for path in home.state.glob("venv-*/complete"))
+    next(built.glob("lib/*/site-packages/mcp")).rename(broken / "mcp")
+    succeeds(home, "sh", clone / "hooks/run.sh", "cli", "--version")
+    assert_guarded(home)
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_work_in_an_empty_home(home):
+    readme = (REPO / "README.md").read_text()
+    blocks = [block.partition("```")[0] for block in readme.split("```sh\n")[1:]]
+    commands = [line for block in blocks for line in block.splitlines()]
+    commands = [line for line in commands if line.startswith(("scripts/install", "mcp-cost "))]
+    assert commands[0].startswith("scripts/install")
+    assert len(commands) > 4
+    path = f'PATH="$HOME/.local/bin:$PATH"; {shlex.quote(str(REPO))}/'
+    for command in commands:
+        if command.startswith("mcp-cost uninstall"):
+            assert_guarded(home)
+        succeeds(
+            home,
+            "sh",
+            "-c",
+            path + command if command == commands[0] else path.partition(";")[0] + f"; {command}",
+        )
+    assert json.loads(succeeds(home, "claude", "plugin", "marketplace", "list", "--json")) == []
+
+
+def test_without_claude_code_install_says_how_to_get_it(home):
+    done = home.cli("install", env={"PATH": str(home.root)})
+    assert (done.returncode, "npm install -g @anthropic-ai/claude-code" in done.stderr) == (2, True)

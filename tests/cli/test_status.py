@@ -1,0 +1,110 @@
+"""`status`, `log`, `doctor` and the terminal's controls."""
+
+import json
+
+import pytest
+
+from mcp_cost import __version__, clock
+from mcp_cost.cli.app import COMMANDS
+from tests.support.home import REPO
+from tests.support.lines import SESSION, response
+from tests.support.relay import Relay
+
+
+def test_status_in_an_empty_home_shows_the_standard_limits(home):
+    limits = home.json("status")["limits"]
+    assert {key: entry["limit"] for key, entry in limits.items() if entry["limit"]} == {
+        "step_usd": 25,
+        "session_usd": 100,
+        "rate_usd_per_min": 3,
+        "day_usd": 200,
+        "subagents_per_step": 20,
+    }
+    assert "No session has run yet" in home.cli("status").stdout
+    assert {path.stat().st_mode & 0o077 for path in (home.state, *home.state.iterdir())} == {0}
+
+
+def test_status_reads_a_session_that_ran_without_the_guard(home):
+    home.append(response(1.5))
+    home.append(response(2, clock.now_ms(), session="other"), session="other")
+    assert home.json("status", "--session", SESSION[:4])["limits"]["session_usd"]["used"] == 1.5
+    assert home.json("status")["limits"]["session_usd"]["used"] == 2
+    assert "There is no session 'nope'" in home.cli("status", "--session", "nope").stderr
+
+
+def test_the_log_says_what_happened_and_who_caused_it(home):
+    home.cli("limit", "session_usd", "1")
+    home.cli("pause", env={"CLAUDECODE": "1"})
+    relay = Relay(home, now_ms=clock.now_ms())
+    relay.spend_until_stopped(0.4)
+    relay.command("extend 1")
+    entries = [(entry["kind"], entry["actor"]) for entry in home.json("log")["entries"]]
+    assert entries == [
+        ("change", "user"),
+        ("denial", "model"),
+        ("stop", "guard"),
+        ("grant", "user"),
+    ]
+    assert "Stopped at the session limit" in home.cli("log").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "allowed"),
+    [
+        (("limit", "session_usd", "1"), True),
+        (("limit", "preset", "strict"), True),
+        (("resume",), True),
+        (("limit", "session_usd", "101"), False),
+        (("limit", "session_usd", "off"), False),
+        (("limit", "ceilings.session_usd", "500"), False),
+        (("limit", "mode", "observe"), False),
+        (("limit", "timezone", "Asia/Tokyo"), False),
+        (("pause",), False),
+        (("uninstall",), False),
+    ],
+)
+def test_from_a_models_tool_call_the_terminal_only_tightens(home, arguments, allowed):
+    done = home.cli(*arguments, env={"CLAUDECODE": "1"})
+    assert (done.returncode == 0) == allowed == (home.state / "config.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "config", "fault"),
+    [
+        ({}, {}, None),
+        ({"disableAllHooks": True}, {}, "disableAllHooks is set"),
+        ({"enabledPlugins": {"mcp-cost@mcp-cost": False}}, {}, "the plugin is disabled"),
+        ({"enabledPlugins": {}}, {}, "not installed"),
+        ({}, {"mode": "off"}, "limits stop nothing"),
+    ],
+)
+def test_doctor_exits_non_zero_when_enforcement_is_not_working(home, settings, config, fault):
+    enabled = {"enabledPlugins": {"mcp-cost@mcp-cost": True}}
+    (home.claude_dir / "settings.json").write_text(json.dumps({**enabled, **settings}))
+    home.configure(**config)
+    done = home.cli("doctor")
+    assert done.returncode == (1 if fault else 0)
+    assert (fault or "a scratch session over its limit was stopped") in done.stdout
+
+
+def test_doctors_self_test_fails_when_the_installed_plugin_cannot_stop(home):
+    (home.claude_dir / "mcp-cost-plugin/hooks").mkdir(parents=True)
+    (home.claude_dir / "mcp-cost-plugin/hooks/run.sh").write_text("exit 0\n")
+    assert "FAILURE  self-test: the hook let it through" in home.cli("doctor").stdout
+
+
+def test_doctor_gives_each_values_source_and_names_unpriced_models(home):
+    home.limit(step_usd=3)
+    home.append(response(1, model="odd\x1b[31m"))
+    home.scan()
+    env = {"MCP_COST_DAY_USD": "9"}
+    config = json.loads(home.cli("doctor", "--json", env=env).stdout)["config"]
+    sources = [config[f"limits.{name}_usd"]["source"] for name in ("step", "day", "session")]
+    assert sources == ["user", "environment", "preset"]
+    assert "unpriced models: odd[31m" in home.cli("doctor").stdout
+
+
+def test_help_lists_every_command_and_the_versions_agree(home):
+    listed = home.cli("--help").stdout
+    assert all(f"\n  {name} " in listed for name in COMMANDS)
+    assert json.loads((REPO / ".claude-plugin/plugin.json").read_text())["version"] == __version__
