@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from mcp_cost.config.keys import FREE, ORDERED, Key, number, one_of, whole
+from mcp_cost.config.keys import FREE, HIGHER, ORDERED, Key, number, one_of, whole
 
 KEYS = [
+    Key(
+        "pace.reserve_percent",
+        None,
+        HIGHER,
+        number(99),
+        "Stop work when only this share of a subscription window is left.",
+    ),
     Key(
         "context.limit",
         None,
@@ -26,5 +33,19 @@ KEYS = [
         ORDERED,
         one_of(True, False),
         "From the handoff share on, block prompts until /clear or /compact.",
+    ),
+    Key(
+        "context.handoff",
+        True,
+        ORDERED,  # So that a project cannot switch it back on.
+        one_of(False, True),
+        "Write handoffs, which hold conversation text, and give them to the next session.",
+    ),
+    Key(
+        "status_line.compact",
+        True,
+        FREE,
+        one_of(True, False),
+        "Show the relay's compact line under the prompt.",
     ),
 ]

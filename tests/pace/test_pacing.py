@@ -1,0 +1,95 @@
+"""What the guard says and enforces as the allowance runs down."""
+
+import shutil
+
+import pytest
+
+from mcp_cost import clock
+from mcp_cost.clock import HOUR_MS
+from tests.pace.subscription import OTHER, pace_at, remaining, report, save_state
+from tests.support.lines import NOON_MS
+from tests.support.relay import Relay
+
+
+def spawn(relay, n):
+    return relay.send("Spawn", tool_use_id=str(n)).get("deny")
+
+
+def test_the_model_hears_of_each_change_of_mode_once_and_of_a_healthy_start_never(home):
+    relay, heard = Relay(home), []
+    for used in (10, 39, 45, 50, 82, 83, 95, 2):
+        report(relay, used)
+        heard += [text.split(":")[1] for text in relay.tool_results()["context"]]
+    assert heard == [f" Pace is {mode}" for mode in ("moderate", "low", "critical", "healthy")]
+
+
+def test_the_pace_is_said_again_after_a_compaction(home):
+    relay = Relay(home)
+    report(relay, 82)
+    said = relay.tool_results()["context"]
+    assert "Subagents at once: 1 (enforced)" in said[0]
+    relay.send("SessionStart", source="compact")
+    assert relay.prompt()["context"] == said
+
+
+@pytest.mark.parametrize(("used", "started"), [(70, 5), (71, 1), (91, 0)])
+def test_subagents_are_capped_in_low_and_critical_only(home, used, started):
+    relay = Relay(home)
+    report(relay, used)
+    assert [spawn(relay, n) for n in range(5)].count(None) == started
+
+
+def test_the_cap_is_on_those_running_at_once(home):
+    relay = Relay(home)
+    report(relay, 82)
+    assert spawn(relay, 1) is None
+    relay.send("SubagentStart", agent_id="a")
+    assert "Only 1 subagent may run at once" in spawn(relay, 2)
+    relay.send("AgentEnd", agent_id="a")
+    assert spawn(relay, 3) is None
+
+
+def test_observing_or_pausing_denies_nothing(home):
+    paused = Relay(home)
+    paused.command("pause")
+    home.configure(mode="observe")
+    for relay in (paused, Relay(home, OTHER)):
+        report(relay, 95)
+        assert spawn(relay, 1) is None
+
+
+def test_neither_a_state_file_nor_a_wiped_store_lifts_a_live_reading(home):
+    relay = Relay(home)
+    report(relay, 95)
+    shutil.rmtree(home.state)
+    save_state(home, NOON_MS + 1000, five_hour={"used_percentage": 1})
+    assert "No subagent may start" in spawn(relay, 1)
+
+
+def test_an_idle_sessions_old_figures_do_not_overwrite_newer_ones(home):
+    idle, busy = Relay(home), Relay(home, OTHER, NOON_MS + HOUR_MS)
+    report(idle, 20)
+    report(busy, 80)
+    idle.now_ms = busy.now_ms + 1000
+    idle.command("status")
+    assert "Pace is low" in idle.prompt()["context"][0]
+    assert remaining(pace_at(home, idle.now_ms)) == {"short_window": 20}
+
+
+def test_the_reserve_stops_work_until_the_window_resets(home):
+    home.configure(pace={"reserve_percent": 15})
+    relay = Relay(home)
+    assert [report(relay, used) for used in (84, 85)] == [None, None]
+    assert "Stopped to keep 15% of your allowance in reserve" in relay.request(0.01)
+    home.configure()
+    assert "reserve" in relay.prompt()["refuse"]
+    relay.now_ms = NOON_MS + 2 * HOUR_MS
+    assert "refuse" not in relay.prompt()
+
+
+def test_the_command_hooks_tell_the_pace_and_cap_subagents_too(home):
+    save_state(home, clock.now_ms(), five_hour={"used_percentage": 95})
+    told = home.hook("UserPromptSubmit", prompt="go")["hookSpecificOutput"]["additionalContext"]
+    assert told.startswith("mcp-cost: Pace is critical: 5% of the 5-hour window is left.")
+    answer = home.hook("PreToolUse", tool_name="Agent", tool_input={}, tool_use_id="1")
+    assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
