@@ -181,13 +181,15 @@ export const register = (on) => {
   })
 
   on('agent.spawn', async ($, e, next) => {
-    const { deny, model } = await ask($, {
+    const event = {
       hook_event_name: 'Spawn',
       agent_id: e.parentAgentId,
       tool_use_id: `${e.tool_use_id}:${++tickets}`,
       subagent_type: e.subagentType,
       model: e.model,
-    })
+      parent_model: e.parentModel,
+    }
+    const { deny, model } = await ask($, event, true)
     return deny ? { deny } : next(model ? { ...e, model } : e)
   })
 

@@ -1,0 +1,163 @@
+"""The time that the plugin adds to a turn of the real Claude Code, and to a hook's process."""
+
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mcp_cost import clock
+from mcp_cost.store import charges
+from mcp_cost.store.charges import Charge
+from tests.support import lines, rig
+from tests.support.home import DATA, REPO, Home
+
+TURNS, ROUNDS, PROCESSES = 60, 5, 60
+PYTHON = "/usr/bin/python3"  # The rig's `python3`, so that the baseline and the guard share it.
+BASELINE = [PYTHON, "-SI", "-c", "import json, sqlite3"]
+ROOMY = dict.fromkeys(("step_usd", "session_usd", "rate_usd_per_min", "day_usd"), 10**7)
+WORKER_MEMORY = "grep VmHWM /proc/$(pgrep -P $CLAUDE_PID -f '__main__.py worker')/status > memory"
+
+
+def baseline_plugin(folder):
+    hook = [{"hooks": [{"type": "command", "command": shlex.join(BASELINE)}]}]
+    files = {
+        ".claude-plugin/plugin.json": {"name": "baseline"},
+        "hooks/hooks.json": {"hooks": {"PreToolUse": hook, "PostToolBatch": hook}},
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def long_session(folder, size):
+    """A generated transcript that ends now."""
+    generator = [sys.executable, REPO / "tests/support/gen_history.py", folder]
+    options = ["--long-session", size, "--end", "now", "--subagent-rate", "0"]
+    subprocess.run([*generator, *options], check=True, capture_output=True)
+    return next(folder.glob("projects/*/*.jsonl"))
+
+
+def fill_ledger(home, requests):
+    """Requests of 2,000 sessions in 20 projects, spread over the last 30 days."""
+    start_ms, span_ms = clock.now_ms() - 30 * clock.DAY_MS, 30 * clock.DAY_MS
+
+    def row(n):
+        session = n * 2000 // requests
+        place = (f"s{session}", "", f"/p{session % 20}", start_ms + n * span_ms // requests)
+        return Charge(f"msg_{n}", 0, "request", *place, lines.MODEL, 9, 300, 50_000, cost=1_500_000)
+
+    charges.add(home.db, map(row, range(requests)))
+    home.db.close()
+
+
+def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
+    """From each response's end to the next request, with one tool call between."""
+    grow = "true"
+    if transcript:  # Becomes this session's own past, and is read before the timing starts.
+        own = "$(ls -t $CLAUDE_CONFIG_DIR/projects/*/$CLAUDE_CODE_SESSION_ID.jsonl)"
+        rename = f"s/{transcript.stem}/$CLAUDE_CODE_SESSION_ID/; s/msg_/msg_$$/"
+        grow = f'sed "{rename}" {transcript} >> {own}; PYTHONPATH={REPO} {sys.executable} -m mcp_cost status'
+    commands = [f"{grow}; sleep 1", *(f"echo {n}" for n in range(TURNS)), WORKER_MEMORY]
+    script = home.project / "first.sh"
+    script.write_text(commands[0])
+    main = [rig.turn(rig.bash(command)) for command in ["bash first.sh", *commands[1:]]]
+    run = home.claude(
+        {"main": main}, plugin_dir=plugin, version=version, env={"MCP_COST_PYTHON": PYTHON}
+    )
+    assert len(run.requests) == len(main) + 1, run.stdout
+    timed = run.requests[5 : TURNS + 2]
+    return [1000 * (after["start"] - before["end"]) for before, after in zip(timed, timed[1:])]
+
+
+def turn_table(scratch):
+    small, large = (long_session(scratch / size, size) for size in ("1MB", "100MB"))
+    cases = {
+        "No plugin": (None, None),
+        "Baseline: two Python hooks": (baseline_plugin(scratch / "baseline"), None),
+        "mcp-cost": (REPO, None),
+        "mcp-cost, 1 MB transcript": (REPO, small),
+        "mcp-cost, 100 MB transcript": (REPO, large),
+        "mcp-cost, a million requests in the ledger": (REPO, None),
+    }
+    homes = {name: Home(scratch / f"home-{number}") for number, name in enumerate(cases)}
+    for name, home in homes.items():
+        home.limit(**ROOMY)
+        if "million" in name:
+            fill_ledger(home, 1_000_000)
+    gaps, peaks = {name: [] for name in cases}, {}
+    for _ in range(ROUNDS):  # Interleaved, so that a slow spell falls on every case alike.
+        for name, (plugin, transcript) in cases.items():
+            gaps[name] += gaps_ms(homes[name], plugin, transcript)
+            if plugin == REPO:
+                kilobytes = int((homes[name].project / "memory").read_text().split()[1])
+                peaks[name] = max(peaks.get(name, 0), kilobytes * 1024 / 1e6)
+    none, baseline = (statistics.median(gaps[name]) for name in list(cases)[:2])
+    rows = ["| Case | Turn | Added | Of the baseline's | Worker's peak |", "|---|---|---|---|---|"]
+    for name in cases:
+        median = statistics.median(gaps[name])
+        peak = f"{peaks[name]:.0f} MB" if name in peaks else ""
+        share = (median - none) / (baseline - none)
+        rows.append(
+            f"| {name} | {median:.1f} ms | {median - none:.1f} ms | {share:.2f}x | {peak} |"
+        )
+    return "\n".join(rows)
+
+
+def process_table(scratch):
+    home = Home(scratch / "processes")
+    home.limit(**ROOMY)
+    home.append(long_session(scratch / "10MB", "10MB").read_bytes())
+    launcher = ["sh", REPO / "hooks/run.sh"]
+    env = {**home.env, "MCP_COST_PYTHON": PYTHON}
+    status = {**json.loads((DATA / "claude-code/statusline.json").read_text()), **home.event("")}
+    home.hook("UserPromptSubmit", prompt="go")
+    times = {}
+    for n in range(PROCESSES):
+        call = {
+            "tool_name": "Bash",
+            "tool_input": {"command": f"echo {n}"},
+            "tool_use_id": f"toolu_{n}",
+        }
+        home.append(lines.response(0.001, clock.now_ms(), content=[{"id": f"toolu_{n}"}]))
+        status["cost"]["total_cost_usd"] = 0.001 * n
+        for name, command, payload in (
+            ("Baseline: one Python process", BASELINE, {}),
+            (
+                "Command hook, PreToolUse",
+                [*launcher, "hook", "PreToolUse"],
+                home.event("PreToolUse", **call),
+            ),
+            (
+                "Command hook, PostToolBatch",
+                [*launcher, "hook", "PostToolBatch"],
+                home.event("PostToolBatch", tool_calls=[call]),
+            ),
+            ("Status line", [*launcher, "statusline"], status),
+        ):
+            began = time.perf_counter()
+            subprocess.run(
+                command,
+                input=json.dumps(payload).encode(),
+                env=env,
+                capture_output=True,
+                check=True,
+            )
+            times.setdefault(name, []).append(1000 * (time.perf_counter() - began))
+    medians = {name: statistics.median(values) for name, values in times.items()}
+    baseline = next(iter(medians.values()))
+    rows = [f"| {name} | {ms:.1f} ms | {ms / baseline:.2f}x |" for name, ms in medians.items()]
+    return "\n".join(["| Process | Time | Of the baseline |", "|---|---|---|", *rows])
+
+
+def run():
+    with tempfile.TemporaryDirectory() as scratch:
+        return f"{turn_table(Path(scratch))}\n\n{process_table(Path(scratch))}"
+
+
+if __name__ == "__main__":
+    print(run())
