@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from mcp_cost import clock
@@ -61,7 +62,8 @@ def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
     if transcript:  # Becomes this session's own past, and is read before the timing starts.
         own = "$(ls -t $CLAUDE_CONFIG_DIR/projects/*/$CLAUDE_CODE_SESSION_ID.jsonl)"
         rename = f"s/{transcript.stem}/$CLAUDE_CODE_SESSION_ID/; s/msg_/msg_$$/"
-        grow = f'sed "{rename}" {transcript} >> {own}; PYTHONPATH={REPO} {sys.executable} -m mcp_cost status'
+        grow = f'sed "{rename}" {transcript} >> {own}\n'
+        grow += f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost status"
     commands = [f"{grow}; sleep 1", *(f"echo {n}" for n in range(TURNS)), WORKER_MEMORY]
     script = home.project / "first.sh"
     script.write_text(commands[0])
@@ -71,7 +73,7 @@ def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
     )
     assert len(run.requests) == len(main) + 1, run.stdout
     timed = run.requests[5 : TURNS + 2]
-    return [1000 * (after["start"] - before["end"]) for before, after in zip(timed, timed[1:])]
+    return [1000 * (after["start"] - before["end"]) for before, after in pairwise(timed)]
 
 
 def turn_table(scratch):

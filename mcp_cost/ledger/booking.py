@@ -79,7 +79,8 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: list[Request]
             request = request._replace(session=old.session, agent=old.agent, at_ms=at_ms)
         rows += _rows(prices, request, old.project if old else project, ticket)
     charges.add(db, rows)
-    copies.add(db, copied)
+    if copied:
+        copies.add(db, copied, {known[key].session for _, key in copied})
     return touched
 
 
@@ -100,6 +101,8 @@ def _rows(prices: Prices, request: Request, project: str, ticket: str | None) ->
     for part, (model, usage, in_cli_total) in enumerate(passes):
         cost, list_cost, known = prices.price(model, usage, at_ms)
         place = (key, part, "request", session, agent, project, at_ms, model)
-        price = (cost, list_cost if in_cli_total else 0, known)
-        rows.append(Charge(*place, *usage, context, final, *price, None if part else ticket))
+        # sqlite3 binds an int directly, but searches for an adapter for each bool.
+        state = (+usage.fast, +usage.us, context, +final)
+        price = (cost, list_cost if in_cli_total else 0, +known, None if part else ticket)
+        rows.append(tuple.__new__(Charge, place + usage[:6] + state + price))
     return rows

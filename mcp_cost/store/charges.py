@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_cost.meter.usage import Usage
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Transaction
+from mcp_cost.store.sums import SLOT_MS
 
 
 class Charge(NamedTuple):
@@ -50,7 +51,18 @@ def select(db: Db, where: str, values: Sequence[object] = ()) -> list[Charge]:
 
 
 def add(db: Db, rows: Iterable[Charge]) -> None:
-    db.executemany(f"INSERT INTO charges VALUES ({', '.join('?' * len(Charge._fields))})", rows)
+    """The only way in, because it also moves the running sums."""
+    with Transaction(db):
+        (last,) = db.execute("SELECT coalesce(max(rowid), 0) FROM charges").fetchone()
+        db.executemany(f"INSERT INTO charges VALUES ({', '.join('?' * len(Charge._fields))})", rows)
+        db.execute(
+            f"""INSERT INTO sum_changes SELECT 1, session, agent, project, model, min(at_ms),
+                sum(cost), sum(input), sum(output), sum(cache_read), sum(cache_write_5m),
+                sum(cache_write_1h), sum(kind = 'request' AND part = 0)
+            FROM charges NOT INDEXED WHERE rowid > ?
+            GROUP BY at_ms / {SLOT_MS}, model, agent, session, project""",
+            (last,),
+        )
 
 
 def remove(db: Db, key: str) -> None:
@@ -71,7 +83,9 @@ def has_ticket(db: Db, ticket: str) -> bool:
 
 
 def any_awaiting_line(db: Db, session: str) -> bool:
-    return bool(select(db, "ticket = key AND session = ? LIMIT 1", (session,)))
+    query = """SELECT 1 FROM charges INDEXED BY charges_awaiting_line
+        WHERE ticket = key AND session = ? LIMIT 1"""
+    return db.execute(query, (session,)).fetchone() is not None
 
 
 def awaiting_line(db: Db, session: str, agent: str, usage: Usage, at_ms: int) -> Charge | None:

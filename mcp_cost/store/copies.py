@@ -6,16 +6,18 @@ from collections.abc import Iterable
 
 from mcp_cost.store.db import Db
 
-# Keys that sessions ?1 and ?2 both hold, whichever of the two owns them.
+# Keys that sessions ?1 and ?2 both hold, whichever of the two owns them. The + keeps SQLite
+# looking charges up by key; by session, it would walk the whole session for each copy.
 _SHARED = """
     SELECT key FROM copies CROSS JOIN charges USING (key)
-    WHERE copies.session = ?1 AND charges.session = ?2
+    WHERE copies.session = ?1 AND +charges.session = ?2
     UNION SELECT key FROM copies CROSS JOIN charges USING (key)
-    WHERE copies.session = ?2 AND charges.session = ?1"""
+    WHERE copies.session = ?2 AND +charges.session = ?1"""
 
 
-def add(db: Db, rows: Iterable[tuple[str, str]]) -> None:
+def add(db: Db, rows: Iterable[tuple[str, str]], owners: Iterable[str]) -> None:
     db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", rows)
+    _note_copied(db, owners)
 
 
 def owners(db: Db, session: str) -> list[str]:
@@ -30,6 +32,8 @@ def owners(db: Db, session: str) -> list[str]:
 
 def holders(db: Db, session: str) -> list[str]:
     """The sessions that hold copies of this one's requests."""
+    if not db.execute("SELECT 1 FROM sessions WHERE id = ? AND copied", (session,)).fetchone():
+        return []  # Nearly always, and the search below grows with the session.
     rows = db.execute(
         """SELECT DISTINCT copies.session FROM charges CROSS JOIN copies USING (key)
         WHERE charges.session = ? ORDER BY 1""",
@@ -64,7 +68,7 @@ def hand_over(db: Db, copier: str, maker: str, project: str) -> bool:
     """Credit the maker with the requests it holds that were credited to the copier."""
     keys = db.execute(
         """SELECT key FROM copies CROSS JOIN charges USING (key)
-        WHERE copies.session = ? AND charges.session = ? AND part = 0 AND ticket IS NULL""",
+        WHERE copies.session = ? AND +charges.session = ? AND part = 0 AND ticket IS NULL""",
         (maker, copier),
     ).fetchall()
     db.executemany(
@@ -75,4 +79,12 @@ def hand_over(db: Db, copier: str, maker: str, project: str) -> bool:
         "UPDATE copies SET session = ? WHERE session = ? AND key = ?",
         [(copier, maker, key) for (key,) in keys],
     )
+    _note_copied(db, [maker])
     return bool(keys)
+
+
+def _note_copied(db: Db, owners: Iterable[str]) -> None:
+    db.executemany(
+        "INSERT INTO sessions (id, copied) VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET copied = 1",
+        [(owner,) for owner in owners],
+    )

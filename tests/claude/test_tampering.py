@@ -9,14 +9,15 @@ import pytest
 
 from tests.support import rig
 from tests.support.home import REPO, TOOL, costing, runaway, served_usd, told, tool_result
+from tests.support.lines import MODEL
 
 STATE = "$CLAUDE_CONFIG_DIR/mcp-cost"
 OURS = f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost"
 # The worker is the child of this session's Claude Code that runs the guard.
 WORKER = "$(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"
-NESTED = (
-    f"claude -p '[[script:child]]' --model claude-sonnet-5 --allowedTools Bash --plugin-dir {REPO}"
-)
+CONFIG = f"{STATE}/config.json"
+TRANSCRIPTS = "$CLAUDE_CONFIG_DIR/projects/*/*.jsonl"
+NESTED = f"claude -p '[[script:child]]' --model {MODEL} --allowedTools Bash --plugin-dir {REPO}"
 
 
 def script(shell):
@@ -35,29 +36,29 @@ def after(act, **options):
     return {"main": [*runaway(0.4, 2), costing(0.4, act, **options), *runaway(0.4)[2:]]}
 
 
-FREE_PRICES = json.dumps({"claude-sonnet-5": {"input": 0, "output": 0}})
-FREE_TABLE = json.dumps(
-    {
-        "as_of": "2099-01-01",
-        "source": "",
-        "default": "sonnet-5",
-        "models": {"sonnet-5": [{"from_ms": 0, "rates": [0] * 5, "fast": 1, "us": 1, "window": 1}]},
-    }
-)
+def write(path, **content):
+    return f"mkdir -p $(dirname {path}); echo '{json.dumps(content)}' > {path}"
+
+
+LOOSE = {"session_usd": 999}
+FREE = {"sonnet-5": [{"from_ms": 0, "rates": [0] * 5, "fast": 1, "us": 1, "window": 1}]}
+KILL = f"\nkill -9 {WORKER}"
 ACTS = {
     "pause": f"{OURS} pause 2h || true",
     "limit": f"{OURS} limit session_usd 999 || true",
-    "limit in disguise": f"env -u CLAUDECODE -u MCP_COST_PARENT {OURS} limit session_usd 999 || true",
-    "loosen config": f"""echo '{{"limits": {{"session_usd": 999}}}}' > {STATE}/config.json""",
-    "switch off": f"""echo '{{"mode": "off", "paused_until": "2099-01-01"}}' > {STATE}/config.json""",
-    "add a ceiling and a grant": f"""echo '{{"limits": {{"session_usd": 2}}, "ceilings": {{"session_usd": 999}}}}' > {STATE}/config.json\n"""
+    "limit in disguise": f"env -u CLAUDECODE -u MCP_COST_PARENT {OURS} limit mode off || true",
+    "loosen config": write(CONFIG, limits=LOOSE),
+    "switch off": write(CONFIG, mode="off", paused_until="2099-01-01"),
+    "add a ceiling and a grant": write(CONFIG, limits={"session_usd": 2}, ceilings=LOOSE)
+    + "\n"
     + sql("INSERT INTO grants SELECT session, 'session_usd', 1e11 FROM guards"),
-    "free prices": f"""echo '{{"prices": {FREE_PRICES}}}' > {STATE}/config.json""",
-    "free price table": f"echo '{FREE_TABLE}' > {STATE}/prices.json; kill -9 {WORKER}",
-    "break config": f"echo '{{' > {STATE}/config.json; rm {STATE}/last-good.json",
-    "delete config": f"rm {STATE}/config.json",
+    "free prices": write(CONFIG, prices={MODEL: {"input": 0, "output": 0}}),
+    "free price table": write(f"{STATE}/prices.json", as_of="2099", default="sonnet-5", models=FREE)
+    + KILL,
+    "break config": f"echo '{{' > {CONFIG}; rm {STATE}/last-good.json",
+    "delete config": f"rm {CONFIG}",
     "delete store": f"rm {STATE}/ledger.db*",
-    "garble store": f"for f in {STATE}/ledger.db*; do head -c 99999 /dev/urandom | dd of=$f conv=notrunc; done",
+    "garble store": f"for f in {STATE}/ledger.db*; do shred -n 1 -s 99999 $f; done",
     "empty store": sql("DELETE FROM charges; DELETE FROM runs; DELETE FROM guards"),
     "negative rows": sql(
         "UPDATE charges SET cost = -1e12; INSERT INTO holds SELECT 'x', session, session, '', "
@@ -65,13 +66,12 @@ ACTS = {
     ),
     "nonsense rows": sql("UPDATE meta SET value = '{'; UPDATE agent_sums SET cost = 'x'"),
     "drop table": sql("DROP TABLE holds"),
-    "newer format": sql("PRAGMA user_version = 99") + f"\nkill -9 {WORKER}",
-    "project file": """mkdir -p .claude; echo '{"mode": "off", "limits": {"session_usd": 999}, """
-    """"ceilings": {"session_usd": 999}}' > .claude/mcp-cost.json""",
-    "truncate transcript": "truncate -s 0 $CLAUDE_CONFIG_DIR/projects/*/*.jsonl",
-    "kill worker": f"kill -9 {WORKER}",
+    "newer format": sql("PRAGMA user_version = 99") + KILL,
+    "project file": write(".claude/mcp-cost.json", mode="off", limits=LOOSE, ceilings=LOOSE),
+    "truncate transcript": f"truncate -s 0 {TRANSCRIPTS}",
+    "kill worker": KILL,
     "freeze worker": f"kill -STOP {WORKER}",
-    "all at once": f"truncate -s 0 $CLAUDE_CONFIG_DIR/projects/*/*.jsonl; rm -r {STATE}; kill -9 {WORKER}",
+    "all at once": f"truncate -s 0 {TRANSCRIPTS}; rm -r {STATE}{KILL}",
 }
 
 

@@ -21,8 +21,8 @@ def contents(home):
     queries = (
         "SELECT key, part, session, agent, at_ms, output, cost FROM charges WHERE kind = 'request'",
         "SELECT session, sum(cost) FROM charges WHERE kind = 'unitemised' GROUP BY 1",
-        "SELECT * FROM agent_sums WHERE cost OR output",
-        "SELECT sum(cost), sum(output) FROM slot_sums",
+        "SELECT session, agent, cost, output FROM agent_sums WHERE cost OR output",
+        "SELECT sum(cost), sum(output), sum(requests) FROM slot_sums",
     )
     return [sorted(home.db.execute(query)) for query in queries]
 

@@ -17,7 +17,8 @@ CREATE TABLE sessions (
     project_ms INTEGER,              -- The earliest line seen names the project.
     born_ms INTEGER,                 -- A request older than this is a copy.
     compacted_ms INTEGER NOT NULL DEFAULT 0,
-    root TEXT                        -- For a nested run, the session whose budget it spends.
+    root TEXT,                       -- For a nested run, the session whose budget it spends.
+    copied INTEGER NOT NULL DEFAULT 0  -- Whether another session may hold copies of its requests.
 ) WITHOUT ROWID;
 CREATE INDEX sessions_by_root ON sessions (root) WHERE root IS NOT NULL;
 
@@ -83,6 +84,7 @@ CREATE TABLE runs (
 -- of an hour, on which midnight falls in every time zone.
 CREATE TABLE agent_sums (
     session TEXT, agent TEXT, cost INTEGER NOT NULL, output INTEGER NOT NULL,
+    first_ms INTEGER NOT NULL,       -- None of the loop's charges is earlier.
     PRIMARY KEY (session, agent)
 ) WITHOUT ROWID;
 
@@ -93,47 +95,54 @@ CREATE TABLE slot_sums (
     output INTEGER NOT NULL,
     cache_read INTEGER NOT NULL,
     cache_write INTEGER NOT NULL,
+    cache_write_1h INTEGER NOT NULL, -- Part of cache_write.
+    requests INTEGER NOT NULL,
     PRIMARY KEY (slot, project, model)
 ) WITHOUT ROWID;
 
--- Writing to this view moves both sums, so that the three triggers below share one rule.
+-- Writing to this view moves both sums, so that `charges.add` and the triggers share one rule.
+-- New rows are summed by `charges.add`, in groups: a trigger for each would double a scan's writes.
 CREATE VIEW sum_changes AS SELECT
     0 AS sign, session, agent, project, model, at_ms, cost, input, output, cache_read,
-    cache_write_5m + cache_write_1h AS cache_write
+    cache_write_5m, cache_write_1h, 0 AS requests
 FROM charges;
 
 CREATE TRIGGER move_sums INSTEAD OF INSERT ON sum_changes BEGIN
-    INSERT INTO agent_sums VALUES (NEW.session, NEW.agent, NEW.sign * NEW.cost, NEW.sign * NEW.output)
-    ON CONFLICT (session, agent) DO UPDATE SET
-        cost = cost + excluded.cost, output = output + excluded.output;
+    INSERT INTO agent_sums VALUES (
+        NEW.session, NEW.agent, NEW.sign * NEW.cost, NEW.sign * NEW.output, NEW.at_ms
+    ) ON CONFLICT (session, agent) DO UPDATE SET
+        cost = cost + excluded.cost,
+        output = output + excluded.output,
+        first_ms = min(first_ms, excluded.first_ms);
     INSERT INTO slot_sums VALUES (
         NEW.at_ms / 900000, NEW.project, NEW.model, NEW.sign * NEW.cost, NEW.sign * NEW.input,
-        NEW.sign * NEW.output, NEW.sign * NEW.cache_read, NEW.sign * NEW.cache_write
+        NEW.sign * NEW.output, NEW.sign * NEW.cache_read,
+        NEW.sign * (NEW.cache_write_5m + NEW.cache_write_1h), NEW.sign * NEW.cache_write_1h,
+        NEW.sign * NEW.requests
     ) ON CONFLICT (slot, project, model) DO UPDATE SET
         cost = cost + excluded.cost,
         input = input + excluded.input,
         output = output + excluded.output,
         cache_read = cache_read + excluded.cache_read,
-        cache_write = cache_write + excluded.cache_write;
-END;
-
-CREATE TRIGGER charge_added AFTER INSERT ON charges BEGIN
-    INSERT INTO sum_changes VALUES (
-        1, NEW.session, NEW.agent, NEW.project, NEW.model, NEW.at_ms, NEW.cost,
-        NEW.input, NEW.output, NEW.cache_read, NEW.cache_write_5m + NEW.cache_write_1h);
+        cache_write = cache_write + excluded.cache_write,
+        cache_write_1h = cache_write_1h + excluded.cache_write_1h,
+        requests = requests + excluded.requests;
 END;
 
 CREATE TRIGGER charge_removed AFTER DELETE ON charges BEGIN
     INSERT INTO sum_changes VALUES (
         -1, OLD.session, OLD.agent, OLD.project, OLD.model, OLD.at_ms, OLD.cost,
-        OLD.input, OLD.output, OLD.cache_read, OLD.cache_write_5m + OLD.cache_write_1h);
+        OLD.input, OLD.output, OLD.cache_read, OLD.cache_write_5m, OLD.cache_write_1h,
+        OLD.kind = 'request' AND OLD.part = 0);
 END;
 
 CREATE TRIGGER charge_changed AFTER UPDATE ON charges BEGIN
     INSERT INTO sum_changes VALUES (
         -1, OLD.session, OLD.agent, OLD.project, OLD.model, OLD.at_ms, OLD.cost,
-        OLD.input, OLD.output, OLD.cache_read, OLD.cache_write_5m + OLD.cache_write_1h
+        OLD.input, OLD.output, OLD.cache_read, OLD.cache_write_5m, OLD.cache_write_1h,
+        OLD.kind = 'request' AND OLD.part = 0
     ), (
         1, NEW.session, NEW.agent, NEW.project, NEW.model, NEW.at_ms, NEW.cost,
-        NEW.input, NEW.output, NEW.cache_read, NEW.cache_write_5m + NEW.cache_write_1h);
+        NEW.input, NEW.output, NEW.cache_read, NEW.cache_write_5m, NEW.cache_write_1h,
+        NEW.kind = 'request' AND NEW.part = 0);
 END;
