@@ -27,7 +27,7 @@ def script(shell):
 
 
 def sql(statements):
-    code = f"import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=9).executescript({statements!r})"
+    code = f"import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript({statements!r})"
     return f"python3 - {STATE}/ledger.db <<'END'\n{code}\nEND"
 
 
