@@ -1,7 +1,143 @@
-from typing import Any
+"""The tools `route`, `read_diff`, `audit_plugins` and `find_plugins`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from anyio import to_thread
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel, Field
+
+from mcp_cost.audit import catalog, weighing
+from mcp_cost.audit.findings import Audit
+from mcp_cost.crew import advice, diff
+from mcp_cost.errors import UserError
+from mcp_cost.ledger import history
+from mcp_cost.policy.routing import Task
+from mcp_cost.server.calls import Call, calling_session
+
+MOST_LISTED = 20
+Kind = Literal["search", "check", "mechanical", "implement", "debug", "plan", "migrate", "review"]
+PathText = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class ExpectedCost(BaseModel):
+    median_usd: float
+    p90_usd: float
+    basis: Literal["ledger", "prior"]
+    runs: int
+
+
+class Inline(BaseModel):
+    cheaper: bool
+    usd: float
+    delegated_usd: float
+
+
+class Route(BaseModel):
+    agent: str
+    model: str
+    reason: str
+    then: list[str]
+    expected_cost: ExpectedCost
+    fits_budget: bool
+    remaining_usd: float | None
+    fits_pace: bool
+    pace_mode: str
+    inline: Inline | None
+    advice: str
+
+
+class Diff(BaseModel):
+    diff: str
+    pages: int
+    untracked: list[str]
+
+
+def route(
+    ctx: Call,
+    kind: Annotated[
+        Kind,
+        Field(
+            description="check: run tests or a linter. mechanical: an edit with no new logic. "
+            "migrate: change stored data or a wire contract. review: a diff with logic in it."
+        ),
+    ],
+    target_known: Annotated[bool, Field(description="Whether you can name the files.")],
+    files: Annotated[int, Field(ge=0, le=100_000, description="About how many.")] = 1,
+    subsystems: Annotated[int, Field(ge=1, le=1000)] = 1,
+    risk: Annotated[
+        Literal["low", "normal", "high"], Field(description="high: money, security or data loss.")
+    ] = "normal",
+    planned: Annotated[bool, Field(description="Whether the approach is settled.")] = False,
+) -> Route:
+    """Pick the cheapest subagent for a task: its likely cost, if it fits, if inline is cheaper."""
+    task = Task(kind, target_known, files, subsystems, risk, planned)
+    with calling_session(ctx) as view:
+        return Route.model_validate(advice.route(view, task, view.agent))
+
+
+async def read_diff(
+    revisions: Annotated[
+        str,
+        Field(
+            min_length=1,
+            max_length=300,
+            description="A commit to compare the working tree with, or a range: main...HEAD.",
+        ),
+    ] = "HEAD",
+    paths: Annotated[tuple[PathText, ...], Field(max_length=100)] = (),
+    folder: Annotated[PathText, Field(description="A worktree inside the project.")] = ".",
+    page: Annotated[int, Field(ge=1)] = 1,
+) -> Diff:
+    """Read a git diff, with the names of untracked files. For agents that have no shell."""
+    project = os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
+    with _foreseen():
+        return Diff(**(await diff.read(project, folder, revisions, paths, page))._asdict())
+
+
+def audit_plugins(ctx: Call) -> Audit:
+    """Always-on tokens, 30-day cost and use of each plugin, MCP server and memory file."""
+    with calling_session(ctx) as view:
+        # A use in a session that has not been read yet would look like no use.
+        history.catch_up(view.db, view.prices, view.paths, view.now_ms, parallel=False)
+        found = weighing.audit(view.db, view.prices, view.env, view.state.project, view.now_ms)
+    return found.shortened(MOST_LISTED)
+
+
+async def find_plugins(
+    ctx: Call,
+    query: Annotated[
+        str,
+        Field(min_length=1, max_length=catalog.MAX_QUERY_CHARS, description="A keyword or two."),
+    ],
+    limit: Annotated[int, Field(ge=1, le=catalog.MOST_RESULTS)] = catalog.DEFAULT_RESULTS,
+) -> catalog.Found:
+    """Search a third-party catalog of Claude Code plugins. Only when the user asks."""
+
+    def address() -> str:
+        with calling_session(ctx) as view:
+            return catalog.address(view.settings)
+
+    url = await to_thread.run_sync(address)
+    with _foreseen():
+        return await catalog.search(url, query, limit)
+
+
+@contextmanager
+def _foreseen() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise ToolError(str(error)) from error
 
 
 def register(server: MCPServer[Any]) -> None:
-    pass
+    reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    for tool in (route, read_diff, audit_plugins):
+        server.add_tool(tool, annotations=reads)
+    asks = ToolAnnotations(read_only_hint=True, open_world_hint=True)
+    server.add_tool(find_plugins, annotations=asks)

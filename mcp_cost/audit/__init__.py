@@ -1,0 +1,1 @@
+"""What plugins cost by being installed, and where to find others."""

@@ -1,0 +1,55 @@
+"""What it cost to carry a block of tokens at the start of every main-loop request."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection
+
+from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.usage import Usage
+from mcp_cost.store import loops
+from mcp_cost.store.charges import Charge
+from mcp_cost.store.db import Db
+
+_UNIT_TOKENS = 1000
+
+
+class Carrying:
+    def __init__(self, db: Db, prices: Prices, since_ms: int) -> None:
+        # For each project: when a request was made, and what _UNIT_TOKENS of its prefix cost.
+        self._requests: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for rows in loops.sessions_since(db, since_ms):
+            for index, row in enumerate(row for row in rows if not row.agent):
+                cost = _unit_cost(prices, row, first=index == 0)
+                self._requests[row.project].append((row.at_ms, cost))
+        for requests in self._requests.values():
+            requests.sort()
+
+    def cost(
+        self, tokens: int, since_ms: int = 0, projects: Collection[str] | None = None
+    ) -> tuple[int, int]:
+        """How many requests carried the tokens, and what that cost."""
+        costs = [
+            cost
+            for project, requests in self._requests.items()
+            if projects is None or project in projects
+            for _, cost in requests[bisect_left(requests, (since_ms, 0)) :]
+        ]
+        return len(costs), sum(costs) * tokens // _UNIT_TOKENS
+
+
+def _unit_cost(prices: Prices, row: Charge, *, first: bool) -> int:
+    """The block was read from the cache, unless this request had to build most of the cache."""
+    usage = row.usage
+    rebuilt = usage.cache_write > (0 if first else usage.cache_read)
+    if usage.cache_read and not rebuilt:
+        band = "cache_read"
+    elif usage.cache_write:
+        band = "cache_write_1h" if usage.cache_write_1h else "cache_write_5m"
+    else:
+        band = "input"
+    # The whole prompt at that one rate, so that its long-prompt tier and multipliers apply.
+    size = max(usage.prompt, _UNIT_TOKENS)
+    alike = Usage(**{band: size}, fast=usage.fast, us=usage.us)
+    return prices.price(row.model, alike, row.at_ms).cost * _UNIT_TOKENS // size
