@@ -8,11 +8,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from mcp_cost import clock
-from mcp_cost.audit import installed
+from mcp_cost.audit import counterfactual, installed
 from mcp_cost.audit.carrying import Carrying
 from mcp_cost.audit.findings import Audit, Cut, McpTokens, Plugin, Server, Weighed
 from mcp_cost.audit.installed import Contents, Listed
-from mcp_cost.crew import counterfactual
 from mcp_cost.meter.prices import Prices
 from mcp_cost.money import dollars
 from mcp_cost.store import context_items
@@ -184,7 +183,10 @@ def _cuts(entries: list[Plugin | Server]) -> list[Cut]:
             continue
         reason = f"Carried by {entry.requests_30d:,} requests in the last 30 days, and never used."
         if isinstance(entry, Server):
-            command = f"/mcp disable {entry.name}"
+            reason = "Never used in the last 30 days. The cost assumes it was there throughout."
+            # A connector's real name has spaces and dots, which the breakdown has replaced.
+            connector = entry.name.startswith("claude_ai_")
+            command = "/mcp" if connector else f"/mcp disable {entry.name}"
         elif entry.name == OWN_NAME or entry.scope not in ("user", "project", "local"):
             continue  # The limits work without being called, and a managed plugin cannot be cut.
         else:

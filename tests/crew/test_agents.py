@@ -89,7 +89,6 @@ def test_the_whole_plugin_adds_at_most_4000_characters_and_hides_no_tool(home):
     without = home.claude({}, model="opus", plugin_dir=None).requests[0]
     run = home.claude({"main": [rig.turn(search), rig.turn(call)]}, model="opus", server=True)
     first = sent(run.requests[0])
-    print(len(first) - len(sent(without)))
     assert 1000 < len(first) - len(sent(without)) <= MOST_ADDED_CHARS
 
     tools = home.mcp(lambda client: client.list_tools()).tools

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from mcp_cost.budget.view import load_prices
-from mcp_cost.crew import advice, counterfactual
+from mcp_cost.audit import counterfactual
+from mcp_cost.crew import advice
 from mcp_cost.policy import routing
 from mcp_cost.policy.routing import Task
 from tests.support import lines
@@ -132,7 +132,7 @@ def test_the_counterfactual_uses_the_model_that_the_session_had_at_the_time(home
     )
     home.append(*(lines.response(1, NOON_MS + n, **scout) for n in (5, 20, 40)), agent="a")
     home.scan()
-    prices = load_prices(home.paths, home.view(NOON_MS).settings)
+    prices = home.view(NOON_MS).prices
     found = counterfactual.reprice(home.db, prices, NOON_MS)
     figures = {"runs": 1, "usd": 3, "usd_at_session_model": 2 + 2 + 4}
     assert "not a saving" in found.pop("label")
