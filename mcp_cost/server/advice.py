@@ -16,6 +16,7 @@ from mcp_cost.audit.findings import Audit
 from mcp_cost.crew import advice, diff
 from mcp_cost.errors import UserError
 from mcp_cost.ledger import history
+from mcp_cost.meter.transcripts import storable
 from mcp_cost.policy.routing import Task
 from mcp_cost.server.calls import Call, calling_session
 
@@ -94,9 +95,8 @@ async def read_diff(
     page: Annotated[int, Field(ge=1)] = 1,
 ) -> Diff:
     """Read a git diff, with the names of untracked files. For agents that have no shell."""
-    project = os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
     with _foreseen():
-        return Diff(**(await diff.read(project, folder, revisions, paths, page))._asdict())
+        return Diff(**(await diff.read(_project(), folder, revisions, paths, page))._asdict())
 
 
 def audit_plugins(ctx: Call) -> Audit:
@@ -104,7 +104,7 @@ def audit_plugins(ctx: Call) -> Audit:
     with calling_session(ctx) as view:
         # A use in a session that has not been read yet would look like no use.
         history.catch_up(view.db, view.prices, view.paths, view.now_ms, parallel=False)
-        found = weighing.audit(view.db, view.prices, view.env, view.state.project, view.now_ms)
+        found = weighing.audit(view.db, view.prices, view.env, _project(), view.now_ms)
     return found.shortened(MOST_LISTED)
 
 
@@ -125,6 +125,11 @@ async def find_plugins(
     url = await to_thread.run_sync(address)
     with _foreseen():
         return await catalog.search(url, query, limit)
+
+
+def _project() -> str:
+    """Not the session's: a client that has none is given the latest, which may be anywhere."""
+    return storable(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
 
 
 @contextmanager

@@ -12,10 +12,10 @@ _REQUEST = "kind = 'request' AND part = 0 AND agent != 'model-calls'"
 
 
 def runs_of(db: Db, agent_type: str, since_ms: int, most: int) -> dict[str, list[Charge]]:
-    """The charges of each subagent of a type, by its id, from the latest sessions."""
+    """The charges of the latest subagents of a type, by their ids."""
     agents = db.execute(
-        """SELECT session, agents.id FROM agents JOIN sessions ON sessions.id = session
-        WHERE type = ? AND project_ms >= ? ORDER BY project_ms DESC LIMIT ?""",
+        """SELECT session, id FROM agents JOIN agent_sums USING (session)
+        WHERE agent = id AND type = ? AND first_ms >= ? ORDER BY first_ms DESC LIMIT ?""",
         (agent_type, since_ms, most),
     ).fetchall()
     runs = {pair[1]: charges.select(db, "session = ? AND agent = ?", pair) for pair in agents}

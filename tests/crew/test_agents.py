@@ -89,7 +89,9 @@ def test_the_whole_plugin_adds_at_most_4000_characters_and_hides_no_tool(home):
     without = home.claude({}, model="opus", plugin_dir=None).requests[0]
     run = home.claude({"main": [rig.turn(search), rig.turn(call)]}, model="opus", server=True)
     first = sent(run.requests[0])
-    assert 1000 < len(first) - len(sent(without)) <= MOST_ADDED_CHARS
+    added = len(first) - len(sent(without))
+    print(f"The plugin adds {added:,} characters.")
+    assert 1000 < added <= MOST_ADDED_CHARS
 
     tools = home.mcp(lambda client: client.list_tools()).tools
     assert [tool.name for tool in tools if f"{TOOL}{tool.name}" not in first] == []
