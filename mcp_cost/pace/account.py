@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any
 
 from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.pace import promotions
+from mcp_cost.pace.fields import object_of
 from mcp_cost.pace.windows import DETECTED_PLAN
 from mcp_cost.policy.allowance import CLAUDE_CODE_NAMES
 from mcp_cost.store.db import get_meta, set_meta
@@ -26,13 +26,14 @@ def refresh(view: View) -> None:
         config = json.loads(read_small(os.path.join(folder, ".claude.json"), _MOST_BYTES) or b"{}")
     except (UserError, ValueError, RecursionError):
         return  # It is not ours to report on, and what we saw last still stands.
-    tier = str(_inside(config, "oauthAccount", "organizationRateLimitTier"))
+    tier = str(object_of(config, "oauthAccount").get("organizationRateLimitTier"))
     plan = next((plan for ending, plan in _TIERS.items() if tier.endswith(ending)), "")
     if plan != get_meta(view.db, DETECTED_PLAN, ""):
         set_meta(view.db, DETECTED_PLAN, plan)
-    notices = _inside(config, "cachedGrowthBookFeatures", "tengu_rate_limit_promo_notices")
+    notices = object_of(config, "cachedGrowthBookFeatures").get("tengu_rate_limit_promo_notices")
     for notice in notices[:10] if isinstance(notices, list) else ():
-        _note_promotion(view, str(_inside(notice, "bar")), str(_inside(notice, "text"))[:300])
+        if isinstance(notice, dict):
+            _note_promotion(view, str(notice.get("bar")), str(notice.get("text"))[:300])
 
 
 def _note_promotion(view: View, bar: str, text: str) -> None:
@@ -49,9 +50,3 @@ def _note_promotion(view: View, bar: str, text: str) -> None:
     if ends_ms > view.now_ms:  # A stale notice must not displace a promotion that was typed in.
         promotion = promotions.Promotion(int(found[1]), ends_ms, view.now_ms)
         promotions.note(view.db, [CLAUDE_CODE_NAMES[bar]], promotion)
-
-
-def _inside(value: Any, *names: str) -> Any:
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value

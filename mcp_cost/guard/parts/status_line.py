@@ -1,3 +1,32 @@
-from mcp_cost.guard.parts.base import Part
+"""The compact line that the relay shows under the prompt."""
 
-PART = Part()
+from __future__ import annotations
+
+from mcp_cost.budget.state import RELAY
+from mcp_cost.guard.parts.base import Part
+from mcp_cost.guard.turn import Turn
+
+# Nobody waits on these. In the thick of a step, the line is drawn once a second at most.
+_AT_REST = ("SessionStart", "UserPromptExpansion", "Stop")
+_REDRAW_MS = 1000
+
+
+class StatusLine(Part):
+    def on_event(self, turn: Turn) -> None:
+        if turn.name == "Response":
+            memory = turn.memory("status_line")
+            if abs(turn.now_ms - memory.get("drawn_ms", 0)) >= _REDRAW_MS:
+                memory["drawn_ms"] = turn.now_ms
+
+    def finish(self, turn: Turn) -> None:
+        state = turn.state
+        due = state.parts.get("status_line", {}).get("drawn_ms") == turn.now_ms
+        if state.way == RELAY and (due or turn.name in _AT_REST or turn.answer.refuse):
+            from mcp_cost.guard import line
+
+            wanted = turn.settings["status_line.compact"] and turn.stance != "off"
+            wanted = wanted and not line.is_installed(turn.paths)
+            turn.answer.status_line = line.compact(turn) if wanted else ""
+
+
+PART = StatusLine()

@@ -1,0 +1,90 @@
+"""Pace, handoffs and the status line in the real Claude Code."""
+
+import sys
+
+import pytest
+
+from tests.pace.subscription import OAUTH, headers
+from tests.support import rig
+from tests.support.home import REPO, TOOL, costing, runaway, told, tool_result
+
+FOUR = [f"w{n}" for n in range(4)]
+
+
+def test_at_82_percent_pace_is_low_and_measured_said_once_and_one_spawn_of_four_starts(home):
+    at_82 = {"headers": headers(0.82)}
+    main = [
+        rig.turn(rig.tool(f"{TOOL}pace"), **at_82),
+        rig.turn(*map(rig.agent, FOUR), **at_82),
+        rig.turn("done", **at_82),
+    ]
+    agents = {name: [rig.turn("done", wait=1, **at_82)] for name in FOUR}
+    run = home.claude({"main": main, **agents}, env=OAUTH, server=True)
+    answer = tool_result(run.requests[1])
+    assert (answer["mode"], answer["signal_quality"]) == ("low", "measured")
+    assert answer["windows"]["short_window"]["remaining_percentage"] == 18
+    assert len([script for script in run.scripts if script in FOUR]) == 1
+    assert told(run.requests[-1]).count("mcp-cost: Pace is low") == 1
+
+
+def test_the_reserve_stops_the_next_request(home):
+    home.configure(pace={"reserve_percent": 10})
+    main = [
+        costing(0.01, rig.bash(f"echo {n}"), headers=headers(n / 100)) for n in (20, 89, 90, 91)
+    ]
+    run = home.claude({"main": main}, env=OAUTH)
+    assert len(run.requests) == 3
+    assert "mcp-cost: " not in told(run.requests[1])
+    assert "in reserve" in run.result["result"]
+
+
+@pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+def test_a_handoff_written_at_a_stop_reaches_the_next_session_once(home, version):
+    home.limit(session_usd=1)
+    work = [
+        rig.turn(
+            *(rig.tool("TaskCreate", subject=s, description=s) for s in ("Lexing", "Parsing"))
+        ),
+        rig.turn(
+            rig.tool("TaskUpdate", taskId="1", status="completed"),
+            rig.tool("Write", file_path=str(home.project / "lexer.py"), content="pass"),
+        ),
+    ]
+    options = {
+        "version": version,
+        "allow": "Bash,Write",
+        "env": {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"},
+    }
+    first = home.claude({"main": [*work, *runaway(0.4)]}, prompt="Port the parser", **options)
+    assert first.scripts == ["main"] * 4
+    second, third = (told(home.claude({}, **options).requests[0]) for _ in range(2))
+    wanted = ("<notes>", "Port the parser", "to-dos\\n- Parsing\\n\\n", "changed\\n- lexer.py")
+    assert [piece for piece in wanted if piece not in second] == []
+    assert "Port the parser" not in third
+
+
+def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_shows(home):
+    home.configure(context={"block": True, "limit": 100_000})
+    full = [rig.turn(text, usage={"input_tokens": 80_000}) for text in ("filled", "refilled")]
+    install = f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost statusline install"
+    exchanges = {
+        "Port the parser": r"mcp-cost: session \$0.16 of \$100 . context 80% . pace low",
+        "blocked": "Stopped this prompt",
+        "/compact": "Compacted",
+        "again": "refilled",
+        "/clear": r"session \$0.00",
+        "go on": r"(?s)Claude was given the handoff.*● ok.*active . session",
+    }
+    steps = [
+        step
+        for say, wait in exchanges.items()
+        for step in ({"say": say}, {"wait": wait, "timeout": 10}, {"sleep": 0.5})
+    ]
+    steps.insert(9, {"sh": install})
+    scenario = {"main": full, "compact": [rig.turn("<summary>Porting.</summary>")]}
+    run = home.claude(scenario, steps=[*steps, {"snap": "end"}])
+    assert list(run.screens) == ["end"]
+    assert "mcp-cost: session" not in run.screens["end"]
+    asked = [request for request in run.requests if request["script"] == "main"]
+    assert len(asked) == 3
+    assert "Port the parser" in told(asked[-1])
