@@ -13,6 +13,7 @@ from mcp_cost.pace.windows import Survey
 from mcp_cost.policy import pace
 from mcp_cost.policy.allowance import CLAUDE_CODE_NAMES, Reading
 from mcp_cost.policy.gate import Stop
+from mcp_cost.store import allowance
 
 RESERVE = "pace.reserve_percent"
 
@@ -26,9 +27,14 @@ def take_readings(turn: Turn, windows: list[dict[str, Any]]) -> None:
         if key and (used := readings.share(used)) is not None:
             resets_ms = readings.moment(given.get("resetsAt"))
             reading = Reading(key, used, resets_ms, turn.now_ms, "relay")
-            pinned[key] = list(reading)
-            if turn.name == "Response":  # Before that, the ledger lacks the response itself.
+            if turn.name == "Response":
+                pinned[key] = list(reading)
                 readings.record(turn.db, reading, turn.now_ms)
+            elif key not in pinned:
+                # A spawn can overtake its own response, but its figures can also predate /clear.
+                kept = allowance.readings(turn.db).get(key)
+                if not (kept and reading.is_behind(kept)):
+                    pinned[key] = list(reading)
 
 
 def announce(turn: Turn) -> None:

@@ -93,3 +93,11 @@ def test_the_command_hooks_tell_the_pace_and_cap_subagents_too(home):
     assert told.startswith("mcp-cost: Pace is critical: 5% of the 5-hour window is left.")
     answer = home.hook("PreToolUse", tool_name="Agent", tool_input={}, tool_use_id="1")
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+@pytest.mark.parametrize(("elsewhere", "own"), [(10, 95), (95, 10)])
+def test_a_spawn_that_overtakes_the_first_response_goes_by_the_later_figure(home, elsewhere, own):
+    other, relay = Relay(home, OTHER), Relay(home, now_ms=NOON_MS + 1000)
+    report(other, elsewhere)
+    relay.reading["rateLimits"] = [{**other.reading["rateLimits"][0], "percentUsed": own}]
+    assert "No subagent may start" in spawn(relay, 1)
