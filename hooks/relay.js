@@ -4,38 +4,43 @@
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
 
-let worker // { token, unread }
+let worker // { token, askedAt }
 let pin // The session's limits and totals, opaque here. Each new worker starts from it.
 let block = false // on_error, as last reported.
 let live // The session that MCP_COST_RELAY names.
 let python // The first worker's interpreter, so that a later edit to PATH cannot swap it.
 let hung = false
+let watching = false
 let parent
 let shown
 let downUntil = 0
 let queue = Promise.resolve()
 let tickets = 0
 const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString(36)}`
-const where = {}
 const told = new Set()
+// Every call on $ is a round trip to the engine, so what its events have said is remembered.
+let where = {}
 
-async function readLine($) {
-  const { token } = worker
-  const timer = $.clock.after(ANSWER_WITHIN_MS, () => {
+// One timer at a time, not one for each exchange, for the same reason.
+function watch($, afterMs) {
+  watching = true
+  $.clock.after(afterMs, () => {
+    watching = false
+    if (!worker?.askedAt) return
+    const leftMs = worker.askedAt + ANSWER_WITHIN_MS - Date.now()
+    if (leftMs > 0 && leftMs <= ANSWER_WITHIN_MS) return watch($, leftMs)
     hung = true
-    $.process.signal({ token, signal: 'SIGKILL' }).catch(() => {})
+    $.process.signal({ token: worker.token, signal: 'SIGKILL' }).catch(() => {})
   })
-  try {
-    while (!worker.unread.endsWith('\n')) {
-      const piece = await $.process.read({ token })
-      if (piece.exit) throw new Error('the worker ended')
-      if (piece.stream === 'stdout') worker.unread += piece.text
-    }
-  } finally {
-    timer.cancel()
+}
+
+async function readLine($, token) {
+  let line = ''
+  while (!line.endsWith('\n')) {
+    const piece = await $.process.read({ token })
+    if (piece.exit) throw new Error('the worker ended')
+    if (piece.stream === 'stdout') line += piece.text
   }
-  const line = worker.unread
-  worker.unread = ''
   return JSON.parse(line)
 }
 
@@ -44,14 +49,19 @@ async function talk($, event) {
     if (!worker) {
       const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
       const env = python ? { MCP_COST_PYTHON: python } : {}
-      worker = { token: (await $.process.open({ argv, env })).token, unread: '' }
+      worker = { token: (await $.process.open({ argv, env })).token }
       // A reload of this module loses its variables, but not the engine's state.
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
       event = { ...event, pin, after_hang: hung, project: await $.session.root() }
       hung = false
     }
-    await $.process.send({ token: worker.token, text: `${JSON.stringify(event)}\n` })
-    return await readLine($)
+    const { token } = worker
+    worker.askedAt = Date.now()
+    if (!watching) watch($, ANSWER_WITHIN_MS)
+    const sent = $.process.send({ token, text: `${JSON.stringify(event)}\n` })
+    const [answer] = await Promise.all([readLine($, token), sent])
+    worker.askedAt = undefined
+    return answer
   } catch (error) {
     $.ui.log(`worker: ${error}`, { to: 'debug' })
     if (worker) $.process.close({ token: worker.token }).catch(() => {})
@@ -61,12 +71,9 @@ async function talk($, event) {
 
 async function exchange($, fields, withUsage) {
   if (Date.now() < downUntil) return
-  const [session_id, session_usage] = await Promise.all([
-    fields.session_id ?? $.session.id(),
-    withUsage ? $.session.usage() : undefined,
-  ])
-  const event = { ...fields, session_id, session_usage }
-  if (where.session_id === session_id) event.transcript_path ??= where.transcript_path
+  const session_id = fields.session_id ?? where.session_id ?? (await $.session.id())
+  const session_usage = withUsage ? await $.session.usage() : undefined
+  const event = { ...where, ...fields, session_id, session_usage }
   const answer = (await talk($, event)) ?? (await talk($, event))
   if (!answer) return withdraw($)
   pin = answer.pin
@@ -74,8 +81,8 @@ async function exchange($, fields, withUsage) {
   python ??= answer.python
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
   if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
-  if (answer.parent && answer.parent !== parent) await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
-  if (answer.status !== undefined && answer.status !== shown) $.ui.status((shown = answer.status) || undefined)
+  if ((answer.parent ?? parent) !== parent) await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
+  if ((answer.status ?? shown) !== shown) $.ui.status((shown = answer.status) || undefined)
   for (const text of answer.user) tell($, text)
   return answer
 }
@@ -126,7 +133,7 @@ async function clearInput($, dropped) {
 }
 
 async function forward($, e, next) {
-  if (e.hook_event_name === 'SessionStart') Object.assign(where, e)
+  if (!e.agent_id) where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
   const answer = await ask($, e, ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name))
   const veto = { PreCompact: answer.refuse, ConfigChange: answer.deny }[e.hook_event_name]
   if (veto) return { block: veto }
@@ -146,7 +153,9 @@ export const register = (on) => {
     try {
       return (result = yield* next(e))
     } finally {
-      await ask($, { hook_event_name: 'Response', ...request, response: result?.usage }, true)
+      // Not awaited: the queue keeps it ahead of whatever is asked next.
+      const settled = { hook_event_name: 'Response', ...request, response: result?.usage }
+      ask($, settled, true).catch(() => {})
     }
   }).catch(async function* ($, e, next) {
     const { refuse } = failed()
@@ -175,8 +184,7 @@ export const register = (on) => {
   on('tool.call', async ($, e, next) => {
     const { tool, tool_use_id, agentId, ...tool_input } = e
     const call = { tool_name: tool, tool_use_id, agent_id: agentId }
-    const event = { hook_event_name: 'PreToolUse', ...call, tool_input, cwd: await $.session.cwd() }
-    const { deny } = await ask($, event)
+    const { deny } = await ask($, { hook_event_name: 'PreToolUse', ...call, tool_input })
     return deny ? { deny } : next(e)
   })
 

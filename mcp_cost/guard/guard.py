@@ -10,7 +10,7 @@ from mcp_cost import files, processes
 from mcp_cost.budget.state import HOOKS, SessionState
 from mcp_cost.budget.view import View
 from mcp_cost.config import layers
-from mcp_cost.config.settings import Settings
+from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.errors import UserError
 from mcp_cost.guard import events, metering, parts, pinning, reading
 from mcp_cost.guard.storage import Storage
@@ -110,9 +110,11 @@ class Guard:
             events.dispatch(turn)
             self._report_storage(turn)
             state = turn.state
-            guards.publish(db, state.slot, now_ms, state.process, state.dumps())
+            published = state.dumps()
+            guards.publish(db, state.slot, now_ms, state.process, published)
         if self.way != HOOKS:
-            self.state, self.pin = state, state.dumps(secrets=True)
+            has_secrets = any(map(is_secret, state.settings.values))
+            self.state, self.pin = state, state.dumps(secrets=True) if has_secrets else published
             self._attached = (db, state.session)
         if self.scans and not self.storage.trouble and turn.name in ("SessionStart", "Stop"):
             reading.scan_history_soon(turn)

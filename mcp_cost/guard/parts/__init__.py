@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import TypeVar
 
@@ -24,7 +25,13 @@ def active(view: View) -> list[Part]:
         "audit": True,
         "status_line": True,
     }
-    return [import_module(f"{__name__}.{name}").PART for name, on in wanted.items() if on]
+    return [_part(name) for name, on in wanted.items() if on]
+
+
+@cache
+def _part(name: str) -> Part:
+    part: Part = import_module(f"{__name__}.{name}").PART
+    return part
 
 
 def ask(turn: Turn, question: Callable[[Part], T | None]) -> list[T]:
