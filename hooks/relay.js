@@ -18,6 +18,7 @@ let queue = Promise.resolve()
 let tickets = 0
 const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString(36)}`
 const told = new Set()
+const errored = new Set() // Calls that failed or were declined, until their round is reported.
 // Every call on $ is a round trip to the engine, so what its events have said is remembered.
 let where = {}
 
@@ -48,7 +49,7 @@ async function talk($, event) {
   try {
     if (!worker) {
       const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
-      const env = python ? { MCP_COST_PYTHON: python } : {}
+      const env = python ? { MCP_COST_GUARD_PYTHON: python } : {}
       worker = { token: (await $.process.open({ argv, env })).token }
       // A reload of this module loses its variables, but not the engine's state.
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
@@ -134,7 +135,9 @@ async function clearInput($, dropped) {
 
 async function forward($, e, next) {
   if (!e.agent_id) where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
-  const answer = await ask($, e, ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name))
+  const errored_calls = e.tool_calls?.map((call) => call.tool_use_id).filter((id) => errored.delete(id))
+  const withUsage = ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name)
+  const answer = await ask($, { ...e, errored_calls }, withUsage)
   const veto = { PreCompact: answer.refuse, ConfigChange: answer.deny }[e.hook_event_name]
   if (veto) return { block: veto }
   const result = await next(e)
@@ -185,7 +188,9 @@ export const register = (on) => {
     const { tool, tool_use_id, agentId, ...tool_input } = e
     const call = { tool_name: tool, tool_use_id, agent_id: agentId }
     const { deny } = await ask($, { hook_event_name: 'PreToolUse', ...call, tool_input })
-    return deny ? { deny } : next(e)
+    const result = deny ? { deny } : await next(e)
+    if (result.deny || result.isError) errored.add(tool_use_id)
+    return result
   })
 
   on('agent.spawn', async ($, e, next) => {

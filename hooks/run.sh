@@ -4,12 +4,12 @@
 root=${0%/hooks/run.sh}
 
 # `mcp-cost install` writes the interpreter's path here, which spares every hook a PATH search
-# through shims and project environments.
+# through shims and project environments. The relay names its first worker's for later ones.
 pinned=
 [ -f "$root/hooks/python" ] && IFS= read -r pinned < "$root/hooks/python"
 
 problem="No Python was found. Install Python 3.9 or later."
-for python in "$pinned" "$MCP_COST_PYTHON" python3 python; do
+for python in "$pinned" "$MCP_COST_GUARD_PYTHON" "$MCP_COST_PYTHON" python3 python; do
     case $python in
         "") continue ;;
         */*) [ -x "$python" ] || continue ;;

@@ -15,6 +15,7 @@ import click
 import mcp_cost
 from mcp_cost.budget import controls
 from mcp_cost.budget.view import view_of
+from mcp_cost.cli import statusline
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
 from mcp_cost.errors import UserError
@@ -74,6 +75,8 @@ def uninstall() -> None:
         _claude("uninstall", PLUGIN_ID)
     if any(market.get("name") == NAME for market in _listing("marketplace", "list")):
         _claude("marketplace", "remove", NAME)
+    if restored := statusline.restore(here.paths):
+        click.echo(restored)
     shutil.rmtree(here.paths.installed_plugin, ignore_errors=True)
     click.echo(f"Uninstalled. Your ledger and config are still in {here.paths.home}.")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from mcp_cost import files, processes
@@ -71,6 +72,10 @@ class Guard:
         answer.for_user.append(text)
         if self.on_error(event) == "block":
             answer.block(event, text)
+        elif event.get("hook_event_name") == "PreToolUse" and self.env.get("CYCLES_BASE_URL"):
+            cycles = import_module("mcp_cost.team.cycles_settings")
+            if cycles.opted_in(self.env):
+                answer.deny = f"{text} Cycles could not be asked, so the call is denied."
         try:
             entry = (now_ms, text_of(event, "session_id"), "error", "guard", "failure", text)
             decisions.record(self.storage.get(now_ms), decisions.Decision(*entry))
