@@ -49,7 +49,8 @@ def install(compose: bool, replace: bool) -> None:
     elif theirs and not (compose or replace):
         compose = _ask(theirs) == "compose"
 
-    line = {"type": "command", "command": f"{_own_command(paths)} {MARK}"}
+    # Claude Code does not redraw for a refused prompt or a slash command, so it needs a timer.
+    line = {"type": "command", "command": f"{_own_command(paths)} {MARK}", "refreshInterval": 5}
     if compose and _command_of(theirs):
         line = {**(theirs or {}), "command": _composed(_command_of(theirs), _own_command(paths))}
     if not repeated:
