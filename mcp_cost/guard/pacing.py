@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from mcp_cost.budget.state import RELAY
 from mcp_cost.guard import spawns
 from mcp_cost.guard.turn import Turn
 from mcp_cost.pace.windows import Survey
@@ -47,6 +48,8 @@ def announce(turn: Turn) -> None:
     mode = pace.mode_of(governing)
     if mode == memory.get("told", pace.HEALTHY):
         return
+    if governing and governing.doubt and turn.state.way == RELAY and not turn.state.samples:
+        return  # The first response is about to bring a measurement.
     from mcp_cost.pace import wording
 
     memory["told"] = mode

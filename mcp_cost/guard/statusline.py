@@ -34,6 +34,8 @@ def main() -> None:
         sys.exit(_USAGE)
     text = draw(sys.stdin.buffer.read(MAX_SMALL_FILE_BYTES + 1), os.environ, clock.now_ms())
     sys.stdout.buffer.write(f"{text}\n".encode())
+    sys.stdout.buffer.flush()
+    os._exit(0)  # The ledger is closed, and unloading the modules would add a tenth to the time.
 
 
 def draw(data: bytes, env: Mapping[str, str], now_ms: int) -> str:
@@ -74,10 +76,10 @@ def _read(data: bytes) -> dict[str, Any]:
 def _windows(view: View, given: dict[str, Any]) -> list[Window]:
     """Claude Code's own figure for the context replaces ours, and is null after a compaction."""
     view.state.model = text_of(object_of(given, "model"), "id") or view.state.model
-    windows, context = Survey(view).windows(), object_of(given, "context_window")
+    survey, context = Survey(view), object_of(given, "context_window")
     if not context:
-        return windows
-    windows = [window for window in windows if window.key != "context"]
+        return survey.windows()
+    windows = [*survey.allowance(), *survey.dollars()]
     own_size = count(context.get("context_window_size"))
     size = view.settings["context.limit"] or own_size
     tokens = read_usage(object_of(context, "current_usage")).prompt

@@ -41,7 +41,7 @@ def current_pace(
         "mode": mode,
         "signal_quality": governing.quality if governing else pace.NO_SIGNAL,
         "governing_window": governing.key if governing else None,
-        "summary": wording.headline(view, mode, governing),
+        "summary": wording.headline(view, mode, governing, task_size),
         "task_size": task_size,
         **pace.way_for(mode, task_size)._asdict(),
         "enforced_max_subagents": cap[0] if cap else None,

@@ -35,8 +35,8 @@ def moment(value: Any) -> int | None:
 
 def record(db: Db, reading: Reading, now_ms: int, *, dated: bool = True) -> None:
     """Keep a measurement, unless it is void or a newer one is kept already."""
-    if not reading.holds(now_ms):
-        return
+    if not reading.holds(now_ms) or allowance.readings(db).get(reading.window) == reading:
+        return  # An idle status line repeats itself, and need not take the lock for that.
     with Transaction(db):
         kept = allowance.readings(db).get(reading.window)
         if kept and kept.holds(now_ms):
@@ -51,6 +51,8 @@ def calibrate(db: Db, reading: Reading, now_ms: int) -> Calibration | None:
     """The calibration once it has learnt from the reading; None if that had nothing to teach."""
     if reading.resets_ms is None or (reading.window == MODEL_WEEKLY and not reading.model):
         return None
+    if reading.resets_ms > reading.at_ms + LENGTH_MS[reading.window] + AHEAD_MS:
+        return None  # Its window would not have begun yet.
     before = allowance.calibrations(db).get(reading.window)
     if before and reading.source != BY_HAND and not _is_news(reading, before, now_ms):
         return None

@@ -38,7 +38,7 @@ class Survey:
         self.plan = self._choose_plan(plan, detect_plan and detects_plan(view))
 
     def windows(self) -> list[Window]:
-        return [*self.allowance(), *self._context(), *self._dollars()]
+        return [*self.allowance(), *self.context(), *self.dollars()]
 
     def allowance(self, model: str = "") -> list[Window]:
         """The subscription's windows, for work on `model` or else the session's own."""
@@ -108,21 +108,21 @@ class Survey:
                 found[own.window] = own
         return found
 
-    def _context(self) -> list[Window]:
+    def context(self) -> list[Window]:
         view, state = self.view, self.view.state
         guarded = bool(state.way) and not state.ended
         # The file's figure may be any session's, so it never stands in for a guarded one's own.
         if not guarded and self._file and (saved := self._file.readings.get("context")):
             return [Window("context", left(saved.used), MEASURED, saved.source)]
         tokens, size = context_use(view)
-        if tokens is None:
+        if tokens is None or (tokens > size and not view.settings["context.limit"]):
             return []
         last = [] if state.way else charges.latest(view.db, state.session, "", 1)
         at_work = guarded or any(view.now_ms - row.at_ms < HOUR_MS for row in last)
         source = "relay" if state.way == RELAY else "transcript"
         return [Window("context", left(tokens, size), MEASURED, source, size=size, applies=at_work)]
 
-    def _dollars(self) -> list[Window]:
+    def dollars(self) -> list[Window]:
         view, found = self.view, []
         for key in PERIODS:
             if (limit := gauges.limit_of(view.state, key, view.now_ms)[0]) is not None:

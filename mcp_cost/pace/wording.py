@@ -21,8 +21,9 @@ def standing(view: View, window: Window) -> str:
     return text
 
 
-def headline(view: View, mode: str, window: Window | None) -> str:
-    return f"Pace is {mode}: {standing(view, window) if window else 'there is no signal'}."
+def headline(view: View, mode: str, window: Window | None, task_size: str = "medium") -> str:
+    sized = "" if task_size == "medium" else f" for this {task_size} task"
+    return f"Pace is {mode}{sized}: {standing(view, window) if window else 'there is no signal'}."
 
 
 def advice(way: Way, cap: int | None) -> str:

@@ -28,8 +28,9 @@ class Reading(NamedTuple):
     model: str = ""  # The family that model_weekly counts, such as `fable`.
 
     def holds(self, now_ms: int) -> bool:
-        """With no reset time, it holds for as long as its window could last."""
-        ends_ms = self.resets_ms or self.at_ms + LENGTH_MS.get(self.window, HOUR_MS)
+        """Until its reset, and never for longer than its window could last."""
+        longest_ms = self.at_ms + LENGTH_MS.get(self.window, HOUR_MS)
+        ends_ms = min(self.resets_ms, longest_ms + AHEAD_MS) if self.resets_ms else longest_ms
         return self.at_ms - AHEAD_MS <= now_ms < ends_ms
 
     def is_live(self, now_ms: int) -> bool:

@@ -88,3 +88,17 @@ def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_show
     asked = [request for request in run.requests if request["script"] == "main"]
     assert len(asked) == 3
     assert "Port the parser" in told(asked[-1])
+
+
+def test_without_the_relay_the_status_line_supplies_the_allowance_and_the_total(home):
+    home.cli("statusline", "install")
+    scenario = {
+        "main": [costing(0.5, "done", headers=headers(0.82))],
+        "side": [costing(0.25, "title")],
+    }
+    steps = [{"say": "hello there, please begin"}, {"wait": r"active . session \$0.75.*pace low"}]
+    run = home.claude(scenario, steps=steps, env=OAUTH, version=rig.OLDER[0])
+    assert run.screens == {}
+    window = home.json("pace")["windows"]["short_window"]
+    assert (window["remaining_percentage"], window["source"]) == (18, "status line")
+    assert home.ledger_usd() == pytest.approx(0.75, abs=0.01)

@@ -206,3 +206,9 @@ def test_bad_input_is_named_and_the_rest_still_counts(home):
         assert name in note
     state_file(home).write_text('{"weekly": {},}')
     assert "trailing comma" in pace_at(home)["notes"][0]
+
+
+def test_a_reset_time_too_far_off_neither_keeps_a_reading_alive_nor_calibrates(home):
+    save_state(home, five_hour={"used_percentage": 95, "resets_at": "2030-01-01T00:00:00Z"})
+    assert pace_at(home)["mode"] == "critical"
+    assert remaining(pace_at(home, NOON_MS + DAY_MS)) == {}

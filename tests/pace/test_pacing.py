@@ -6,7 +6,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import HOUR_MS
-from tests.pace.subscription import OTHER, pace_at, remaining, report, save_state
+from tests.pace.subscription import OTHER, pace_at, remaining, report, save_state, use
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
 
@@ -101,3 +101,11 @@ def test_a_spawn_that_overtakes_the_first_response_goes_by_the_later_figure(home
     report(other, elsewhere)
     relay.reading["rateLimits"] = [{**other.reading["rateLimits"][0], "percentUsed": own}]
     assert "No subagent may start" in spawn(relay, 1)
+
+
+def test_a_guess_is_not_announced_when_a_measurement_is_about_to_come(home):
+    use(home, 7_000_000, NOON_MS - 24 * HOUR_MS)
+    relay = Relay(home, env={"CLAUDE_PACE_PLAN": "pro"})
+    assert relay.prompt()["context"] == []
+    report(relay, 5)
+    assert "about 11.4% of the weekly window" in relay.tool_results()["context"][0]
