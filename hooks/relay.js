@@ -2,6 +2,7 @@
 // While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
 
 const ANSWER_WITHIN_MS = 6000
+const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
 const RETRY_AFTER_MS = 60000
 
 let worker // { token, askedAt }
@@ -15,6 +16,7 @@ let parent
 let shown
 let downUntil = 0
 let queue = Promise.resolve()
+let firstResponse // Resolves when this process's first response has ended.
 let tickets = 0
 const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString(36)}`
 const told = new Set()
@@ -153,12 +155,15 @@ export const register = (on) => {
     const { refuse } = await ask($, { hook_event_name: 'Request', ...request, model: e.model }, true)
     if (refuse) return yield* refusal(e, refuse)
     let result
+    let ended
+    firstResponse ??= new Promise((resolve) => (ended = resolve))
     try {
       return (result = yield* next(e))
     } finally {
       // Not awaited: the queue keeps it ahead of whatever is asked next.
       const settled = { hook_event_name: 'Response', ...request, response: result?.usage }
       ask($, settled, true).catch(() => {})
+      ended?.()
     }
   }).catch(async function* ($, e, next) {
     const { refuse } = failed()
@@ -194,6 +199,11 @@ export const register = (on) => {
   })
 
   on('agent.spawn', async ($, e, next) => {
+    // The allowance is unknown until a response has ended, and a spawn can overtake its own.
+    await new Promise((resolve) => {
+      const timer = $.clock.after(FIRST_RESPONSE_WAIT_MS, resolve)
+      Promise.resolve(firstResponse).then(() => resolve(timer.cancel()))
+    })
     const event = {
       hook_event_name: 'Spawn',
       agent_id: e.parentAgentId,

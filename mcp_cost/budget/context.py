@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mcp_cost.budget.state import RELAY
 from mcp_cost.budget.view import View
+from mcp_cost.hints import NamedTuple
 from mcp_cost.store import charges, sessions
 
 

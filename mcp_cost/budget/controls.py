@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from mcp_cost import processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.sections import KEYS
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.errors import UserError
+from mcp_cost.hints import Any
 from mcp_cost.paths import Paths
 from mcp_cost.store import decisions, guards
 from mcp_cost.store.db import Db, get_meta, set_meta

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget.state import RELAY, SessionState
 from mcp_cost.budget.view import View
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.config.settings import SUBSCRIBER_DAY
+from mcp_cost.hints import Any
 from mcp_cost.meter.usage import Usage
 from mcp_cost.policy import estimate
 from mcp_cost.policy.estimate import Sample

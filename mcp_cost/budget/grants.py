@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from mcp_cost.budget import gauges
 from mcp_cost.budget.view import View
+from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.usage import Usage
 from mcp_cost.money import dollars
 from mcp_cost.policy.limits import COUNTED, LIMITS, from_units, show_units, to_units

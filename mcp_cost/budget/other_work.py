@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from typing import NamedTuple
 
 from mcp_cost.budget import gauges, grants
 from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
+from mcp_cost.hints import NamedTuple
 from mcp_cost.money import show_usd
 from mcp_cost.policy import gate
 from mcp_cost.policy.gate import Estimate, Gauge

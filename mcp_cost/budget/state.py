@@ -8,9 +8,9 @@ default, so that a state outlives a plugin update.
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from mcp_cost.config.settings import Settings
+from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Stop
 
 RELAY, HOOKS = "relay", "hooks"

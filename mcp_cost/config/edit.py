@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import check
 from mcp_cost.config.sections import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
+from mcp_cost.hints import Any
 from mcp_cost.money import parse_amount
 
 REMOVE = object()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from mcp_cost.config import document
 from mcp_cost.config.edit import REMOVE
@@ -14,6 +13,7 @@ from mcp_cost.config.sections import KEYS
 from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
+from mcp_cost.hints import Any
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths, project_config
 from mcp_cost.policy.limits import LIMITS, PRESETS

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from datetime import tzinfo
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.config.keys import FREE, LOCKED, LOWER, Key, number, tighter
 from mcp_cost.config.sections import KEYS
+from mcp_cost.hints import Any
 from mcp_cost.policy.limits import LIMITS
 
 # Values that the layers work out rather than read.

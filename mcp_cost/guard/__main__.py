@@ -1,10 +1,13 @@
 """Run by path, with nothing installed: `worker`, `hook EVENT`, `scan` or `statusline`."""
 
+import gc
 import os
 import sys
 
 
 def main(job: str, *arguments: str) -> None:
+    if job in ("hook", "statusline"):
+        gc.disable()  # The process is over in milliseconds.
     if job == "worker":
         from mcp_cost.guard import worker
 
@@ -13,6 +16,8 @@ def main(job: str, *arguments: str) -> None:
         from mcp_cost.guard import hook
 
         hook.main(*arguments)
+        sys.stdout.flush()
+        os._exit(0)  # The ledger is closed, and unloading modules would add a tenth to the time.
     elif job == "statusline":
         from mcp_cost.guard import statusline
 

@@ -7,7 +7,6 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from mcp_cost import __version__, clock
 from mcp_cost.budget import controls
@@ -19,6 +18,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.guard import parts, selftest, status
 from mcp_cost.guard.parts.base import Finding
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.paths import Paths, plugin_root
 from mcp_cost.store import charges
 from mcp_cost.store import db as store

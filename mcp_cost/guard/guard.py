@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping
-from importlib import import_module
-from typing import Any
 
 from mcp_cost import files, processes
 from mcp_cost.budget.state import HOOKS, SessionState
@@ -16,6 +14,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.guard import events, metering, parts, pinning, reading
 from mcp_cost.guard.storage import Storage
 from mcp_cost.guard.turn import Answer, Turn, text_of
+from mcp_cost.hints import Any
 from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices, load_table
@@ -73,7 +72,7 @@ class Guard:
         if self.on_error(event) == "block":
             answer.block(event, text)
         elif event.get("hook_event_name") == "PreToolUse" and self.env.get("CYCLES_BASE_URL"):
-            cycles = import_module("mcp_cost.team.cycles_settings")
+            cycles = __import__("mcp_cost.team.cycles_settings", fromlist=["opted_in"])
             if cycles.opted_in(self.env):
                 answer.deny = f"{text} Cycles could not be asked, so the call is denied."
         try:

@@ -10,7 +10,6 @@ import contextlib
 import json
 import os
 import zlib
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.budget import gauges
@@ -18,6 +17,7 @@ from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Stop
 from mcp_cost.store.db import get_meta, set_meta
 from mcp_cost.text import printable

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterator
-from typing import Any
 
 from mcp_cost.guard.turn import text_of
+from mcp_cost.hints import Any
 from mcp_cost.meter import lines, transcripts
 from mcp_cost.pace.fields import object_of
 from mcp_cost.text import printable

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.budget.state import HOOKS
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
 from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
+from mcp_cost.hints import Any
 
 
 def main(name: str) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
 
 from mcp_cost import clock
 from mcp_cost.budget import gauges
 from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
+from mcp_cost.hints import NamedTuple
 from mcp_cost.money import USD, show_usd
 from mcp_cost.pace.windows import Survey
 from mcp_cost.paths import Paths

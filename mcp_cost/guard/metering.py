@@ -10,11 +10,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget import gauges
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.hints import Any
 from mcp_cost.ledger import booking, reconcile
 from mcp_cost.meter.lines import Pass, Request
 from mcp_cost.meter.usage import Usage, count, read_usage

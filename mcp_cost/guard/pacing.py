@@ -5,11 +5,10 @@ The session's memory holds `readings`, its own last ones, and `told`, the mode t
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget.state import RELAY
 from mcp_cost.guard import spawns
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.pace.windows import Survey
 from mcp_cost.policy import pace
 from mcp_cost.policy.allowance import CLAUDE_CODE_NAMES, Reading

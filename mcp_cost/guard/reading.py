@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import time
-from typing import Any
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.hints import Any
 from mcp_cost.meter import transcripts
 from mcp_cost.store.db import get_meta, set_meta
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost import clock
 from mcp_cost.budget import gauges, grants
 from mcp_cost.budget.context import context_use
 from mcp_cost.budget.state import HOOKS, RELAY
 from mcp_cost.budget.view import View
 from mcp_cost.guard import parts
+from mcp_cost.hints import Any
 from mcp_cost.money import dollars, show_usd
 from mcp_cost.policy.gate import Gauge
 from mcp_cost.policy.limits import from_units, show_units

@@ -7,7 +7,6 @@ import os
 import sqlite3
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.budget.state import RELAY
@@ -16,6 +15,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import line
 from mcp_cost.guard.turn import text_of
+from mcp_cost.hints import Any
 from mcp_cost.meter.usage import count, read_usage
 from mcp_cost.pace.fields import object_of
 from mcp_cost.pace.windows import Survey

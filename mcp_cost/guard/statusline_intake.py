@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget.view import View
 from mcp_cost.guard.turn import text_of
+from mcp_cost.hints import Any
 from mcp_cost.ledger import reconcile, scan
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.usage import count

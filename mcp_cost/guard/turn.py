@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget.view import View
+from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Stop
 from mcp_cost.store import decisions
 

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from importlib import import_module
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.budget.state import RELAY
@@ -14,6 +13,7 @@ from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
 from mcp_cost.guard.hook import read_event
 from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
+from mcp_cost.hints import Any
 
 # A nested run starts from a tool call, so only these need pass on fresh totals.
 _BEQUEATH = ("SessionStart", "PreToolUse")

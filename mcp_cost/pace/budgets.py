@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
 
+from mcp_cost.hints import NamedTuple
 from mcp_cost.pace.promotions import Promotion
 from mcp_cost.policy.allowance import LENGTH_MS, SHORT, TRUSTED_MS, WEEKLY, Calibration
 from mcp_cost.policy.pace import CALIBRATED, PLAN_DEFAULT

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost import clock
 from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
+from mcp_cost.hints import Any
 from mcp_cost.pace import account, forecast, wording
 from mcp_cost.pace.windows import Survey, detects_plan
 from mcp_cost.policy import pace

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from mcp_cost.hints import Any
 
 
 def object_of(value: object, name: str) -> dict[str, Any]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost import clock
+from mcp_cost.hints import Any
 from mcp_cost.policy.allowance import (
     AHEAD_MS,
     BY_HAND,

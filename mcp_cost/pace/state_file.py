@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NamedTuple
 
 from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.pace.readings import moment, share
 from mcp_cost.policy.allowance import AHEAD_MS, CLAUDE_CODE_NAMES, LENGTH_MS, Reading, family
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
 from mcp_cost.budget import gauges
 from mcp_cost.budget.context import context_use
 from mcp_cost.budget.state import RELAY
 from mcp_cost.budget.view import View
 from mcp_cost.clock import HOUR_MS
+from mcp_cost.hints import TYPE_CHECKING
 from mcp_cost.policy.allowance import AHEAD_MS, BY_HAND, LENGTH_MS, Calibration, Reading
 from mcp_cost.policy.gate import Gauge
 from mcp_cost.policy.limits import PERIODS

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from mcp_cost.hints import NamedTuple
 
 SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
 LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices, canonical
 from mcp_cost.meter.usage import Usage
 from mcp_cost.policy.gate import Estimate

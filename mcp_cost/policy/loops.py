@@ -6,7 +6,8 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+
+from mcp_cost.hints import Any
 
 REMEMBERED = 16  # Also the longest cycle of different calls that is noticed.
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from mcp_cost.hints import NamedTuple
 from mcp_cost.policy.allowance import LENGTH_MS
 
 HEALTHY, MODERATE, LOW, CRITICAL = MODES = ("healthy", "moderate", "low", "critical")
@@ -20,6 +20,10 @@ _NAMES = {
     "week_usd": "weekly limit",
     "month_usd": "monthly limit",
     "project_month_usd": "project's monthly limit",
+    "member_day_usd": "daily share for you",
+    "member_week_usd": "weekly share for you",
+    "member_month_usd": "monthly share for you",
+    "cycles_usd": "Cycles budget",
 }
 
 

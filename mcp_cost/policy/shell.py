@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import NamedTuple
+
+from mcp_cost.hints import NamedTuple
 
 MAX_COMMAND_CHARS = 20_000  # shlex is slow, and a longer line is not a plain one.
 _WRAPPERS = {"sudo", "env", "command", "exec", "nohup", "time", "setsid", "nice", "then", "do", "{"}

@@ -9,7 +9,8 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+
+from mcp_cost.hints import Any, NamedTuple
 
 _CHANGE_ALL = {"rm", "mv", "unlink", "shred", "truncate", "tee", "chmod", "chown", "touch"}
 _CHANGE_LAST = {"cp", "ln", "install", "rsync"}

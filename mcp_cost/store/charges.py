@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store.db import Db, Transaction
 from mcp_cost.store.sums import SLOT_MS

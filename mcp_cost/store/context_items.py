@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS
+from mcp_cost.hints import NamedTuple
 from mcp_cost.store.db import Db
 
 KEPT_MS = 90 * DAY_MS

@@ -7,9 +7,9 @@ import json
 import os
 import sqlite3
 import time
-from typing import Any
 
 from mcp_cost.errors import UserError
+from mcp_cost.hints import Any
 
 MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 VERSION = 1  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.

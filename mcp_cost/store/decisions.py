@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from mcp_cost.hints import NamedTuple
 from mcp_cost.store.db import Db, Transaction
 from mcp_cost.text import printable
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mcp_cost.clock import DAY_MS, HOUR_MS
+from mcp_cost.hints import NamedTuple
 from mcp_cost.store.db import Db
 
 STATE_KEPT_MS = 90 * DAY_MS

@@ -27,6 +27,14 @@ def test_at_82_percent_pace_is_low_and_measured_said_once_and_one_spawn_of_four_
     assert told(run.requests[-1]).count("mcp-cost: Pace is low") == 1
 
 
+def test_spawns_that_overtake_the_very_first_response_are_capped_too(home):
+    at_82 = {"headers": headers(0.82)}
+    agents = {name: [rig.turn("done", wait=1, **at_82)] for name in FOUR}
+    main = [rig.turn(*map(rig.agent, FOUR), tail=1, **at_82)]
+    run = home.claude({"main": main, **agents}, env=OAUTH)
+    assert len([script for script in run.scripts if script in FOUR]) == 1
+
+
 def test_the_reserve_stops_the_next_request(home):
     home.configure(pace={"reserve_percent": 10})
     main = [

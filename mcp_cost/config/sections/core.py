@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost import clock
 from mcp_cost.config.keys import (
     FREE,
@@ -18,6 +16,7 @@ from mcp_cost.config.keys import (
     whole,
 )
 from mcp_cost.errors import UserError
+from mcp_cost.hints import Any
 from mcp_cost.meter.prices import RATE_NAMES
 from mcp_cost.policy.limits import COUNTED
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
-from typing import TypeVar
 
 from mcp_cost.budget.view import View
 from mcp_cost.guard.parts.base import Part
 from mcp_cost.guard.turn import Turn
-
-T = TypeVar("T")
+from mcp_cost.policy.gate import Stop
 
 
 def active(view: View) -> list[Part]:
@@ -30,12 +27,12 @@ def active(view: View) -> list[Part]:
 
 @cache
 def _part(name: str) -> Part:
-    part: Part = import_module(f"{__name__}.{name}").PART
+    part: Part = __import__(f"{__name__}.{name}", fromlist=["PART"]).PART
     return part
 
 
-def ask(turn: Turn, question: Callable[[Part], T | None]) -> list[T]:
-    """Each part's answer. One that fails does not take the limits down with it."""
+def ask(turn: Turn, question: Callable[[Part], Stop | None]) -> list[Stop]:
+    """The parts' refusals. One that fails does not take the limits down with it."""
     answers = []
     for part in active(turn):
         try:

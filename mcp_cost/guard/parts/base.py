@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 from mcp_cost.budget.view import View
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.policy.gate import Estimate, Stop
 
 

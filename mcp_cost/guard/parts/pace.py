@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mcp_cost.budget.view import View
 from mcp_cost.guard.parts.base import Part
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Estimate, Stop
 
 
