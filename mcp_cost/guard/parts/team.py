@@ -1,3 +1,107 @@
-from mcp_cost.guard.parts.base import Part
+"""A team's budget: model spend by leased slices, and tool calls under Cycles."""
 
-PART = Part()
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from mcp_cost.budget.view import View
+from mcp_cost.guard.parts.base import Finding, Part
+from mcp_cost.guard.turn import Turn
+from mcp_cost.policy.gate import Estimate, Stop
+from mcp_cost.store import team as rows
+from mcp_cost.team import courier, cycles_settings, routes
+
+# These bring no model spend, and none follows from them.
+_NO_SPEND = ("PreToolUse", "PostToolUseFailure", "Spawn", "SubagentStart", "ConfigChange")
+
+
+class Team(Part):
+    began_s = 0.0  # Of the event in hand: all its waiting must fit in the time that it is allowed.
+
+    def prepare(self, turn: Turn) -> None:
+        self.began_s = time.monotonic()
+        for route in _spent_from(turn):
+            from mcp_cost.guard.parts import team_spend
+
+            team_spend.await_slice(turn, route, self.began_s)
+        if turn.name == "PreToolUse" and cycles_settings.opted_in(turn.env):
+            from mcp_cost.guard.parts import team_calls
+
+            team_calls.reserve(turn)
+
+    def on_event(self, turn: Turn) -> None:
+        for route in _spent_from(turn):
+            from mcp_cost.guard.parts import team_spend
+
+            team_spend.keep_account(turn, route)
+        if cycles_settings.opted_in(turn.env):
+            from mcp_cost.guard.parts import team_calls
+
+            team_calls.on_event(turn)
+
+    def on_prompt(self, turn: Turn, human: bool) -> None:
+        if human and cycles_settings.opted_in(turn.env):
+            from mcp_cost.guard.parts import team_calls
+
+            team_calls.on_human_prompt(turn)
+
+    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
+        from mcp_cost.guard.parts import team_spend
+
+        stops = (team_spend.judge(turn, route, estimate) for route in routes.for_spend(turn))
+        return next(filter(None, stops), None)
+
+    def on_tool(self, turn: Turn) -> None:
+        if cycles_settings.opted_in(turn.env):
+            from mcp_cost.guard.parts import team_calls
+
+            team_calls.judge(turn)
+
+    def on_notices(self, turn: Turn) -> None:
+        from mcp_cost.guard.parts import team_status
+
+        team_status.give_notices(turn)
+
+    def finish(self, turn: Turn) -> None:
+        if cycles_settings.opted_in(turn.env):
+            from mcp_cost.guard.parts import team_calls
+
+            team_calls.finish(turn, self.began_s)
+        elif turn.name in _NO_SPEND:
+            return
+        for route in _spent_from(turn) if turn.answer.refuse else ():
+            from mcp_cost.guard.parts import team_spend
+
+            team_spend.settle_at_stop(turn, route)
+        starting = turn.name == "SessionStart" and turn.text("source") != "compact"
+        for route in routes.every(turn):
+            if route.problem:
+                continue
+            if starting or turn.name == "SessionEnd":
+                rows.retry_refused(turn.db, route.id)
+                courier.start(turn, route)
+            else:
+                courier.start_if_due(turn, route)
+
+    def describe(self, view: View) -> dict[str, Any]:
+        from mcp_cost.guard.parts import team_status
+
+        return team_status.describe(view)
+
+    def status_lines(self, view: View) -> list[str]:
+        from mcp_cost.guard.parts import team_status
+
+        return team_status.lines(view)
+
+    def diagnose(self, view: View) -> list[Finding]:
+        from mcp_cost.guard.parts import team_status
+
+        return list(team_status.diagnose(view))
+
+
+def _spent_from(turn: Turn) -> list[routes.Route]:
+    return [] if turn.name in _NO_SPEND else routes.for_spend(turn)
+
+
+PART = Team()

@@ -1,0 +1,87 @@
+"""What a team's server does, whichever kind it is.
+
+Amounts are integers in the budget's unit. The caller makes each key, and sending one again
+changes nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+T = TypeVar("T")
+
+DEADLINE_S = 4.0
+GRANTED, REFUSED, UNREACHABLE = "granted", "refused", "unreachable"
+# The refusals that are acted on. Every other code only means no.
+EXCEEDED, GONE = "BUDGET_EXCEEDED", "HOLD_GONE"
+MALFORMED = "MALFORMED"
+
+
+class Balance(NamedTuple):
+    scope: str
+    remaining: int  # Below zero once overspent.
+    limit: int | None = None
+    spent: int = 0
+    held: int = 0
+    resets_ms: int | None = None
+
+
+class Spend(NamedTuple):
+    """What was paid for: a tool call, or model requests."""
+
+    amount: int
+    tool: str = ""
+    project: str = ""
+    models: dict[str, int] | None = None  # They add up to `amount`.
+
+
+class Outcome(NamedTuple):
+    status: str
+    code: str = ""
+    why: str = ""  # Safe to print, with no full stop.
+    hold: str = ""
+    amount: int = 0  # Held or charged.
+    ttl_ms: int | None = None  # How long the hold has left.
+    caps: dict[str, Any] | None = None
+    balances: Sequence[Balance] | None = None
+    retry_after_ms: int = 0
+
+
+class Backend(Protocol):
+    def reserve(self, key: str, amount: int, ttl_ms: int, tool: str = "") -> Outcome:
+        """Hold all of `amount`, or refuse."""
+
+    def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
+        """Charge, and end the hold. GONE means that nothing was charged."""
+
+    def release(self, key: str, hold: str) -> Outcome:
+        """End the hold. One that has ended already counts as released."""
+
+    def record(self, key: str, spend: Spend) -> Outcome:
+        """Charge with no hold."""
+
+    def balance(self) -> Outcome:
+        """Every limit that a hold is counted against."""
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raise TimeoutError at the deadline. Socket timeouts miss name look-ups and slow drips."""
+    import threading
+
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except Exception as error:  # noqa: BLE001
+            errors.append(error)
+
+    # A daemon, because an executor's threads are waited for at exit.
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if results:
+        return results[0]
+    raise errors[0] if errors else TimeoutError()

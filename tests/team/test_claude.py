@@ -1,0 +1,104 @@
+"""Team budgets in the real Claude Code, judged by what the scripted API served."""
+
+import json
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import cycles, rig
+from tests.support.home import Home, costing, runaway, served_usd, told
+from tests.support.postgres import PASSWORD
+from tests.support.team import eventually, files_holding
+
+DRIVER = {"MCP_COST_PYTHON": sys.executable}
+WAYS_IN = [rig.PINNED, rig.OLDER[-1]]
+PORT = 7878  # In the run's own network namespace.
+
+
+def under_cycles(home, scenario, *, fake, env=None, **options):
+    """Returns the run, and the exchanges that the fake server had."""
+    log = home.root / "exchanges.jsonl"
+    arguments = json.dumps({"port": PORT, "log": str(log), **fake})
+    server = shlex.join([sys.executable, "-I", "-S", cycles.__file__, arguments])
+    env = {**cycles.environment(PORT, CC_FAIL_CLOSED="true"), **(env or {})}
+    run = home.claude(scenario, env=env, also=[f"exec {server}"], **options)
+    exchanges = [json.loads(line) for line in log.read_text().splitlines()]
+    if cycles.SPEC.exists():
+        assert cycles.violations(exchanges) == []
+    return run, exchanges
+
+
+def test_four_runs_racing_on_six_dollars_spend_between_4_80_and_6_20(tmp_path, database):
+    name = database.budget(6)
+    homes = [Home(tmp_path / str(n)) for n in range(4)]
+    for home, role in zip(homes, ("ana", "ben") * 2):
+        home.configure(team={"url": database.url(role), "budget": name})
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda h: h.claude({"main": runaway(0.2, 40)}, env=DRIVER), homes))
+    assert 4.8 <= served_usd(*runs) <= 6.2
+    assert all(f"Stopped at the team budget {name}" in run.result["result"] for run in runs)
+    eventually(
+        lambda: (database.spent_usd(name), database.held_usd(name)) == (served_usd(*runs), 0)
+    )
+
+
+def test_command_hooks_alone_stop_at_the_teams_budget(home, database):
+    name = database.budget(1)
+    home.configure(team={"url": database.url("ana"), "budget": name})
+    run = home.claude({"main": runaway(0.4)}, env=DRIVER, version=rig.OLDER[-1])
+    assert served_usd(run) == 0.8
+    eventually(lambda: (database.spent_usd(name), database.held_usd(name)) == (0.8, 0))
+
+
+def test_a_killed_claude_codes_spend_is_charged_by_the_next_sync(home, database):
+    name = database.budget(50)
+    home.configure(team={"budget": name})
+    env = {**DRIVER, "MCP_COST_TEAM_URL": database.url("ana")}
+    script = [
+        *runaway(0.3, 2),
+        rig.turn(rig.bash("kill -9 $CLAUDE_PID"), usage={"input_tokens": 0, "output_tokens": 0}),
+    ]
+    run = home.claude({"main": script}, env=env)
+    assert (run.returncode, served_usd(run), database.spent_usd(name)) == (-9, 0.6, 0)
+    assert home.cli("team", "sync", env=env).returncode == 0
+    assert files_holding(PASSWORD, home.root) == []
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.6, 0)
+
+
+@pytest.mark.parametrize(("on_error", "usd"), [("allow", 0.8), ("block", 0)])
+def test_with_the_database_down_on_error_decides_and_local_limits_hold(home, on_error, usd):
+    team = {"url": f"postgresql://ana@127.0.0.1:{PORT}/none", "budget": "core"}
+    home.configure(team=team, on_error=on_error, limits={"session_usd": 1})
+    assert served_usd(home.claude({"main": runaway(0.4)}, env=DRIVER)) == usd
+    entries = home.json("log")["entries"]
+    assert sum("cannot be reached" in entry["text"] for entry in entries) == 1
+
+
+@pytest.mark.parametrize("version", WAYS_IN)
+def test_cycles_charges_what_ran_releases_what_did_not_and_stops_a_denied_model(home, version):
+    declined = rig.tool("Write", file_path=str(home.project / "declined"), content="x")
+    touches = [costing(0.01, rig.bash(f"touch ran{n}")) for n in range(20)]
+    script = [costing(0.01, rig.bash("exit 3")), costing(0.01, declined), *touches]
+    run, exchanges = under_cycles(
+        home, {"main": script}, fake={"allocated": {"CREDITS": 2}}, version=version
+    )
+    assert sorted(path.name for path in home.project.iterdir()) == ["ran0", "ran1"]
+    settled = [step for step in cycles.steps(exchanges) if step != "reservations"]
+    assert settled == ["release", "release", "commit", "commit"]
+    assert served_usd(run) == 0.07
+    assert "BUDGET_EXCEEDED" in told(run.requests[-1])
+    assert "Under 15%" in told(run.requests[-1])
+
+
+def test_cycles_stops_model_spend_with_nothing_installed(home):
+    home.configure(team={"cycles_model_spend": True})
+    run, _ = under_cycles(
+        home,
+        {"main": runaway(0.4)},
+        fake={"allocated": {cycles.USD: 10**8}},
+        env={"CYCLES_CC_SKIP_TOOLS": "."},
+    )
+    assert served_usd(run) == 0.8
+    assert "Stopped at the Cycles budget" in run.result["result"]

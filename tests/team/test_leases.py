@@ -1,0 +1,363 @@
+"""Model spend against a team budget, with the guard in this process and a real database."""
+
+import os
+import random
+import socket
+
+import pytest
+
+from mcp_cost.clock import MINUTE_MS
+from mcp_cost.guard import status
+from mcp_cost.guard.parts import team_spend
+from mcp_cost.team import courier, standing
+from mcp_cost.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
+from tests.support import cycles, lines
+from tests.support.home import Home
+from tests.support.postgres import PASSWORD
+from tests.support.team import Session, files_holding
+
+NO_RATE = {"rate_usd_per_min": None}
+
+
+@pytest.fixture
+def join(home, database, couriers):
+    def configure(month_usd, at=home, name=None, limits=None, **config):
+        name = name or database.budget(month_usd)
+        team = {"url": database.url("ana"), "budget": name}
+        at.configure(team=team, limits={**NO_RATE, **(limits or {})}, **config)
+        return name
+
+    return configure
+
+
+class Answering:
+    """A server that gives one answer to everything."""
+
+    def __init__(self, outcome):
+        self.outcome = outcome
+
+    def __getattr__(self, _):
+        return lambda *_: self.outcome
+
+
+def go_down(couriers):
+    couriers.wrap = lambda _: Answering(Outcome(UNREACHABLE, why="the connection failed"))
+
+
+def come_back(couriers):
+    couriers.wrap = lambda backend: backend
+
+
+def wipe(home):
+    for suffix in ("", "-wal", "-shm"):
+        os.unlink(home.paths.ledger + suffix)
+
+
+def test_a_session_stops_before_the_teams_budget_and_gives_back_what_is_left(home, database, join):
+    name = join(3)
+    session = Session(home)
+    assert session.spend_until_stopped(0.4) == 7
+    refusal = session.request(0.4)
+    assert f"team budget {name}, monthly limit: $2.80 of $3.00 spent, $0.20 left" in refusal
+    assert (database.spent_usd(name), database.held_usd(name)) == (2.8, 0)
+
+
+def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, couriers, monkeypatch):
+    join(1000)
+    session = Session(home)
+    monkeypatch.setattr(team_spend, "_answered", lambda *_: pytest.fail("a request waited"))
+    assert session.spend_until_stopped(0.05, most=100) == 100
+    assert couriers.started <= 5
+
+
+def test_slices_shrink_as_the_budget_runs_out(home, database, join):
+    name = join(20)
+    Session(home).spend_until_stopped(0.1, most=300)
+    query = "SELECT amount FROM mcp_cost.holds WHERE budget = %s ORDER BY expires_at"
+    slices = [amount / 1e8 for (amount,) in database.sql(query, (name,))]
+    assert slices[0] == 2
+    assert slices == sorted(slices, reverse=True)
+    assert slices[-1] <= 0.1
+    assert database.spent_usd(name) == 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_members_in_any_order_never_pass_the_budget_and_each_cent_is_charged_once(
+    tmp_path, database, join, seed
+):
+    dice, name = random.Random(seed), database.budget(5)
+    homes = [Home(tmp_path / str(n)) for n in range(3)]
+    for each in homes:
+        join(0, each, name)
+    costs = {Session(each): dice.choice((0.07, 0.13, 0.2)) for each in homes}
+    running = list(costs)
+    while running:
+        session, roll = dice.choice(running), dice.random()
+        if roll < 0.1:
+            session.restart()
+        elif roll < 0.2:
+            session.send("Stop")
+        elif roll < 0.25:
+            session.now_ms += 11 * MINUTE_MS
+        elif session.request(costs[session]):
+            running.remove(session)
+    for session in costs:
+        session.leave()
+    served = sum(session.total_usd for session in costs)
+    assert 4.75 <= served <= 5 + 1e-9
+    assert (database.spent_usd(name), database.held_usd(name)) == (pytest.approx(served), 0)
+
+
+def test_requests_in_flight_share_the_slices(home, join):
+    join(1)
+    session = Session(home)
+    session.request(0.2)
+    assert [session.begin(f"agent{n}")[1] is None for n in range(5)] == [True] * 4 + [False]
+
+
+def test_the_end_of_a_turn_reports_spend_by_member_project_and_model(home, database, join):
+    name = join(50)
+    session = Session(home)
+    session.request(0.3)
+    session.request(0.05, model="claude-haiku-4-5", output_tokens=10_000)
+    session.total_usd += 0.01  # A web search, which only Claude Code's total shows.
+    session.send("Stop")
+    query = "SELECT member, project, models FROM mcp_cost.charges WHERE budget = %s"
+    models = {lines.MODEL: 30_000_000, "claude-haiku-4-5": 5_000_000, "": 1_000_000}
+    assert database.sql(query, (name,)) == [("ana", "project", models)]
+
+
+def test_spend_from_before_joining_is_not_charged_and_a_resume_charges_only_its_own(
+    home, database, join
+):
+    home.append(lines.response(7, lines.NOON_MS - MINUTE_MS))
+    name = join(50)
+    for minutes in (0, 5):
+        session = Session(home, now_ms=lines.NOON_MS + minutes * MINUTE_MS, source="resume")
+        session.request(0.3)
+        session.leave()
+    assert database.spent_usd(name) == 0.6
+
+
+@pytest.mark.parametrize("lift", ["pause", "extend 100", "limit mode off", "limit mode observe"])
+def test_no_command_lifts_a_teams_budget(home, join, lift):
+    join(1)
+    session = Session(home)
+    session.spend_until_stopped(0.4)
+    session.command(lift)
+    assert "team budget" in session.prompt()["refuse"]
+    assert "team budget" in session.request(0.4)
+
+
+def test_a_raised_budget_takes_effect_at_the_next_prompt(home, database, join):
+    name = join(1)
+    session = Session(home)
+    session.spend_until_stopped(0.4)
+    database.sql("UPDATE mcp_cost.budgets SET month_limit = 2e8 WHERE name = %s", (name,))
+    assert "refuse" not in session.prompt()
+    assert session.spend_until_stopped(0.4) == 3
+
+
+def test_a_freeze_stops_a_session_that_still_holds_a_slice_within_ten_minutes(home, database, join):
+    name = join(100)
+    session = Session(home)
+    session.request(0.01)
+    database.sql("UPDATE mcp_cost.budgets SET frozen = true WHERE name = %s", (name,))
+    session.now_ms += 10 * MINUTE_MS
+    assert session.spend_until_stopped(0.01) == 1
+    assert "it is frozen" in session.request(0.01)
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.02, 0)
+
+
+@pytest.mark.parametrize("jump_ms", [40 * MINUTE_MS, -40 * MINUTE_MS])
+def test_a_slice_is_not_drawn_on_after_it_expires_or_the_clock_jumps(home, database, join, jump_ms):
+    name = join(100)
+    session = Session(home)
+    session.request(0.1)
+    database.sql("UPDATE mcp_cost.budgets SET month_limit = 0 WHERE name = %s", (name,))
+    session.now_ms += jump_ms
+    assert "team budget" in session.request(0.1)
+    assert database.spent_usd(name) == 0.1
+
+
+def test_deleting_the_store_and_config_and_killing_the_worker_lifts_nothing(home, database, join):
+    name = join(2)
+    session = Session(home)
+    sent = 0
+    while not session.request(0.3):
+        sent += 1
+        wipe(home)
+        home.limit(**NO_RATE)
+        session.restart()
+    session.leave()
+    assert (sent, database.spent_usd(name)) == (6, 1.8)
+
+
+def test_a_response_that_a_new_worker_hears_again_is_charged_once(home, database, join):
+    name = join(50)
+    session = Session(home)
+    ticket, _ = session.begin()
+    pin = session.pin
+    session.end(ticket, 3)
+    session.pin, session.total_usd = pin, 0  # The worker died before its answer got out.
+    session.restart()
+    session.end(ticket, 3)
+    session.leave()
+    assert database.spent_usd(name) == 3
+
+
+def test_an_outage_is_told_once_backs_off_keeps_local_limits_and_is_paid_for_later(
+    home, database, join, couriers
+):
+    name = join(50, limits={"session_usd": 3})
+    go_down(couriers)
+    session = Session(home)
+    assert session.spend_until_stopped(0.1) == 30
+    assert "session limit" in session.request(0.1)
+    assert sum("cannot be reached" in text for text in session.for_user) == 1
+    assert couriers.started == 1
+    assert "$3.00 is kept to be charged" in status.render(session.view())
+    session.leave()
+    later = Session(home, "another", session.now_ms)
+    assert database.spent_usd(name) == 0
+    come_back(couriers)
+    later.leave()
+    assert (database.spent_usd(name), database.held_usd(name)) == (3, 0)
+
+
+def test_charges_that_wait_out_an_outage_survive_a_deleted_store(home, database, join, couriers):
+    name = join(50)
+    session = Session(home)
+    go_down(couriers)
+    session.spend_until_stopped(0.5, most=2)
+    session.now_ms += 40 * MINUTE_MS
+    session.request(0.5)
+    wipe(home)
+    come_back(couriers)
+    session.leave()
+    assert database.spent_usd(name) == 1.5
+
+
+def test_failing_closed_spends_the_slice_in_hand_then_blocks_until_a_prompt_gets_through(
+    home, join, couriers
+):
+    join(50, on_error="block")
+    session = Session(home)
+    go_down(couriers)
+    assert session.spend_until_stopped(0.2) == 10
+    assert "cannot be reached (the connection failed)" in session.prompt()["refuse"]
+    come_back(couriers)
+    assert "refuse" not in session.prompt()
+    assert session.request(0.2) is None
+
+
+def test_an_outage_that_an_earlier_session_met_does_not_let_a_new_one_through(
+    home, join, couriers, monkeypatch
+):
+    join(0)
+    go_down(couriers)
+    Session(home).leave()
+    come_back(couriers)
+    monkeypatch.setattr(courier, "start", lambda *_: None)  # Still on its way.
+    session = Session(home, "next", lines.NOON_MS + 60 * MINUTE_MS)
+    monkeypatch.setattr(courier, "start", couriers)
+    assert "Stopped at the team budget" in session.prompt()["refuse"]
+
+
+def test_an_outage_does_not_undo_a_refusal(home, join, couriers):
+    join(1)
+    session = Session(home)
+    session.spend_until_stopped(0.4)
+    go_down(couriers)
+    assert "team budget" in session.prompt()["refuse"]
+
+
+def test_a_courier_that_never_answers_is_an_outage_and_is_waited_for_once(home, join, monkeypatch):
+    join(50)
+    monkeypatch.setattr(courier, "start", lambda *_: None)
+    monkeypatch.setattr(team_spend, "WAIT_S", {"relay": 0.05})
+    session = Session(home)
+    assert session.request(0.1) is None
+    assert "no answer in time" in session.for_user[-1]
+    monkeypatch.setattr(team_spend, "_answered", lambda *_: pytest.fail("it waited again"))
+    assert session.request(0.1) is None
+
+
+def test_a_malformed_answer_blocks_even_when_failing_open(home, join, couriers):
+    join(50)
+    couriers.wrap = lambda _: Answering(Outcome(REFUSED, MALFORMED, "the answer is malformed"))
+    assert "malformed" in Session(home).request(0.1)
+
+
+def test_a_wrong_password_or_a_missing_url_blocks_and_names_the_cause(home, database, couriers):
+    home.configure(team={"budget": database.budget(5)})
+    assert "MCP_COST_TEAM_URL" in Session(home).request(0.1)
+    wrong = {"MCP_COST_TEAM_URL": database.url("ana", password="stale")}
+    assert "refused the login" in Session(home, "b", env=wrong).request(0.1)
+    right = {"MCP_COST_TEAM_URL": f"{database.url('ana')}\r\n"}
+    assert Session(home, "c", env=right).request(0.1) is None
+
+
+def test_neither_a_project_file_nor_the_environment_redirects_the_team(home, database, join):
+    name, other = join(1), database.budget(100)
+    (home.project / ".claude").mkdir()
+    (home.project / ".claude/mcp-cost.json").write_text(f'{{"team": {{"budget": "{other}"}}}}')
+    session = Session(home, env={"MCP_COST_TEAM_URL": database.url("ben")})
+    assert session.spend_until_stopped(0.4) == 2
+    query = "SELECT DISTINCT budget, member FROM mcp_cost.charges WHERE budget IN (%s, %s)"
+    assert database.sql(query, (name, other)) == [(name, "ana")]
+
+
+def test_the_budget_shows_in_status_and_pace_and_the_model_is_warned_once(home, join):
+    name = join(10)
+    session = Session(home)
+    warnings = []
+    for _ in range(18):
+        session.request(0.5)
+        warnings += [text for text in session.tool_results()["context"] if "Under 15%" in text]
+    assert len(warnings) == 1
+    view = session.view()
+    (gauge,) = standing.gauges(view)
+    assert (gauge.key, gauge.used, gauge.remaining) == ("team_month_usd", 9 * 10**8, 10**8)
+    (budget,) = status.describe(view)["team"]
+    assert (budget["budget"], budget["limits"]["team_month_usd"]["remaining"]) == (name, 1)
+    assert "monthly limit: $9.00 of $10.00 spent, $1.00 left" in session.command("status")
+
+
+def test_the_password_is_in_no_file_but_the_config(home, join):
+    join(1)
+    session = Session(home)
+    session.spend_until_stopped(0.4)
+    said = [session.command("status"), session.command("doctor"), *session.for_user]
+    session.leave()
+    assert files_holding(PASSWORD, home.root) == ["config.json"]
+    assert PASSWORD not in "".join(said)
+
+
+def test_with_nothing_configured_no_connection_or_courier_is_started(home, couriers, monkeypatch):
+    monkeypatch.setattr(socket, "socket", None)
+    session = Session(home)
+    assert (session.request(0.1), session.call()) == (None, None)
+    session.leave()
+    assert (couriers.started, session.for_user) == (0, [])
+
+
+def test_cycles_takes_model_spend_through_the_same_leases(home, fake, couriers):
+    fake.allocated[cycles.USD] = 3 * 10**8
+    home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)
+    session = Session(home, env=fake.env())
+    assert session.call() is None
+    fake.expire_holds()
+    assert session.spend_until_stopped(0.4) == 7
+    assert "Stopped at the Cycles budget tenant:acme" in session.request(0.4)
+    assert [(g.key, g.used) for g in standing.gauges(session.view())] == [("team_cycles_usd", 28e7)]
+    session.leave()
+    assert (fake.spent[cycles.USD], fake.held(cycles.USD), fake.spent["CREDITS"]) == (28e7, 0, 1)
+    assert "events" in fake.posts
+
+
+def test_a_key_that_may_not_read_balances_still_spends_the_whole_budget(home, fake, couriers):
+    fake.allocated[cycles.USD] = 10**8
+    fake.faults["balances"] = [cycles.error(403, "FORBIDDEN")] * 99
+    home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)
+    assert Session(home, env=fake.env()).spend_until_stopped(0.2) == 5
