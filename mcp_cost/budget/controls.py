@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from mcp_cost import processes
 from mcp_cost.config import edit, layers
+from mcp_cost.config.keys import REMOVE
 from mcp_cost.config.sections import KEYS
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.errors import UserError
@@ -49,7 +50,7 @@ def change(
     if not unannounced:
         acknowledge(db, layers.load(paths, {}))
     for name, value in changes.items():
-        text = f"{name} set to {show(name, KEYS[name].default if value is edit.REMOVE else value)}."
+        text = f"{name} set to {show(name, KEYS[name].default if value is REMOVE else value)}."
         _log(db, now_ms, session, "change", "user" if by_user else "model", name, text)
     return looser
 

@@ -12,6 +12,7 @@ from mcp_cost.budget import controls
 from mcp_cost.budget.view import is_running, recent_states
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import edit, layers
+from mcp_cost.config.keys import REMOVE
 from mcp_cost.guard.commands import pause_length
 from mcp_cost.store.db import set_meta
 
@@ -58,7 +59,7 @@ def pause(duration: tuple[str, ...]) -> None:
 def resume() -> None:
     """End a pause, in every session."""
     here = Workspace()
-    save(here, {"paused_until": edit.REMOVE}, "No session is paused now.")
+    save(here, {"paused_until": REMOVE}, "No session is paused now.")
     set_meta(here.db, "resumed_ms", here.now_ms)  # For those paused by a slash command.
 
 

@@ -6,14 +6,12 @@ import json
 from collections.abc import Mapping
 
 from mcp_cost.config import document
-from mcp_cost.config.keys import check
+from mcp_cost.config.keys import REMOVE, check
 from mcp_cost.config.sections import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
 from mcp_cost.hints import Any
 from mcp_cost.money import parse_amount
-
-REMOVE = object()
 
 
 def parse_setting(name: str, text: str) -> tuple[str, Any]:

@@ -17,6 +17,8 @@ ORDERED = "ordered"  # The schema's `enum` lists the values from tightest to loo
 LOCKED = "locked"  # Neither: only the user or managed file sets it, and a session pins it.
 FREE = "free"  # Guards nothing: any file sets it, at once.
 
+REMOVE = object()  # In a change: take the key out of the file.
+
 
 class Key(NamedTuple):
     name: str  # Dotted: `limits.session_usd`.

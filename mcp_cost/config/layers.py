@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Mapping
 
 from mcp_cost.config import document
-from mcp_cost.config.edit import REMOVE
-from mcp_cost.config.keys import FREE, LOCKED, check, tighter
+from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
 from mcp_cost.config.sections import KEYS
 from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
 from mcp_cost.errors import UserError
@@ -37,14 +35,16 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
             now_good[path] = {name: v for name, v in values.items() if not is_secret(name)}
     now_good = {path: values for path, values in now_good.items() if values}
     if now_good != last_good:
-        with contextlib.suppress(OSError):  # A read-only home must not hide the limits.
+        from contextlib import suppress
+
+        with suppress(OSError):  # A read-only home must not hide the limits.
             write_whole(paths.state("last-good.json"), json.dumps(now_good).encode())
 
     settings = _from_user(read[paths.config])
     settings.problems = problems
     # While the user's file is broken, its valid parts may tighten but not loosen.
     before = _from_user(now_good.get(paths.config, {}))
-    for name in settings.looser_than(before):
+    for name in settings.looser_than(before) if problems else ():
         if KEYS[name].rule != LOCKED:
             settings.set(name, before[name], before.source(name))
     if project:

@@ -16,8 +16,6 @@ def main(job: str, *arguments: str) -> None:
         from mcp_cost.guard import hook
 
         hook.main(*arguments)
-        sys.stdout.flush()
-        os._exit(0)  # The ledger is closed, and unloading modules would add a tenth to the time.
     elif job == "statusline":
         from mcp_cost.guard import statusline
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from mcp_cost import clock
 from mcp_cost.budget import controls, gauges, grants
 from mcp_cost.config import edit, layers
+from mcp_cost.config.keys import REMOVE
 from mcp_cost.errors import UserError
 from mcp_cost.guard import pinning, requests, status
 from mcp_cost.guard.turn import Turn
@@ -129,7 +130,7 @@ def _resume(turn: Turn, _: str) -> str:
     turn.state.paused_until_ms = 0
     actor = "user" if _by_user(turn) else "model"
     if layers.load(turn.paths, {})["paused_until"]:
-        changes = {"paused_until": edit.REMOVE}
+        changes = {"paused_until": REMOVE}
         controls.change(turn.db, turn.paths, changes, turn.now_ms, by_user=_by_user(turn))
     turn.settings.set("paused_until", None, "default")
     turn.log("change", "resume", "Resumed.", actor)

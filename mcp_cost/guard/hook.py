@@ -28,7 +28,12 @@ def main(name: str) -> None:
         answer = guard.handle(event, now_ms)
     if output := translate(event, answer):
         print(json.dumps(output))
-    guard.storage.close()
+    sys.stdout.flush()
+    if name in ("PreToolUse", "PostToolBatch"):
+        guard.storage.leave()
+    else:
+        guard.storage.close()
+    os._exit(0)  # Unloading the modules would add a tenth to the time.
 
 
 def read_event(data: bytes) -> dict[str, Any] | str:
@@ -36,7 +41,7 @@ def read_event(data: bytes) -> dict[str, Any] | str:
     if len(data) > MAX_EVENT_BYTES:
         return f"a hook's input is over the limit of {MAX_EVENT_BYTES >> 20} MiB"
     try:
-        event = json.loads(data.decode("utf-8-sig", "replace"))
+        event = json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return "a hook's input is not JSON"
     named = isinstance(event, dict) and all(

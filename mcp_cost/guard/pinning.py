@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from mcp_cost.budget import controls
 from mcp_cost.budget.state import SessionState
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
@@ -104,6 +103,8 @@ def side_slot(session: str, pid: object) -> str:
 
 def announce_loosening(turn: Turn) -> None:
     """At the start of a session, say if the limits were loosened other than by a command."""
+    from mcp_cost.budget import controls
+
     own = layers.load(turn.paths, {})
     if changes := controls.loosened(turn.db, own):
         text = f"Limits were loosened other than by a command: {'; '.join(changes[:5])}."
@@ -115,9 +116,11 @@ def announce_loosening(turn: Turn) -> None:
 def follow_files(turn: Turn, loaded: Settings) -> None:
     """A tighter file applies at once. A looser one waits for a typed command."""
     state = turn.state
+    state.settings.problems = loaded.problems
+    if loaded.values == state.settings.values and not loaded.problems:
+        return
     before = state.settings.copy()
     state.settings.tighten_by(loaded)
-    state.settings.problems = loaded.problems
     for name in before.looser_than(state.settings):
         if name.startswith("limits."):
             forget_raises(turn, name.removeprefix("limits."))

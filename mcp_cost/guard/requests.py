@@ -6,7 +6,7 @@ from mcp_cost.budget import gauges, grants
 from mcp_cost.budget.state import HOOKS, RELAY
 from mcp_cost.guard import metering, notices, parts
 from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
-from mcp_cost.policy import gate, loops, wording
+from mcp_cost.policy import gate, loops
 from mcp_cost.policy.gate import Estimate, Stop
 from mcp_cost.policy.limits import show_units
 
@@ -33,10 +33,11 @@ def admit(turn: Turn, model: str = "") -> Estimate | None:
             g._replace(limit=gauges.managed_bound(state, g.key), managed=True) for g in measured
         ]
         breached = gate.breaches(bounds, estimate) or breached
-    if breached and turn.stop(
-        wording.stop_for(breached, estimate, turn.now_ms, turn.settings.zone)
-    ):
-        return None
+    if breached:
+        from mcp_cost.policy.wording import stop_for
+
+        if turn.stop(stop_for(breached, estimate, turn.now_ms, turn.settings.zone)):
+            return None
     stops = parts.ask(turn, lambda part: part.on_request(turn, estimate))
     return None if any(turn.stop(stop) for stop in stops) or turn.answer.refuse else estimate
 

@@ -59,6 +59,10 @@ class Storage:
         self.close()
         self.trouble = None
 
+    def leave(self) -> None:
+        if self._db is not None:
+            store.leave(self._db, self.path)
+
     def close(self) -> None:
         if self._db is not None:
             self._db.close()

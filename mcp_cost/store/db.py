@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import sqlite3
 import time
 
 from mcp_cost.errors import UserError
+from mcp_cost.files import stamp
 from mcp_cost.hints import Any
 
 MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 VERSION = 1  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
 LOCK_WAIT_S = 20.0
+_SHORT_LOG_BYTES = 2**19
 
 
 class Db(sqlite3.Connection):
@@ -48,8 +49,17 @@ def set_aside(path: str, now_ms: int) -> None:
     """Move a damaged ledger out of the way, never deleting it."""
     aside = f"{path}.damaged-{now_ms}-{os.getpid()}"
     for suffix in ("-wal", "-shm", ""):
-        with contextlib.suppress(FileNotFoundError):
+        try:
             os.replace(path + suffix, aside + suffix)
+        except FileNotFoundError:
+            continue
+
+
+def leave(db: Db, path: str) -> None:
+    """For a process about to `os._exit`. The last to close a ledger syncs the disk four times to
+    fold its log in, so a short log is left for the next process, as after a crash."""
+    if (stamp(f"{path}-wal") or (0, 0))[1] > _SHORT_LOG_BYTES:
+        db.close()
 
 
 def kept_aside(path: str) -> list[str]:
