@@ -13,7 +13,10 @@ _PERIODS = {"day": "daily", "week": "weekly", "month": "monthly"}
 
 
 def show(amount: int, unit: str = USD_UNIT) -> str:
-    return show_usd(amount) if unit == USD_UNIT else f"{amount:,} {unit.lower().replace('_', ' ')}"
+    if unit == USD_UNIT:
+        return show_usd(amount)
+    plural = unit.lower().replace("_", " ")
+    return f"{amount:,} {plural[:-1] if amount == 1 else plural}"
 
 
 def standing(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:

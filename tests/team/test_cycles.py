@@ -185,7 +185,7 @@ def test_a_refused_charge_is_kept_reported_and_tried_again(fake, start):
     session = start()
     fake.faults["commit"] = [error(409, "BUDGET_FROZEN")]
     session.call()
-    assert "1 credits is kept to be charged (Cycles answered BUDGET_FROZEN)" in session.command(
+    assert "1 credit is kept to be charged (Cycles answered BUDGET_FROZEN)" in session.command(
         "status"
     )
     session.now_ms += HOUR_MS

@@ -112,7 +112,9 @@ def test_requests_in_flight_share_the_slices(home, join):
     join(1)
     session = Session(home)
     session.request(0.2)
-    assert [session.begin(f"agent{n}")[1] is None for n in range(5)] == [True] * 4 + [False]
+    *admitted, refusal = (session.begin(f"agent{n}")[1] for n in range(5))
+    assert admitted == [None] * 4
+    assert "about $0.20, on top of $0.80 under way" in refusal
 
 
 def test_the_end_of_a_turn_reports_spend_by_member_project_and_model(home, database, join):

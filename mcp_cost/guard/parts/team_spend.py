@@ -211,9 +211,11 @@ def _stop(turn: Turn, route: Route, refusal: dict[str, Any], need: int) -> Stop:
     known = standing.balances(turn, route)
     if refusal["code"] == EXCEEDED and known:
         tightest = min(known, key=lambda row: row.remaining)
+        under_way = _in_flight(turn)
+        besides = f", on top of {show_usd(under_way)} under way" if under_way else ""
         text = (
             f"Stopped at the {route.title}, {wording.standing(tightest, turn.now_ms)}. "
-            f"The next request would cost about {show_usd(need)}."
+            f"The next request would cost about {show_usd(need)}{besides}."
         )
         resets_ms = tightest.resets_ms
     advice = "No command here lifts a team's budget. Your next prompt asks the server again."
