@@ -15,6 +15,7 @@ from mcp_cost.store.db import Db, Transaction, set_meta
 
 PARALLEL_FROM_BYTES = 32 * 2**20
 MOST_READERS = 4  # The one process that writes cannot keep up with more.
+CACHE_KIB = 24_000
 
 Job = list[tuple[str, Bookmark]]
 
@@ -34,6 +35,10 @@ def catch_up(
     done, total = 0, sum(size for *_, size in changed)
     jobs = deque(_bundle(changed))
     read = _in_parallel if parallel and total >= PARALLEL_FROM_BYTES else _in_turn
+    if total >= PARALLEL_FROM_BYTES:
+        # Each write touches pages all over the index of keys. Keep them, and copy each back once.
+        db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+        db.execute(f"PRAGMA wal_autocheckpoint = {CACHE_KIB // 4}")
     for stretches in read(jobs):
         with Transaction(db):
             for stretch in stretches:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mcp_cost.clock import parse_iso
-from mcp_cost.meter.usage import Usage, read_usage
+from mcp_cost.meter.usage import Usage, count, read_usage
 from mcp_cost.money import MAX_USD, microcents
 
 # Real ids have 20 characters or more. Some gateways give every response the same short one.
@@ -22,7 +22,13 @@ _NOT_A_PROMPT = (
     "[Request interrupted",
 )
 _MOST_RECOVERY_TRIES = 32
+_new = tuple.__new__  # Builds a named tuple without a call into Python.
 _decode = json.JSONDecoder(strict=False).raw_decode
+# Searched for in a line's first bytes. A quote inside a JSON string is escaped, so no text matches.
+_HEAD_BYTES = 600
+_find_role = re.compile(rb'"role":"(?:user","content":\[\{[^{\[]*"type":"tool_result"|(a))').search
+_find_id = re.compile(rb'"id":"(msg_[^"]{12,190})"').search
+_find_output = re.compile(rb'"output_tokens":(\d{1,12})[,}]').search
 
 
 class Pass(NamedTuple):
@@ -63,10 +69,64 @@ class Facts:
         self.births: dict[str, int] = {}
         self.agent_types: dict[tuple[str, str], str] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain tuples cross between processes several times faster than named ones."""
+        plain = [
+            (*r[:6], [(p[0], p[1][:], p[2]) for p in r.passes]) for r in self.requests.values()
+        ]
+        return {**vars(self), "requests": plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, requests={})
+        for key, session, agent, at_ms, final, context, listed in state["requests"]:
+            passes = tuple([_new(Pass, (p[0], _new(Usage, p[1]), p[2])) for p in listed])
+            request = _new(Request, (key, session, agent, at_ms, final, context, passes))
+            self.requests[key, session] = request
+
+    def add_lines(self, lines: Iterable[bytes]) -> None:
+        """Decoding is most of a scan's time, so lines that can add nothing are passed over."""
+        held: list[bytes] = []  # Neighbouring lines of one response.
+        held_id = None
+        for line in lines:
+            role = _find_role(line, 0, _HEAD_BYTES)
+            if role and not role[1] and line.find(b'"assistant"', 0, _HEAD_BYTES) < 0:
+                continue  # A tool result: most of a history's bytes, and never a charge.
+            found = _find_id(line, 0, _HEAD_BYTES) if role and self.projects else None
+            message_id = found[1] if found else None
+            if held and message_id != held_id:
+                self._add_response_lines(held)
+                held = []
+            if message_id:
+                held.append(line)
+                held_id = message_id
+            else:
+                self.add_line(line)
+        if held:
+            self._add_response_lines(held)
+
+    def _add_response_lines(self, lines: list[bytes]) -> None:
+        """A whole, final last line settles the request, unless an earlier one has more to tell."""
+        last = records(lines.pop())
+        settled = -1
+        if lines and isinstance(last, tuple):
+            message = _object(last[0].get("message"))
+            if message.get("stop_reason") is not None:
+                settled = count(_object(message.get("usage")).get("output_tokens")) or -1
+        for line in lines:
+            output = _find_output(line, line.rfind(b'"usage":'))
+            if (
+                not output
+                or int(output[1]) > settled
+                or line.find(b'"type":"tool_use"') >= 0
+                # A crash can run two records together.
+                or line.find(b'{"parentUuid"', 1) >= 0
+                or line.find(b'"cost-state"') >= 0
+            ):
+                self.add_line(line)
+        for record in last:
+            self._add(record)
+
     def add_line(self, line: bytes) -> None:
-        head = line[:600]
-        if b'"tool_result"' in head and b'"role":"user"' in head and b'"assistant"' not in head:
-            return  # Most of a history's bytes, and never a charge.
         if (
             b'"usage"' in line
             or b'"user"' in line
@@ -79,16 +139,21 @@ class Facts:
                 self._add(record)
 
     def _add(self, record: dict[str, Any]) -> None:
-        session = _name(record.get("sessionId")) or self.session
-        stamped = parse_iso(record.get("timestamp"))
-        if stamped:
-            if not self.cursor.get("at_ms") and not self.agent and not record.get("isSidechain"):
-                self.births[session] = stamped
-            self.cursor["at_ms"] = stamped
-        at_ms = self.cursor.get("at_ms") or self.mtime_ms
+        session = record.get("sessionId")
+        if session != self.session:
+            session = _name(session) or self.session
+        at_ms = parse_iso(record.get("timestamp"))
+        if at_ms:
+            if "at_ms" not in self.cursor and not self.agent and not record.get("isSidechain"):
+                self.births[session] = at_ms
+            self.cursor["at_ms"] = at_ms
+        else:
+            at_ms = self.cursor.get("at_ms") or self.mtime_ms
         if session not in self.projects and (cwd := _name(record.get("cwd"), 1000)):
             self.projects[session] = (at_ms, cwd)
-        agent = _name(record.get("agentId")) or self.agent
+        agent = record.get("agentId", "")
+        if agent != self.agent:
+            agent = _name(agent) or self.agent
         if not agent and record.get("isSidechain"):
             agent = "sidechain"
 
@@ -128,7 +193,7 @@ class Facts:
             counts = f"{session}:{usage.input}:{usage.cache_read}:{usage.cache_write}"
             key = f"{key}:{_name(record.get('requestId')) or counts}"
         final = message.get("stop_reason") is not None
-        self._keep(Request(key, session, agent, at_ms, final, context, passes))
+        self._keep(_new(Request, (key, session, agent, at_ms, final, context, passes)))
         if agent and (agent_type := _name(record.get("attributionAgent"))):
             self.agent_types[session, agent] = agent_type
         content = message.get("content")
@@ -186,9 +251,22 @@ class Facts:
         self.uses[_name(block.get("id")) or f"{name}:{at_ms}"] = (name, session, at_ms)
 
 
-def records(line: bytes) -> Iterator[dict[str, Any]]:
-    """The whole JSON objects on a line, also where a crash left a torn one or NULs before them."""
-    text = line.decode("utf-8", "replace").rstrip("\0\r\n\t ")
+def records(line: bytes) -> Iterable[dict[str, Any]]:
+    """The whole JSON objects on a line, also where a crash left a torn one or NULs before them.
+
+    An undamaged line gives a tuple.
+    """
+    text = line.decode("utf-8", "replace")
+    try:
+        record, end = _decode(text)
+        if end == len(text) - 1 and type(record) is dict:
+            return (record,)
+    except (ValueError, RecursionError):
+        pass
+    return _recover(text.rstrip("\0\r\n\t "))
+
+
+def _recover(text: str) -> Iterator[dict[str, Any]]:
     start, tries = text.find("{"), 0
     while start >= 0 and tries < _MOST_RECOVERY_TRIES:
         try:
@@ -208,7 +286,7 @@ def records(line: bytes) -> Iterator[dict[str, Any]]:
 def _passes(model: str, raw: dict[str, Any]) -> tuple[tuple[Pass, ...], int]:
     """The passes a response was billed for, and the context size it ended with."""
     top = read_usage(raw)
-    passes, context = [Pass(model, top)], top.prompt
+    passes, context = [_new(Pass, (model, top, True))], top.prompt
     listed = raw.get("iterations")
     if listed and isinstance(listed, list):
         iterations = [item for item in listed if isinstance(item, dict)]

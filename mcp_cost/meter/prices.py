@@ -6,6 +6,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from operator import mul
 from typing import Any, NamedTuple
 
 from mcp_cost.meter.usage import Usage
@@ -48,7 +50,7 @@ def load_table(refreshed_path: str | None = None) -> dict[str, Any]:
                 fresh = json.load(file)
             if fresh["as_of"] >= table["as_of"]:
                 for spans in fresh["models"].values():
-                    _cost(_span_at(spans, 0), Usage(input=1))
+                    _cost(span_at(spans, 0), Usage(input=1))
                 return {**fresh, "models": {**table["models"], **fresh["models"]}}
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             pass  # A damaged download must not stop the meter; `doctor` shows the age in use.
@@ -67,7 +69,7 @@ class Prices:
 
     def price(self, model: str, usage: Usage, at_ms: int) -> Price:
         spans, own, known = self._find(model)
-        span = _span_at(spans, at_ms)
+        span = span_at(spans, at_ms)
         listed = _cost(span, usage)
         return Price(_cost(own, usage) if own else listed, listed, known)
 
@@ -101,17 +103,22 @@ def full_rates(given: Mapping[str, float]) -> list[float]:
     ]
 
 
-def _span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
+def span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
     for span in spans[:0:-1]:
         if span["from_ms"] <= at_ms:
             return span
     return spans[0]
 
 
+@lru_cache(maxsize=256)
+def _in_microcents(*rates: float) -> tuple[int, ...]:
+    return tuple(map(microcents, rates))
+
+
 def _cost(span: Mapping[str, Any], usage: Usage) -> int:
     tier = span.get("tier")
     rates = tier["rates"] if tier and usage.prompt > tier["above"] else span["rates"]
-    exact = sum([tokens * microcents(rate) for tokens, rate in zip(usage, rates)])
+    exact = sum(map(mul, usage, _in_microcents(*rates)))
     # Multipliers are taken in hundredths, so the one division below is the only rounding.
     exact *= round(span["fast"] * 100) if usage.fast else 100
     exact *= round(span["us"] * 100) if usage.us else 100

@@ -77,20 +77,26 @@ def _read(path: str, file: BinaryIO, bookmark: Bookmark) -> Stretch:
     session, agent = _owner(path)
     facts = Facts(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
     offset, oversize, at_end = file.seek(bookmark.offset), 0, False
-    while offset - bookmark.offset < STRETCH_BYTES:
-        line = file.readline(MAX_LINE_BYTES)
-        if line.endswith(b"\n"):
-            facts.add_line(line)
-            offset += len(line)
-            continue
-        if len(line) == MAX_LINE_BYTES:
-            while line and not line.endswith(b"\n"):
-                line = file.readline(2**20)
-            if line:
-                offset, oversize = file.tell(), oversize + 1
+
+    def whole_lines() -> Iterator[bytes]:
+        nonlocal offset, oversize, at_end
+        readline, enough = file.readline, offset + STRETCH_BYTES
+        while offset < enough:
+            line = readline(MAX_LINE_BYTES)
+            if line[-1:] == b"\n":
+                offset += len(line)
+                yield line
                 continue
-        at_end = True  # A line with no newline is still being written.
-        break
+            if len(line) == MAX_LINE_BYTES:
+                while line and not line.endswith(b"\n"):
+                    line = readline(2**20)
+                if line:
+                    offset, oversize = file.tell(), oversize + 1
+                    continue
+            at_end = True  # A line with no newline is still being written.
+            return
+
+    facts.add_lines(whole_lines())
     if agent and not bookmark.offset:
         _add_agent_type(path, facts)
     reached = Bookmark(

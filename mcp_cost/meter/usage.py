@@ -40,18 +40,20 @@ def read_usage(raw: dict[str, Any]) -> Usage:
     split = get("cache_creation")
     if not isinstance(split, dict):
         split = raw
-    hour = count(split.get("ephemeral_1h_input_tokens"))
     server_tools = get("server_tool_use")
-    return Usage(
-        count(get("input_tokens")),
-        count(get("output_tokens")),
-        count(get("cache_read_input_tokens")),
-        max(
-            count(split.get("ephemeral_5m_input_tokens")),
-            count(get("cache_creation_input_tokens")) - hour,
-        ),
-        hour,
-        count(server_tools.get("web_search_requests")) if isinstance(server_tools, dict) else 0,
-        get("speed") == "fast",
-        get("inference_geo") == "us",
-    )
+    counts = [
+        n if type(n) is int and 0 <= n <= MAX_TOKENS else count(n)  # A call for each is slow.
+        for n in (
+            get("input_tokens"),
+            get("output_tokens"),
+            get("cache_read_input_tokens"),
+            split.get("ephemeral_5m_input_tokens", 0),
+            split.get("ephemeral_1h_input_tokens", 0),
+            server_tools.get("web_search_requests") if isinstance(server_tools, dict) else 0,
+            get("cache_creation_input_tokens"),
+        )
+    ]
+    unsplit = counts.pop() - counts[4]
+    if unsplit > counts[3]:
+        counts[3] = unsplit
+    return tuple.__new__(Usage, (*counts, get("speed") == "fast", get("inference_geo") == "us"))
