@@ -9,14 +9,14 @@ from mcp_cost.clock import FOREVER_MS
 from mcp_cost.meter.prices import Prices
 from mcp_cost.meter.usage import Usage
 from mcp_cost.money import dollars
-from mcp_cost.store.breakdown import UNITEMISED, Cell, LargeWrite
+from mcp_cost.store.breakdown import UNITEMISED, Cell, Rewrite
 
 
 class Figures:
     def __init__(self) -> None:
         self.requests = self.input = self.output = 0
         self.cache_read = self.cache_write_5m = self.cache_write_1h = 0
-        self.cost = self.unitemised = self.rewrite_cost = 0
+        self.cost = self.rewrite_cost = 0
         self.first_ms, self.last_ms = FOREVER_MS, 0
         self.models: Counter[str] = Counter()  # Cost by model.
 
@@ -28,10 +28,13 @@ class Figures:
         self.cache_write_5m += cell.cache_write_5m
         self.cache_write_1h += cell.cache_write_1h
         self.cost += cell.cost
-        self.unitemised += cell.unitemised
         self.first_ms = min(self.first_ms, cell.first_ms)
         self.last_ms = max(self.last_ms, cell.last_ms)
         self.models[cell.model or UNITEMISED] += cell.cost
+
+    @property
+    def unitemised(self) -> int:
+        return self.models[UNITEMISED]
 
     @property
     def cache_write(self) -> int:
@@ -58,12 +61,12 @@ class Figures:
         }
 
 
-def rewrite_cost(write: LargeWrite, prices: Prices) -> int:
+def rewrite_cost(write: Rewrite, prices: Prices) -> int:
     """What it cost to write again, rather than read, tokens that the loop had already cached."""
     usage = Usage(*write.usage)
     again = min(usage.cache_write, write.cached_before - usage.cache_read)
     # A prompt that shrank was compacted or rewound, so what it wrote is new.
-    if again <= 0 or usage.prompt < write.cached_before:
+    if not again or usage.prompt < write.cached_before:
         return 0
     hourly = again * usage.cache_write_1h // usage.cache_write
     warm = usage._replace(

@@ -14,21 +14,14 @@ from mcp_cost.store.breakdown import Scope
 from mcp_cost.store.db import Db
 
 
-def choose(
-    db: Db,
-    now_ms: int,
-    tz: tzinfo | None,
-    since: str | None = None,
-    until: str | None = None,
-    project: str | None = None,
-) -> Scope:
+def between(since: str | None, until: str | None, now_ms: int, tz: tzinfo | None) -> Scope:
     """Both dates are included."""
     today = clock.local(now_ms, tz).date()
     since_ms = 0 if since is None else _midnight(parse_days(since, today)[0], tz)
     until_ms = clock.FOREVER_MS if until is None else _midnight(parse_days(until, today)[1], tz)
     if since is not None and until is not None and since_ms >= until_ms:
         raise UserError(f"The start, {since.strip()}, is after the end, {until.strip()}.")
-    return Scope(since_ms, until_ms, None if project is None else _projects(db, project))
+    return Scope(since_ms, until_ms)
 
 
 def parse_days(text: str, today: date) -> tuple[date, date]:
@@ -68,17 +61,13 @@ def _midnight(day: date, tz: tzinfo | None) -> int:
     return clock.epoch_ms(datetime.combine(day, time(), tz))
 
 
-def _projects(db: Db, given: str) -> tuple[str, ...]:
-    """A path means that folder and those inside it; a bare name, every folder so called."""
-    known = sorted(set(breakdown.projects(db).values()))
-    given = storable(given)
+def projects(db: Db, given: str, cwd: str) -> tuple[str, ...]:
+    """The folder at a path, or every folder with a bare name; and those inside them."""
+    known, given = sorted(set(breakdown.projects(db).values())), storable(given)
     if given in known and not os.path.isabs(given):
         return (given,)  # Recorded on another system.
-    name = given.rstrip("/")
-    if given.startswith(("/", "~")) or name in (".", ".."):
-        named = []
-    else:
-        named = [path for path in known if path.casefold().endswith(f"/{name.casefold()}")]
-    typed = os.path.abspath(os.path.expanduser(given))
+    ending = f"/{given.rstrip('/')}".casefold()
+    named = [path for path in known if path.casefold().endswith(ending)]
+    typed = os.path.normpath(os.path.join(cwd, os.path.expanduser(given)))
     inside = tuple(f"{path.rstrip('/')}/" for path in named or (typed, os.path.realpath(typed)))
     return tuple(path for path in known if f"{path}/".startswith(inside))

@@ -32,9 +32,9 @@ class Summary(NamedTuple):
     def row_json(self, key: str) -> dict[str, Any]:
         row = self.rows[key]
         found = {"key": key, **row.to_json()}
-        found.update(first_at=clock.iso(row.first_ms), last_at=clock.iso(row.last_ms))
         if self.by == "session":
             found["project"] = self.projects.get(key, "")
+            found.update(first_at=clock.iso(row.first_ms), last_at=clock.iso(row.last_ms))
         if self.by == "block":
             found["ends_at"] = clock.iso(block_end_ms(key))
         return found
@@ -54,24 +54,24 @@ class Summary(NamedTuple):
 
 def summarise(db: Db, prices: Prices, by: str, scope: Scope, tz: tzinfo | None) -> Summary:
     group = "slot" if by in BY_TIME else by
-    cells = breakdown.cells(db, group, scope)
-    name: Callable[[Any], str | None] = str
+    with breakdown.snapshot(db):
+        cells, rewrites = breakdown.cells(db, group, scope), breakdown.rewrites(db, group, scope)
+    name: Callable[[Any], str] = str
     if by == "block":
         # A block may have begun before the scope does, or in another project.
-        name = _block_names(breakdown.busy_slots(db), tz).get
+        slots = {*breakdown.busy_slots(db), *(cell.group for cell in cells)}
+        name = _block_names(slots, tz).__getitem__
     elif by in BY_TIME:
-        name = _period_names({cell.group for cell in cells}, by, tz).get
+        name = _period_names({cell.group for cell in cells}, by, tz).__getitem__
     rows: dict[str, Figures] = defaultdict(Figures)
     totals = Figures()
     for cell in cells:
-        rows[name(cell.group) or ""].add(cell)
+        rows[name(cell.group)].add(cell)
         totals.add(cell)
-    for write in breakdown.large_writes(db, group, scope):
-        # A live session may have added a charge since the first query.
-        if row := rows.get(name(write.group) or ""):
-            lost = rewrite_cost(write, prices)
-            row.rewrite_cost += lost
-            totals.rewrite_cost += lost
+    for write in rewrites:
+        lost = rewrite_cost(write, prices)
+        rows[name(write.group)].rewrite_cost += lost
+        totals.rewrite_cost += lost
     order = sorted(rows, key=lambda k: (rows[k].first_ms if by in BY_TIME else -rows[k].cost, k))
     return Summary(
         by,

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.store.db import Db
 from mcp_cost.store.sums import SLOT_MS
 
-MAIN_LOOP, SIDE_CALLS, UNITEMISED = "main", "(side calls)", "(unitemised)"
+SIDE_CALL_AGENT = "model-calls"
+UNITEMISED, UNKNOWN_TYPE = "(unitemised)", "subagent"
 
 
 class Scope(NamedTuple):
-    """Which charges to look at. None stands for all."""
+    """Which charges to look at. None stands for all. The times fall on quarter hours."""
 
     since_ms: int = 0
     until_ms: int = FOREVER_MS  # Exclusive.
@@ -22,7 +25,7 @@ class Scope(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """One model's part of one group."""
+    """One model's part of one group. Unitemised spend has no model."""
 
     group: Any
     model: str
@@ -35,11 +38,10 @@ class Cell(NamedTuple):
     cache_write_5m: int
     cache_write_1h: int
     cost: int
-    unitemised: int
 
 
-class LargeWrite(NamedTuple):
-    """A request that wrote much of its prompt to the cache, and what its loop had there."""
+class Rewrite(NamedTuple):
+    """A request that did not find in the cache all that its loop had put there."""
 
     group: Any
     model: str
@@ -50,50 +52,77 @@ class LargeWrite(NamedTuple):
 
 _GROUPS = {
     "slot": f"at_ms / {SLOT_MS}",
-    "session": "session",
     "project": "project",
-    "model": f"CASE kind WHEN 'unitemised' THEN '{UNITEMISED}' ELSE model END",
-    "agent": f"""CASE WHEN kind = 'unitemised' THEN '{UNITEMISED}'
-        WHEN agent = '' THEN '{MAIN_LOOP}' WHEN agent = 'model-calls' THEN '{SIDE_CALLS}'
+    "model": f"coalesce(nullif(model, ''), '{UNITEMISED}')",
+    "session": "session",
+    "loop": "agent",
+    "agent": f"""CASE WHEN model = '' THEN '{UNITEMISED}' WHEN agent = '' THEN 'main'
+        WHEN agent = '{SIDE_CALL_AGENT}' THEN '(side calls)'
         ELSE coalesce((SELECT nullif(type, '') FROM agents
-            WHERE agents.session = charges.session AND id = agent), 'subagent') END""",
-    "step": """json_array(coalesce((SELECT max(prompts.at_ms) FROM prompts
-        WHERE prompts.session = charges.session AND prompts.at_ms <= charges.at_ms), 0), agent)""",
+            WHERE agents.session = charges.session AND id = agent), '{UNKNOWN_TYPE}') END""",
 }
+_SUMMED = f"""(SELECT slot * {SLOT_MS} AS at_ms, cache_write - cache_write_1h AS cache_write_5m, *
+    FROM slot_sums WHERE requests OR cost)"""
+_IS_REQUEST = "kind = 'request' AND part = 0"
+
+
+@contextmanager
+def snapshot(db: Db) -> Iterator[None]:
+    """Several queries that see the same ledger while sessions write to it. It takes no lock."""
+    db.execute("SAVEPOINT snapshot")
+    try:
+        yield
+    finally:
+        db.execute("RELEASE snapshot")
 
 
 def cells(db: Db, group: str, scope: Scope) -> list[Cell]:
+    """From the running sums where they tell enough, and then timed only to the quarter hour."""
+    summed = group in ("slot", "project", "model") and scope.session is None
     where, values = _where(scope)
     rows = db.execute(
         f"""SELECT {_GROUPS[group]}, model, min(at_ms), max(at_ms),
-            sum(kind = 'request' AND part = 0), sum(input), sum(output), sum(cache_read),
-            sum(cache_write_5m), sum(cache_write_1h), sum(cost), sum(cost * (kind = 'unitemised'))
-        FROM charges WHERE {where} GROUP BY 1, 2""",
+            sum({"requests" if summed else _IS_REQUEST}), sum(input), sum(output),
+            sum(cache_read), sum(cache_write_5m), sum(cache_write_1h), sum(cost)
+        FROM {_SUMMED if summed else "charges"} WHERE {where} GROUP BY 2, 1""",
         values,
     )
     return [Cell(*row) for row in rows]
 
 
-def large_writes(db: Db, group: str, scope: Scope) -> list[LargeWrite]:
-    """Only these can be rewrites worth the name, and there are few, so each can look back."""
+def moments(db: Db, scope: Scope) -> list[Cell]:
+    """Each charge on its own, oldest first, with its agent for a group."""
     where, values = _where(scope)
     rows = db.execute(
-        f"""SELECT {_GROUPS[group]}, model, at_ms, coalesce((
-                SELECT cache_read + cache_write_5m + cache_write_1h FROM charges AS earlier
-                WHERE earlier.session = charges.session AND earlier.at_ms < charges.at_ms
-                AND earlier.agent = charges.agent AND earlier.kind = 'request' AND earlier.part = 0
-                ORDER BY earlier.at_ms DESC LIMIT 1), 0),
-            input, output, cache_read, cache_write_5m, cache_write_1h, searches, fast, us
-        FROM charges WHERE 4 * (cache_write_5m + cache_write_1h) > cache_read
-        AND part = 0 AND agent != 'model-calls' AND {where}""",
+        f"""SELECT agent, model, at_ms, at_ms, {_IS_REQUEST}, input, output, cache_read,
+            cache_write_5m, cache_write_1h, cost FROM charges WHERE {where} ORDER BY at_ms""",
         values,
     )
-    return [LargeWrite(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
+    return [Cell(*row) for row in rows]
+
+
+def rewrites(db: Db, group: str, scope: Scope) -> list[Rewrite]:
+    """Only requests that wrote over a fifth of their cached prompt are looked at: they are few."""
+    where, values = _where(scope)
+    rows = db.execute(
+        f"""SELECT {_GROUPS[group]}, model, at_ms, (
+                SELECT cache_read + cache_write_5m + cache_write_1h FROM charges AS earlier
+                WHERE earlier.session = charges.session AND earlier.at_ms < charges.at_ms
+                AND earlier.agent = charges.agent AND {_IS_REQUEST}
+                ORDER BY earlier.at_ms DESC LIMIT 1),
+            input, output, cache_read, cache_write_5m, cache_write_1h, searches, fast, us
+        FROM charges WHERE 4 * (cache_write_5m + cache_write_1h) > cache_read
+        AND part = 0 AND agent != '{SIDE_CALL_AGENT}' AND {where} AND at_ms > (
+            SELECT first_ms FROM agent_sums AS loops
+            WHERE loops.session = charges.session AND loops.agent = charges.agent)""",
+        values,
+    )
+    return [Rewrite._make((*row[:4], row[4:])) for row in rows if (row[3] or 0) > row[6]]
 
 
 def busy_slots(db: Db) -> list[int]:
     """The quarter hours that hold a charge."""
-    return [slot for (slot,) in db.execute(f"SELECT DISTINCT {_GROUPS['slot']} FROM charges")]
+    return [slot for (slot,) in db.execute(f"SELECT DISTINCT slot FROM {_SUMMED}")]
 
 
 def projects(db: Db) -> dict[str, str]:
@@ -101,8 +130,21 @@ def projects(db: Db) -> dict[str, str]:
     return dict(db.execute("SELECT id, project FROM sessions").fetchall())
 
 
+def prompts(db: Db, session: str) -> list[int]:
+    rows = db.execute("SELECT at_ms FROM prompts WHERE session = ? ORDER BY 1", (session,))
+    return [at_ms for (at_ms,) in rows]
+
+
 def agent_types(db: Db, session: str) -> dict[str, str]:
-    rows = db.execute("SELECT id, type FROM agents WHERE session = ?", (session,))
+    return dict(db.execute("SELECT id, type FROM agents WHERE session = ?", (session,)).fetchall())
+
+
+def nested_costs(db: Db, session: str) -> dict[str, int]:
+    rows = db.execute(
+        """SELECT id, sum(cost) FROM sessions JOIN agent_sums ON session = id
+        WHERE root = ?1 AND id != ?1 GROUP BY 1 ORDER BY 2 DESC""",
+        (session,),
+    )
     return dict(rows.fetchall())
 
 
@@ -111,7 +153,7 @@ def is_empty(db: Db) -> bool:
 
 
 def _where(scope: Scope) -> tuple[str, list[object]]:
-    terms = ["charges.at_ms >= ? AND charges.at_ms < ?"]
+    terms = ["at_ms >= ? AND at_ms < ?"]
     values: list[object] = [scope.since_ms, scope.until_ms]
     if scope.projects is not None:
         terms.append("project IN (SELECT value FROM json_each(?))")
