@@ -13,18 +13,22 @@ from mcp_cost.guard import pinning, requests, status
 from mcp_cost.guard.turn import Turn
 from mcp_cost.money import microcents, parse_amount
 from mcp_cost.policy import gate
-from mcp_cost.policy.limits import LIMITS, PERIODS, show_units
+from mcp_cost.policy.limits import LIMITS, PERIODS, show_units, to_units
 
 DEFAULT_PAUSE_MS = clock.HOUR_MS
 LONGEST_PAUSE_MS = 7 * clock.DAY_MS
+# Claude Code's own commands that start another session's budget, or can unload the plugin.
+_ESCAPES = ("clear", "resume", "branch", "fork", "plugin", "reload-plugins")
+_MODEL_ORIGINS = ("scheduled-trigger", "task-notification", "peer", "peer-send-message")
 
 
 def on_command(turn: Turn) -> None:
     plugin, _, name = turn.text("command_name").partition(":")
     if plugin == "btw":
         requests.on_side_call(turn)
-    elif plugin == "clear" and not _by_user(turn) and turn.stance == "enforce":
-        turn.answer.reply = "/clear starts a new session budget, so only the user may run it."
+    elif plugin in _ESCAPES and turn.text("origin") in _MODEL_ORIGINS and turn.stance == "enforce":
+        turn.answer.reply = f"/{plugin} could lift this session's limits, so only you may run it."
+        turn.log("denial", plugin, f"Refused /{plugin}: no person typed it.", "model")
     elif plugin == "mcp-cost" and name in _COMMANDS:
         try:
             turn.answer.reply = _COMMANDS[name](turn, turn.text("command_args").strip())
@@ -82,11 +86,16 @@ def _limit(turn: Turn, arguments: str) -> str:
     pinning.forget_raises(turn, name.removeprefix("limits."))
     if _by_user(turn):
         state.stopped = None
-    text = f"{name.removeprefix('limits.')} is now {controls.show(name, value)}, for every session."
-    if state.settings[name] != value:
-        held_at = controls.show(name, state.settings[name])
-        text += f" Here the {state.settings.source(name)} setting keeps it at {held_at}."
-    return text
+    key = name.removeprefix("limits.")
+    text = f"{key} is now {controls.show(name, value)}, for every session."
+    held_at, source = state.settings[name], state.settings.source(name)
+    if held_at == value:
+        return text
+    if _by_user(turn) and key in LIMITS and value is not None and source != "managed":
+        # What the user types outranks a project file or a variable, for as long as they are here.
+        state.raised[key] = [to_units(key, value), clock.FOREVER_MS]
+        return f"{text} New sessions here get {held_at:g}, from the {source} setting."
+    return f"{text} Here the {source} setting keeps it at {controls.show(name, held_at)}."
 
 
 def _extend(turn: Turn, arguments: str) -> str:

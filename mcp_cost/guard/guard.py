@@ -72,8 +72,9 @@ class Guard:
         if self.on_error(event) == "block":
             answer.block(event, text)
         elif event.get("hook_event_name") == "PreToolUse" and self.env.get("CYCLES_BASE_URL"):
-            cycles = __import__("mcp_cost.team.cycles_settings", fromlist=["opted_in"])
-            if cycles.opted_in(self.env):
+            from mcp_cost.team import cycles_settings
+
+            if cycles_settings.opted_in(self.env):
                 answer.deny = f"{text} Cycles could not be asked, so the call is denied."
         try:
             entry = (now_ms, text_of(event, "session_id"), "error", "guard", "failure", text)
@@ -101,6 +102,9 @@ class Guard:
         pin_suffices = self.storage.trouble and self.way != HOOKS and turn.state.run
         if (attaching or reads) and turn.state.transcript and not pin_suffices:
             scan.read_files(db, turn.prices, transcripts.of_session(turn.state.transcript), now_ms)
+        scanning = self.scans and not self.storage.trouble
+        if scanning and turn.name == "SessionStart":
+            reading.catch_up_briefly(turn)
         parts.ask(turn, lambda part: part.prepare(turn))
 
         with Transaction(db):
@@ -120,7 +124,7 @@ class Guard:
             has_secrets = any(map(is_secret, state.settings.values))
             self.state, self.pin = state, state.dumps(secrets=True) if has_secrets else published
             self._attached = (db, state.session)
-        if self.scans and not self.storage.trouble and turn.name in ("SessionStart", "Stop"):
+        if scanning and turn.name in ("SessionStart", "Stop"):
             reading.scan_history_soon(turn)
         parts.ask(turn, lambda part: part.finish(turn))
         return turn.answer

@@ -9,12 +9,14 @@ import time
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.turn import Turn, text_of
 from mcp_cost.hints import Any
+from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts
 from mcp_cost.store.db import get_meta, set_meta
 
 # A response's lines follow the end of its stream by about 100 ms.
 LINE_WAIT_S = 1.0
 RESCAN_MS = 10 * MINUTE_MS
+_BRIEF_S, _BRIEF_BYTES, _BRIEF_FILES = 0.05, 2**22, 50
 _TAIL_BYTES = 2**18
 
 
@@ -41,8 +43,22 @@ def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None
         time.sleep(0.01)
 
 
+def catch_up_briefly(turn: Turn) -> None:
+    """Read other sessions' new lines if that takes no time to speak of."""
+    deadline, changed, size = time.monotonic() + _BRIEF_S, [], 0
+    for path in transcripts.find(os.path.join(d, "projects") for d in turn.paths.claude_dirs):
+        for *_, unread_bytes in scan.unread(turn.db, [path]):
+            changed.append(path)
+            size += unread_bytes
+        if size > _BRIEF_BYTES or len(changed) > _BRIEF_FILES or time.monotonic() > deadline:
+            return
+    scan.read_files(turn.db, turn.prices, changed, turn.now_ms)
+    set_meta(turn.db, "scanned_ms", turn.now_ms)
+    set_meta(turn.db, "scan_started_ms", turn.now_ms)
+
+
 def scan_history_soon(turn: Turn) -> None:
-    """Other sessions' transcripts are read by a process of their own, so no prompt waits."""
+    """A longer history is read by a process of their own, so no prompt waits."""
     if abs(turn.now_ms - get_meta(turn.db, "scan_started_ms", 0)) < RESCAN_MS:
         return
     set_meta(turn.db, "scan_started_ms", turn.now_ms)

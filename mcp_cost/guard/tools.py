@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from mcp_cost.budget import grants
 from mcp_cost.budget.state import HOOKS
-from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
+from mcp_cost.files import read_small
 from mcp_cost.guard import parts, requests, spawns
 from mcp_cost.guard.turn import OWN_SERVER, OWN_TOOL_PREFIX, Turn, text_of
 from mcp_cost.policy import tamper
@@ -36,7 +37,7 @@ def on_tool(turn: Turn) -> None:
 
 def on_config_change(turn: Turn) -> None:
     path = turn.text("file_path")
-    if turn.text("source") == "policy_settings" or not switches_hooks_off(path):
+    if turn.text("source") in ("policy_settings", "skills") or not _switches_hooks_off(path):
         return
     reason = (
         f"disableAllHooks in {path} is ignored while this session runs, because it would lift "
@@ -46,17 +47,15 @@ def on_config_change(turn: Turn) -> None:
         turn.tell_user(reason)
 
 
-def switches_hooks_off(settings_file: str) -> bool:
+def _switches_hooks_off(settings_file: str) -> bool:
     try:
-        loaded = load_json(settings_file)
+        data = read_small(settings_file) or b"{}"
     except UserError:
-        # Claude Code reads some files that we refuse, such as one with a key given twice.
-        return (
-            os.path.isfile(settings_file)
-            and settings_file.endswith(".json")
-            and _mentions_switch(settings_file)
-        )
-    return bool(loaded and loaded[0].get("disableAllHooks"))
+        return True  # Padding a file past our limit must not get it through.
+    try:
+        return bool(json.loads(data).get("disableAllHooks"))
+    except (ValueError, AttributeError, RecursionError):
+        return b"disableAllHooks" in data  # Claude Code may read what we cannot.
 
 
 def on_dialog(turn: Turn) -> None:
@@ -77,11 +76,6 @@ def on_dialog(turn: Turn) -> None:
                 "grant", asked_for[0], f"Agreed to raise {asked_for[0]} past its ceiling.", "user"
             )
             state.approved[asked_for[0]] = max(asked_for[1], state.approved.get(asked_for[0], 0))
-
-
-def _mentions_switch(path: str) -> bool:
-    with open(path, "rb") as file:
-        return any(b"disableAllHooks" in line for line in file)
 
 
 def _places(turn: Turn) -> tamper.Places:

@@ -186,3 +186,33 @@ def test_balance_follows_clear(home):
     run = home.claude({"main": main}, server=True, steps=steps)
     last = [request for request in run.requests if request["script"] == "main"][-1]
     assert tool_result(last)["limits"]["session_usd"]["used"] == pytest.approx(0.1, abs=0.01)
+
+
+def test_todays_spend_from_before_the_plugin_counts_at_the_first_prompt(home):
+    home.limit(day_usd=1)
+    home.claude({"main": [costing(1.2, "done")]}, plugin_dir=None)
+    assert home.claude({"main": runaway(0.4)}).requests == []
+
+
+def test_an_interrupted_response_leaves_no_hold_and_counts_once(home):
+    main = [costing(0.4, rig.bash("true")), rig.turn("streaming", "never", delay=30)]
+    steps = [
+        *({"say": "go"}, {"wait": "streaming"}, {"keys": ["Escape"]}, {"sleep": 1}),
+        *({"say": "/mcp-cost:status"}, {"wait": r"session_usd +\$0.40 +\$100.00 +\$99.60"}),
+        *({"say": "/exit"}, {"sleep": 2}),
+    ]
+    assert home.claude({"main": main}, steps=steps).screens == {}
+    home.scan()
+    assert home.ledger_usd() == pytest.approx(0.4, abs=0.01)
+
+
+def test_a_background_agent_that_outlives_clear_is_counted_once(home):
+    main = [rig.turn(rig.agent("w", background=True)), rig.turn("launched")]
+    steps = [
+        *({"say": "go"}, {"wait": "launched"}, {"sleep": 1}, {"say": "/clear"}, {"sleep": 6}),
+        *({"say": "again"}, {"sleep": 2}, {"say": "/exit"}, {"sleep": 2}),
+    ]
+    run = home.claude({"main": main, "w": runaway(0.4, 6, wait=0.7)}, steps=steps)
+    home.scan()
+    assert served_usd(run) == 2.4
+    assert home.ledger_usd() == pytest.approx(2.4, abs=0.05)

@@ -69,7 +69,7 @@ def test_nothing_opens_a_connection_unless_asked_to(home):
     env = {"PYTHONPATH": str(plugin)}
     rig.run({}, env=env, program=["sh", "-c", script], root=home.root)
     watched = (home.root / "home/watched").read_text()
-    assert all(f"'{job}'" in watched for job in ("worker", "hook", "serve", "scan", "replay"))
+    assert all(f"'{job}'" in watched for job in ("worker", "hook", "serve", "replay"))
     assert not (home.root / "home/connections").exists()
 
     find = [sys.executable, "-m", "mcp_cost", "find", "anything"]

@@ -172,3 +172,19 @@ def test_the_decision_log_is_bounded(home, monkeypatch):
         decisions.record(home.db, decisions.Decision(n, "", "stop", "guard", "", "x" * 9999))
     kept = decisions.recent(home.db, 999)
     assert [(entry.at_ms, len(entry.text)) for entry in kept] == [(n, 600) for n in range(30, 50)]
+
+
+def test_a_typed_limit_outranks_the_environment_for_this_session(home):
+    relay = Relay(home, env={"MCP_COST_SESSION_USD": "1"})
+    assert relay.spend_until_stopped(0.4) == 2
+    assert "New sessions here get 1, from the environment" in relay.command("limit session_usd 2")
+    assert relay.spend_until_stopped(0.4) == 3
+
+
+@pytest.mark.parametrize("name", ["clear", "reload-plugins"])
+def test_claude_codes_own_ways_out_are_for_the_user_alone(at_the_wall, name):
+    replies = [
+        at_the_wall.send("UserPromptExpansion", command_name=name, origin=origin).get("reply")
+        for origin in ("scheduled-trigger", "composer")
+    ]
+    assert [reply is None for reply in replies] == [False, True]
