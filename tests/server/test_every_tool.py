@@ -1,0 +1,151 @@
+"""Every tool that the server lists, through the SDK's client and the MCP Inspector."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from mcp_cost import clock
+from tests.audit.catalog_server import catalog, entry, reply
+from tests.audit.stand_in import BIG, stand_in
+from tests.support import lines, rig
+from tests.support.home import REPO
+
+INSPECTOR = rig.TOOLS / "inspector/node_modules/.bin/mcp-inspector"
+MOST_CHARS = 40_000  # About the 10,000 tokens at which Claude Code warns of a tool's output.
+MOST_ERROR_CHARS = 1000
+
+# In the order called. Tool: good arguments, a piece of the answer, and bad arguments.
+CALLS = {
+    "balance": ({}, '"limit": 5.0', {"scope": "day"}),
+    "request_budget": ({"usd": 1, "reason": "tests"}, '"limit": 6.0', {"usd": -1, "reason": "x"}),
+    "reserve": ({"id": "job", "usd": 0.5}, '"held"', {"id": "not an id", "usd": 1}),
+    "settle": ({"id": "job", "usd": 0.25}, '"settled"', {"usd": "plenty", "id": "job"}),
+    "pace": ({"task_size": "large"}, '"mode": "moderate"', {"task_size": "huge"}),
+    "calibrate": (
+        {"session_used": "58%", "session_resets_in": "4m"},
+        '"calibrated": {"short_window"',
+        {"session_used": [58]},
+    ),
+    "checkpoint": ({"notes": "Next: the docs."}, '"saved": true', {"notes": "x" * 10**6}),
+    "route": (
+        {"kind": "review", "target_known": True, "files": 100_000},
+        '"mcp-cost:reviewer"',
+        {"kind": "think", "target_known": True},
+    ),
+    "read_diff": ({"paths": ["long.txt"]}, "+line 0", {"revisions": "--output=out"}),
+    "audit_plugins": ({}, '"always_on_tokens": 2010', {"disable": True}),
+    "find_plugins": ({"query": "lint", "limit": 25}, '"acme/r24"', {"query": "x" * 33}),
+    "report": ({"by": "project"}, '"requests": 300', {"by": "colour"}),
+}
+
+
+@pytest.fixture
+def crowded(home):
+    """A home with more of everything than one answer should hold; the environment, and requests."""
+    start_ms = clock.now_ms() - clock.HOUR_MS
+    for n in range(300):
+        place = {"session": f"{n:08}-0000-4000-8000-000000000000", "cwd": f"/{'p' * 150}/{n}"}
+        home.append(lines.response(0.01, start_ms + n, **place), session=place["session"])
+    home.scan()
+    script = (
+        "git init -q; touch long.txt; git add .; git -c user.name=t -c user.email=t commit -qm a"
+    )
+    subprocess.run(script, shell=True, check=True, cwd=home.project)
+    (home.project / "long.txt").write_text("".join(f"line {n}\n" for n in range(50_000)))
+    claude = stand_in(home, [{**BIG, "id": f"big{n}@shop"} for n in range(100)])
+    repositories = (entry(repo_name=f"r{n}", description="long " * 500) for n in range(100))
+    with catalog(reply(*repositories)) as (url, asked):
+        home.configure(limits={"session_usd": 5}, ceilings={"session_usd": 9}, catalog={"url": url})
+        yield {"PATH": f"{claude['PATH']}:{home.env['PATH']}"}, asked
+
+
+def effects(home):
+    """All that a tool could change, but for what any reading keeps up to date."""
+    rows = {row for row in home.db.iterdump() if "'scanned_ms'" not in row}
+    files = (path for top in (home.state, home.project) for path in top.rglob("*"))
+    kept = [f for f in files if f.is_file() and not f.name.startswith(("ledger.db", "last-good"))]
+    return rows, {file: file.read_bytes() for file in kept}
+
+
+@pytest.mark.parametrize(("mode", "protocol"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_each_tool_answers_briefly_as_annotated_and_names_a_bad_argument(
+    home, crowded, mode, protocol
+):
+    env, asked = crowded
+
+    async def check(client, tool):
+        good, expected, bad = CALLS[tool.name]
+        hints, before, requests = tool.annotations, effects(home), len(asked)
+        for wrong in (bad, {"misspelt": 1, **good}):
+            refusal = await client.call_tool(tool.name, wrong)
+            assert refusal.is_error
+            assert next(iter(wrong)) in refusal.content[0].text
+            assert len(refusal.content[0].text) < MOST_ERROR_CHARS
+        assert (effects(home), len(asked)) == (before, requests)
+
+        result = await client.call_tool(tool.name, good)
+        assert not result.is_error, result.content
+        jsonschema.validate(result.structured_content, tool.output_schema)
+        assert expected in json.dumps(result.structured_content)
+        assert len(result.content[0].text) < MOST_CHARS
+
+        after = effects(home)
+        assert hints.read_only_hint == (after == before), (tool.name, after[0] ^ before[0])
+        # An absent hint means an open world. Only the team's database could make that true here.
+        assert len(asked) == requests or hints.open_world_hint
+        assert hints.open_world_hint is not True or len(asked) > requests
+        if hints.idempotent_hint:
+            assert not (await client.call_tool(tool.name, good)).is_error
+            assert effects(home) == after
+
+    async def talk(client):
+        assert client.protocol_version == protocol
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert tools.keys() == CALLS.keys()
+        for name in CALLS:
+            await check(client, tools[name])
+
+    home.mcp(talk, env, mode=mode)
+
+
+def test_each_tool_works_through_the_inspector(home, crowded):
+    assert INSPECTOR.exists(), "The MCP Inspector is missing: run scripts/setup-tests"
+    env = {**home.env, **crowded[0], "MCP_COST_PYTHON": sys.executable}
+    server = {"command": "sh", "args": [str(REPO / "hooks/run.sh"), "cli", "serve"], "env": env}
+    config = home.root / "inspector.json"
+    config.write_text(json.dumps({"mcpServers": {"cost": server}}))
+    path = f"{os.path.dirname(shutil.which('node'))}:{env['PATH']}"
+
+    def inspect(method, *options):
+        command = [INSPECTOR, "--cli", "--config", config, "--server", "cost", "--method", method]
+        done = subprocess.run(
+            [*command, *options],
+            env={**env, "PATH": path},
+            cwd=home.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.stdout, done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    def call(name, arguments):
+        pairs = [f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in arguments.items()]
+        options = [word for pair in pairs for word in ("--tool-arg", pair)]
+        return inspect("tools/call", "--tool-name", name, *options)
+
+    assert {tool["name"] for tool in inspect("tools/list")[1]["tools"]} == CALLS.keys()
+    for name, (good, expected, _) in CALLS.items():
+        code, result = call(name, good)
+        assert code == 0, result
+        # JavaScript prints 5.0 as 5.
+        assert expected.removesuffix(".0") in json.dumps(result["structuredContent"])
+    code, result = call("route", CALLS["route"][2])
+    assert code != 0
+    assert "'mechanical'" in result["content"][0]["text"]
