@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -16,6 +17,8 @@ from mcp_cost.store.db import Db, Transaction, set_meta
 PARALLEL_FROM_BYTES = 32 * 2**20
 MOST_READERS = 4  # The one process that writes cannot keep up with more.
 CACHE_KIB = 24_000
+# A waiting gate polls for the lock, and would seldom hit the instant between two writes.
+BREATHER_S = 0.003
 
 Job = list[tuple[str, Bookmark]]
 
@@ -45,6 +48,8 @@ def catch_up(
                 scan.book_stretch(db, prices, stretch, now_ms)
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         done += sum(stretch.size for stretch in stretches)
+        if done < total:
+            time.sleep(BREATHER_S)
         if progress:
             progress(min(done, total), total)
     booking.reprice(db, prices)
