@@ -48,6 +48,7 @@ class Family:
         self.burn: deque[tuple[int, int]] = deque()
         self.step_loops: dict[tuple[str, str], None] = {}  # Session and agent; the latest last.
         self.denied_ms = 0  # When the live guard denied a spawn in this step.
+        self.refusal: Decision | None = None  # The live guard's stop of this step.
         # Set by the reader. What they went on to spend counts toward no limit.
         self.stopped = False
         self.stopped_agents: set[str] = set()
@@ -86,6 +87,8 @@ class Rerun:
                 if event.kind == "request" and not event.part:
                     yield from self._request(family, event)
                 self._spend(family, event)
+                if family.refusal:  # This was in flight at the stop, where its hold counted.
+                    yield from self._refusal(family, family.refusal._replace(at_ms=event.at_ms))
             elif isinstance(event, Decision):
                 yield from self._refusal(family, event)
             elif event.session == family.session:  # A nested run's prompt starts no step.
@@ -137,6 +140,7 @@ class Rerun:
             return
         loops = [loop for loop in reversed(family.step_loops) if loop[1]]
         if entry.key != "subagent_usd":
+            family.refusal = entry
             loops.insert(0, (entry.session, ""))
         for session, agent in loops:
             yield from self._attempt(family, session, agent, entry.at_ms, "")
@@ -146,7 +150,7 @@ class Rerun:
         if family.denied_ms and self._is_told(family, "", family.denied_ms):
             yield Attempt(family, "", family.denied_ms, {SPAWNS: family.spawns}, None)
         family.step_cost = family.spawns = family.denied_ms = 0
-        family.step_loops = {}
+        family.step_loops, family.refusal = {}, None
 
     def _is_told(self, family: Family, agent: str, at_ms: int) -> bool:
         return at_ms >= self.since_ms and not (family.stopped or agent in family.stopped_agents)

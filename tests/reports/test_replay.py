@@ -62,6 +62,16 @@ def test_replay_agrees_with_claude_code_on_subagents_stopped_and_denied_alone(ho
     assert outcome["stops"] == []
 
 
+def test_with_parallel_subagents_replay_stops_within_a_request_each_of_claude_code(home):
+    home.limit(session_usd=2)
+    agents = {f"w{n}": runaway(0.15, wait=0.02 * n) for n in range(3)}
+    run = home.claude({"main": [rig.turn(*(rig.agent(name, False) for name in agents))], **agents})
+    assert live_keys(home) == ["session_usd"]
+    ((key, spent, past),) = stops(home.json("replay"))
+    assert (key, spent + past) == ("session_usd", pytest.approx(home.ledger_usd()))
+    assert spent == pytest.approx(served_usd(run), abs=3 * 0.15)
+
+
 def test_replay_agrees_with_claude_code_on_a_run_refused_before_its_first_request(home):
     home.limit(day_usd=1)
     runs = [home.claude({"main": [costing(0.4, "done")]}) for _ in range(3)]
