@@ -8,6 +8,7 @@ from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.config.settings import SUBSCRIBER_DAY
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import Usage
+from mcp_cost.money import USD
 from mcp_cost.policy import estimate
 from mcp_cost.policy.estimate import Sample
 from mcp_cost.policy.gate import Estimate, Gauge
@@ -16,6 +17,8 @@ from mcp_cost.store import charges, guards, sessions, sums
 from mcp_cost.store.db import get_meta
 
 ANY_LOOP = "*"
+# About a fresh context on the dearest model. One freak must not refuse the next session.
+DEAREST_OPENING = USD // 2
 
 
 def limit_of(state: SessionState, key: str, now_ms: int) -> tuple[int | None, bool]:
@@ -140,4 +143,5 @@ def next_request(view: View, agent: str = "", model: str = "") -> Estimate:
         for at_ms, cost in get_meta(view.db, "openings", [])
         if view.now_ms - at_ms < 24 * HOUR_MS
     ]
-    return Estimate(likely=sorted(recent)[(len(recent) - 1) // 2] if recent else 0)
+    typical = sorted(recent)[(len(recent) - 1) // 2] if recent else 0
+    return Estimate(likely=min(typical, DEAREST_OPENING))

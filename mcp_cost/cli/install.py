@@ -21,6 +21,7 @@ from mcp_cost.config import layers
 from mcp_cost.errors import UserError
 from mcp_cost.guard import status
 from mcp_cost.paths import plugin_root
+from mcp_cost.report.suggest import enough_history
 from mcp_cost.store.db import get_meta
 
 NAME = "mcp-cost"
@@ -61,6 +62,8 @@ def install() -> None:
     fresh = view_of(here.db, here.paths, here.env, here.now_ms, "", here.project)
     click.echo("\n".join(status.limit_table(fresh)))
     click.echo(f"\nChange one with `mcp-cost limit session_usd 40`, or in {here.paths.config}.")
+    if enough_history(here.db):
+        click.echo("You have enough history for `mcp-cost suggest` to propose limits that fit you.")
 
 
 @click.command()

@@ -6,7 +6,6 @@ import glob
 import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
 
 import tomllib
 
@@ -15,6 +14,7 @@ from mcp_cost.config.keys import FREE, check, check_number, number, tighter
 from mcp_cost.config.sections import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths
 

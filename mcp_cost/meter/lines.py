@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
 
 from mcp_cost.clock import parse_iso
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.meter.usage import Usage, count, read_usage
 from mcp_cost.money import MAX_USD, microcents
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from operator import mul
-from typing import Any, NamedTuple
 
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.meter.usage import Usage
 from mcp_cost.money import USD, microcents
 

@@ -6,10 +6,11 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from io import BufferedReader
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.meter.lines import Facts
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -69,7 +70,7 @@ def read_stretch(path: str, bookmark: Bookmark) -> Stretch | None:
         return None
 
 
-def _read(path: str, file: BinaryIO, bookmark: Bookmark) -> Stretch:
+def _read(path: str, file: BufferedReader, bookmark: Bookmark) -> Stretch:
     found = os.fstat(file.fileno())
     inode = str(found.st_ino)
     if bookmark.inode != inode or bookmark.fingerprint != _fingerprint(file, bookmark.offset):
@@ -109,7 +110,7 @@ def _read(path: str, file: BinaryIO, bookmark: Bookmark) -> Stretch:
     return Stretch(path, reached, facts, offset - bookmark.offset, oversize)
 
 
-def _fingerprint(file: BinaryIO, offset: int) -> int:
+def _fingerprint(file: BufferedReader, offset: int) -> int:
     length = min(offset, _FINGERPRINT_BYTES)
     file.seek(0)
     head = file.read(length)

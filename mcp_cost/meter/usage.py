@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from mcp_cost.hints import Any, NamedTuple
 
 # Far above any real count, and small enough that no sum can overflow the ledger's integers.
 MAX_TOKENS = 1_000_000_000

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from mcp_cost.hints import NamedTuple
 
 PREFIX = "mcp-cost:"
 TIERS = ("haiku", "sonnet", "opus", "fable")  # Cheapest first.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 from mcp_cost.clock import FOREVER_MS
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.store.db import Db
 from mcp_cost.store.sums import SLOT_MS
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.store.db import Db
 from mcp_cost.store.guards import STATE_KEPT_MS
 

@@ -1,6 +1,6 @@
 """Every way to install, outside the checkout, in a home with spaces and non-ASCII letters."""
 
-import json
+import re
 import shlex
 import subprocess
 import sys
@@ -111,23 +111,23 @@ def test_from_the_marketplace_the_server_builds_and_repairs_its_own_environment(
 
 @pytest.mark.slow
 def test_the_readmes_commands_work_in_an_empty_home(home):
-    readme = (REPO / "README.md").read_text()
-    blocks = [block.partition("```")[0] for block in readme.split("```sh\n")[1:]]
-    commands = [line for block in blocks for line in block.splitlines()]
-    commands = [line for line in commands if line.startswith(("scripts/install", "mcp-cost "))]
-    assert commands[0].startswith("scripts/install")
-    assert len(commands) > 4
-    path = f'PATH="$HOME/.local/bin:$PATH"; {shlex.quote(str(REPO))}/'
-    for command in commands:
-        if command.startswith("mcp-cost uninstall"):
-            assert_guarded(home)
-        succeeds(
-            home,
-            "sh",
-            "-c",
-            path + command if command == commands[0] else path.partition(";")[0] + f"; {command}",
-        )
-    assert json.loads(succeeds(home, "claude", "plugin", "marketplace", "list", "--json")) == []
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (REPO / "README.md").read_text())
+    install, test, every_day, marketplace, uninstall = blocks
+    assert test.strip() in (REPO / ".ci/run").read_text()
+    clone = home.root / "clone"
+    subprocess.run(["git", "clone", "--quiet", REPO, clone], check=True)
+
+    def typed(block):
+        place = f'cd {shlex.quote(str(clone))}; PATH="$HOME/.local/bin:$PATH"'
+        return succeeds(home, "sh", "-ec", f"{place}\n{block}")
+
+    assert "$100.00" in typed(install)
+    assert_guarded(home)
+    assert "$0.80" in typed(every_day)
+    typed(uninstall)
+    assert "mcp-cost" not in typed("claude plugin list; claude plugin marketplace list")
+    typed(marketplace)
+    assert_guarded(home, server=False)
 
 
 def test_without_claude_code_install_says_how_to_get_it(home):

@@ -215,3 +215,9 @@ def test_the_pin_stays_small_through_hundreds_of_subagents(home):
         relay.tool_results(agent=f"a{n}")
         relay.send("AgentEnd", agent_id=f"a{n}")
     assert len(relay.pin) < 8000
+
+
+def test_one_dear_first_request_does_not_refuse_the_next_session(home):
+    home.limit(day_usd=10)
+    Relay(home, "first").request(8)
+    assert Relay(home, "second").request(0.1) is None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from mcp_cost.budget.view import View
 from mcp_cost.guard.parts.base import Finding, Part
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Estimate, Stop
 from mcp_cost.store import team as rows
 from mcp_cost.team import courier, cycles_settings, routes

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any
 
 from mcp_cost.budget import gauges
 from mcp_cost.budget.state import HOOKS, RELAY
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
+from mcp_cost.hints import Any
 from mcp_cost.meter.usage import read_usage
 from mcp_cost.money import show_usd
 from mcp_cost.policy.gate import Estimate, Stop

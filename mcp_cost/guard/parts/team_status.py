@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.budget.view import View
 from mcp_cost.guard.parts.base import Finding
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
 from mcp_cost.team import courier, cycles_settings, link, outbox, routes, standing, wording
 from mcp_cost.team.routes import Route
 

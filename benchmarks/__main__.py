@@ -1,0 +1,13 @@
+"""Run every benchmark, or those named: `python -m benchmarks [stops] [turn] [history] [team]`."""
+
+import sys
+
+from benchmarks import history, stops, team, turn
+
+BENCHMARKS = {"stops": stops.run, "turn": turn.run, "history": history.table, "team": team.run}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"There is no benchmark {unknown.pop()!r}. Choose from {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"## {name}\n\n{BENCHMARKS[name]()}\n", flush=True)

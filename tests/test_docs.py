@@ -1,0 +1,50 @@
+"""The docs' examples are true. The README's commands are run in tests/claude/test_install.py."""
+
+import json
+import re
+
+import pytest
+
+from mcp_cost.cli.app import COMMANDS
+from mcp_cost.config import document
+from mcp_cost.config.sections import KEYS
+from tests.support.home import REPO
+from tests.support.relay import Relay
+
+PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+ALL_TEXT = "\n".join(page.read_text() for page in PAGES)
+# Examples of other programs' files: Claude Code's managed settings, and a monitor's state.
+NOT_OURS = ("enabledPlugins", "updated_at")
+CONFIGS = [
+    block
+    for block in re.findall(r"(?s)```json\n(.*?)```", ALL_TEXT)
+    if not any(key in block for key in NOT_OURS)
+]
+
+
+@pytest.mark.parametrize("block", CONFIGS, ids=range(len(CONFIGS)))
+def test_every_config_example_loads_with_no_problem(block):
+    values, problems = document.validate("example", json.loads(block), block)
+    assert (bool(values), problems) == (True, [])
+
+
+def test_the_readmes_stop_message_is_the_real_one(home):
+    home.limit(session_usd=1)
+    relay = Relay(home)
+    relay.spend_until_stopped(0.4)
+    assert f"```text\n{relay.request(0.4)}\n```" in PAGES[0].read_text()
+
+
+def test_every_key_and_command_is_documented():
+    names = [*(name.rpartition(".")[2] for name in KEYS), *COMMANDS]
+    assert [name for name in names if not re.search(rf"[`. ]{name}[` ]", ALL_TEXT)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_between_pages_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
