@@ -7,6 +7,7 @@ from tests.support.home import Home, runaway, served_usd
 
 RUNS = 5
 AGENTS = {f"w{n}": runaway(0.15) for n in range(6)}
+FAN_OUT = {"main": [rig.turn(*map(rig.agent, AGENTS))], **AGENTS}
 CASES = {
     "$1 limit, $0.40 a response": (1, {"main": runaway(0.4)}),
     "$2 limit, six parallel subagents at $0.15": (

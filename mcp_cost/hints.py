@@ -1,4 +1,4 @@
-"""`Any` and `NamedTuple` for the enforcing path.
+"""What the enforcing path needs of `typing`.
 
 A command hook is a new process for every tool call. Importing `typing`, and its compiling of each
 field's annotation, would be a fifth of that process's time. Type checkers see the real ones.
@@ -8,9 +8,9 @@ from collections import namedtuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NamedTuple
+    from typing import Any, BinaryIO, NamedTuple
 else:
-    Any = object
+    Any = BinaryIO = object
 
     class _Record(type):
         def __new__(cls, name, bases, body):
@@ -28,4 +28,4 @@ else:
         pass
 
 
-__all__ = ["TYPE_CHECKING", "Any", "NamedTuple"]
+__all__ = ["TYPE_CHECKING", "Any", "BinaryIO", "NamedTuple"]

@@ -21,12 +21,23 @@ REQUIREMENTS = (
     "genai-prices",
     "httpx2",
     "mcp",
+    "orjson",
     "psycopg[binary]",
     "pydantic",
     "pygal",
     "rich",
 )
-_MODULES = ("anyio", "click", "genai_prices", "httpx2", "mcp", "mcp_types", "pydantic", "rich")
+_MODULES = (
+    "anyio",
+    "click",
+    "genai_prices",
+    "httpx2",
+    "mcp",
+    "mcp_types",
+    "orjson",
+    "pydantic",
+    "rich",
+)
 _HERE, _BUILD = "--in-this-interpreter", "--build"
 _NEEDS = "mcp-cost: the server needs Python 3.11 or later. Limits are still enforced without it."
 

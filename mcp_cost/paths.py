@@ -22,6 +22,7 @@ class Paths:
         names = [listed] if os.path.isdir(listed) else [n.strip() for n in listed.split(",")]
         self.claude_dirs = [self._absolute(n) for n in names if n] or [self._absolute("~/.claude")]
         self.claude_dir = self.claude_dirs[0]
+        self.transcript_dirs = [os.path.join(folder, "projects") for folder in self.claude_dirs]
         self.home = self._absolute(
             env.get("MCP_COST_HOME") or os.path.join(self.claude_dir, "mcp-cost")
         )

@@ -14,7 +14,7 @@ from mcp_cost.policy.estimate import Sample
 from mcp_cost.policy.gate import Estimate, Gauge
 from mcp_cost.policy.limits import LIMITS, PERIODS, RATE_WINDOW_MS, period_bounds, to_units
 from mcp_cost.store import charges, guards, sessions, sums
-from mcp_cost.store.db import get_meta
+from mcp_cost.store.db import Db, get_meta, set_meta
 
 ANY_LOOP = "*"
 # About a fresh context on the dearest model. One freak must not refuse the next session.
@@ -58,10 +58,7 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
         applies = limit is not None and (key != "subagent_usd" or agent)
         if not (applies or every or key == "session_usd"):
             continue
-        began_ms, resets_ms, used = stored(view, key, agent)
-        floor_began_ms, floor = state.floors.get(key, (0, 0))
-        # Not ==, so that a clock set back does not start the period afresh.
-        used = max(used, floor if floor_began_ms >= began_ms else 0)
+        resets_ms, used = used_of(view, key, agent)
         if key == "session_output_tokens":
             held = sum(flight["output"] for flight in flights)
         elif key in ("subagent_usd", "subagents_per_step"):
@@ -74,6 +71,14 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
             held = own + sum(hold.amount for hold in holds if hold.root == state.root)
         gauges.append(Gauge(key, limit, used, held, resets_ms, managed))
     return gauges
+
+
+def used_of(view: View, key: str, agent: str = "") -> tuple[int | None, int]:
+    """When a limit resets, and its use: the store's figure or the pin's, whichever is more."""
+    began_ms, resets_ms, used = stored(view, key, agent)
+    floor_began_ms, floor = view.state.floors.get(key, (0, 0))
+    # Not ==, so that a clock set back does not start the period afresh.
+    return resets_ms, max(used, floor if floor_began_ms >= began_ms else 0)
 
 
 def in_flight(view: View) -> dict[str, dict[str, Any]]:
@@ -125,6 +130,11 @@ def samples(view: View, loop: str) -> list[Sample]:
     agent = None if loop == ANY_LOOP else loop
     rows = charges.latest(view.db, state.session, agent, estimate.SAMPLES)
     return [Sample(row.at_ms, row.model, row.usage) for row in rows]
+
+
+def note_opening(db: Db, at_ms: int, cost: int) -> None:
+    """Remember what a session's first request cost, to estimate the next session's."""
+    set_meta(db, "openings", [*get_meta(db, "openings", [])[-2:], [at_ms, cost]])
 
 
 def next_request(view: View, agent: str = "", model: str = "") -> Estimate:

@@ -32,6 +32,14 @@ class View:
     def settings(self) -> Settings:
         return self.state.settings
 
+    @property
+    def has_team(self) -> bool:
+        """Whether there is any reason to load the team code."""
+        values = self.settings.values
+        return bool(
+            values.get("team.budget") or values.get("team.url") or self.env.get("CYCLES_BASE_URL")
+        )
+
 
 def load_prices(paths: Paths, settings: Settings) -> Prices:
     return Prices(load_table(paths.refreshed_prices), settings["prices"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import click
+import orjson
 
 from mcp_cost import clock
 from mcp_cost.budget import view
@@ -62,7 +64,11 @@ class Workspace:
                         bars.append(stack.enter_context(bar))
                     bars[0].update(done - bars[0].pos)
 
-            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show)
+            gc.disable()  # A scan makes millions of objects, and no cycles.
+            stack.callback(gc.enable)
+            history.catch_up(
+                self.db, self.prices, self.paths, self.now_ms, show, loads=orjson.loads
+            )
 
     def view(self, session: str | None = None) -> view.View:
         """The named session, else the one the user most likely means."""

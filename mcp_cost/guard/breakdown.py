@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.fields import text_of
+from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import count
 from mcp_cost.store import context_items

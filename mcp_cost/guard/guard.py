@@ -11,9 +11,10 @@ from mcp_cost.budget.view import View
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.errors import UserError
+from mcp_cost.fields import text_of
 from mcp_cost.guard import events, metering, parts, pinning, reading
 from mcp_cost.guard.storage import Storage
-from mcp_cost.guard.turn import Answer, Turn, text_of
+from mcp_cost.guard.turn import Answer, Turn
 from mcp_cost.hints import Any
 from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts

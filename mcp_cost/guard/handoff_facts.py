@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 from collections.abc import Iterator
 
-from mcp_cost.guard.turn import text_of
+from mcp_cost.fields import object_of, text_of
 from mcp_cost.hints import Any
-from mcp_cost.meter import lines, transcripts
-from mcp_cost.pace.fields import object_of
+from mcp_cost.meter import lines, records, transcripts
 from mcp_cost.text import printable
 
 # The relay allows its worker six seconds, so both the reading and git are bounded.
@@ -34,8 +34,8 @@ class Work:
         if not (maybe_prompt or b'"is_error":true' in line or any(s in line for s in _SIGNS)):
             return
         facts = lines.Facts("", "", {}, 0)
-        facts.add_line(line if maybe_prompt else b"")  # It knows what a person typed.
-        for record in lines.records(line):
+        facts.add_lines([line] * maybe_prompt, json.loads)  # It knows what a person typed.
+        for record in records.recover(line):
             content = object_of(record, "message").get("content")
             listed = content if isinstance(content, list) else [{"text": content}]
             blocks = [block for block in listed if isinstance(block, dict)]

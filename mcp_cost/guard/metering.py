@@ -12,17 +12,18 @@ from __future__ import annotations
 
 from mcp_cost.budget import gauges
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.fields import text_of
+from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
 from mcp_cost.ledger import booking, reconcile
-from mcp_cost.meter.lines import Pass, Request
 from mcp_cost.meter.usage import Usage, count, read_usage
 from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.policy.estimate import SAMPLES
 from mcp_cost.policy.gate import Estimate
 from mcp_cost.policy.limits import RATE_WINDOW_MS
 from mcp_cost.store import guards, totals
-from mcp_cost.store.db import get_meta, set_meta
+from mcp_cost.store.charges import Charge
+from mcp_cost.store.db import set_meta
 
 HOLD_MS = 15 * MINUTE_MS  # Longer than Claude Code lets a request run.
 _FLOORED = (
@@ -65,20 +66,22 @@ def settle(turn: Turn) -> None:
     at_ms = flight.get("at_ms") or (began_ms if isinstance(began_ms, int) else turn.now_ms)
     at_ms = max(at_ms, state.run.get("since_ms", 0))  # It may have begun before a /clear.
     own = gauges.samples(turn, turn.agent)
-    usage = _with_surcharges(turn, model, usage, flight, own[-1].usage if own else usage)
+    requested = flight.get("model") or model
+    usage = _with_surcharges(turn, requested, usage, flight, own[-1].usage if own else usage)
     price = turn.prices.price(model, usage, at_ms)
     if not gauges.samples(turn, gauges.ANY_LOOP):
-        openings = [*get_meta(turn.db, "openings", [])[-2:], [at_ms, price.cost]]
-        set_meta(turn.db, "openings", openings)
+        gauges.note_opening(turn.db, at_ms, price.cost)
     for loop in (turn.agent, gauges.ANY_LOOP):
         past = [list(sample) for sample in gauges.samples(turn, loop)]
         state.samples[loop] = [*past, [at_ms, model, usage]][-SAMPLES:]
-    request = Request(
-        ticket, state.session, turn.agent, at_ms, True, usage.prompt, (Pass(model, usage),)
+    listed = booking.list_price(turn.prices, model, requested, usage, at_ms)
+    place = (state.session, turn.agent, state.project, at_ms, model)
+    row = Charge(ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
+    booking.book_relayed(
+        turn.db, row._replace(cost=price.cost, list_cost=listed, priced=price.known)
     )
-    booking.book_relayed(turn.db, turn.prices, request, state.project)
     if state.run:
-        state.run["listed"] += price.list_cost
+        state.run["listed"] += listed
     if turn.agent:
         state.agent_spend[turn.agent] = state.agent_spend.get(turn.agent, 0) + price.cost
     _raise_floors(turn, price.cost, usage.output)
@@ -129,7 +132,7 @@ def take_reading(turn: Turn) -> None:
 
 def record_run(turn: Turn, *, reconciled: bool) -> None:
     if run := turn.state.run:
-        growth = run["listed"] + run["excess"]
+        growth = min(run["growth"], run["listed"] + run["excess"])
         totals.set_run(turn.db, turn.state.session, run["since_ms"], growth, turn.now_ms)
         if reconciled:
             reconcile.reconcile(turn.db, turn.state.session)

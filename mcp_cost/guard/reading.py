@@ -7,7 +7,8 @@ import sys
 import time
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.guard.turn import Turn, text_of
+from mcp_cost.fields import text_of
+from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
 from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts
@@ -46,10 +47,10 @@ def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None
 def catch_up_briefly(turn: Turn) -> None:
     """Read other sessions' new lines if that takes no time to speak of."""
     deadline, changed, size = time.monotonic() + _BRIEF_S, [], 0
-    for path in transcripts.find(os.path.join(d, "projects") for d in turn.paths.claude_dirs):
-        for *_, unread_bytes in scan.unread(turn.db, [path]):
+    for path in transcripts.find(turn.paths.transcript_dirs):
+        for file in scan.unread(turn.db, [path]):
             changed.append(path)
-            size += unread_bytes
+            size += scan.bytes_to_go(file)
         if size > _BRIEF_BYTES or len(changed) > _BRIEF_FILES or time.monotonic() > deadline:
             return
     scan.read_files(turn.db, turn.prices, changed, turn.now_ms)

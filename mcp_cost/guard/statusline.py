@@ -12,12 +12,11 @@ from mcp_cost import clock
 from mcp_cost.budget.state import RELAY
 from mcp_cost.budget.view import View, view_of
 from mcp_cost.errors import UserError
+from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import line
-from mcp_cost.guard.turn import text_of
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import count, read_usage
-from mcp_cost.pace.fields import object_of
 from mcp_cost.pace.windows import Survey
 from mcp_cost.paths import Paths
 from mcp_cost.policy.pace import MEASURED, Window, left

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from mcp_cost.budget.view import View
-from mcp_cost.guard.turn import text_of
+from mcp_cost.fields import object_of, text_of
 from mcp_cost.hints import Any
 from mcp_cost.ledger import reconcile, scan
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.usage import count
 from mcp_cost.money import MAX_USD, microcents
-from mcp_cost.pace.fields import object_of
 from mcp_cost.policy.allowance import LENGTH_MS
 from mcp_cost.store import charges, copies, sessions, totals
 from mcp_cost.store.db import Transaction, get_meta, set_meta

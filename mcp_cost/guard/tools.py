@@ -8,9 +8,10 @@ import os
 from mcp_cost.budget import grants
 from mcp_cost.budget.state import HOOKS
 from mcp_cost.errors import UserError
+from mcp_cost.fields import text_of
 from mcp_cost.files import read_small
 from mcp_cost.guard import parts, requests, spawns
-from mcp_cost.guard.turn import OWN_SERVER, OWN_TOOL_PREFIX, Turn, text_of
+from mcp_cost.guard.turn import OWN_SERVER, OWN_TOOL_PREFIX, Turn
 from mcp_cost.policy import tamper
 from mcp_cost.store import guards
 

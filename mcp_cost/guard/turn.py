@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mcp_cost.budget.view import View
+from mcp_cost.fields import object_of, text_of
 from mcp_cost.hints import Any
 from mcp_cost.policy.gate import Stop
 from mcp_cost.store import decisions
@@ -54,8 +55,7 @@ class Turn(View):
         return text_of(self.event, field)
 
     def mapping(self, field: str) -> dict[str, Any]:
-        value = self.event.get(field)
-        return value if isinstance(value, dict) else {}
+        return object_of(self.event, field)
 
     @property
     def stance(self) -> str:
@@ -126,14 +126,6 @@ class Turn(View):
         if self.stance == "observe" and self.first_time(f"observed:{key}"):
             self.tell_user(f"Observing only; {what}")
             self.log("notice", key, f"Observing only; {what}")
-
-
-def text_of(event: dict[str, Any], field: str, most: int = 4096) -> str:
-    """A field as bounded text that SQLite can store, whatever the payload held."""
-    value = event.get(field)
-    if not isinstance(value, str):
-        return ""
-    return value[:most].replace("\0", "").encode("utf-8", "replace").decode()
 
 
 def signed(text: str) -> str:

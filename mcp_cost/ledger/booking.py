@@ -4,45 +4,44 @@ from __future__ import annotations
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.ledger import forks, reconcile
-from mcp_cost.meter.lines import Facts, Request
+from mcp_cost.meter.lines import Facts, Request, keep
 from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.usage import Counts, Usage
 from mcp_cost.store import charges, copies, sessions, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import Db, Transaction
 
 
-def book_facts(db: Db, prices: Prices, facts: Facts) -> None:
-    """Book one stretch of a transcript. Booking it again changes nothing."""
-    with Transaction(db):
-        for session, (at_ms, path) in facts.projects.items():
-            sessions.note_project(db, session, path, at_ms)
-        for session, at_ms in facts.births.items():
-            sessions.note_birth(db, session, at_ms)
-        for session, at_ms in facts.compactions:
-            sessions.note_compaction(db, session, at_ms)
-        for (session, agent), agent_type in facts.agent_types.items():
-            sessions.note_agent(db, session, agent, agent_type)
-        sessions.add_prompts(db, facts.prompts)
-        sessions.add_uses(db, [(key, *use) for key, use in facts.uses.items()])
-        for session, at_ms, total in facts.totals:
-            totals.add_total(db, session, total, at_ms)
-
-        touched = {entry[0] for entry in facts.prompts} | {entry[0] for entry in facts.totals}
-        for session in sorted({session for _, session in facts.requests}):
-            own = [r for r in facts.requests.values() if r.session == session]
-            touched |= _book_requests(db, prices, session, own)
-            touched |= forks.settle_ownership(db, session)
-        for session in sorted(touched):
-            reconcile.reconcile_with_forks(db, session)
+def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:
+    """Book stretches of transcripts. Booking one again changes nothing."""
+    touched: set[str] = set()
+    requests: dict[str, dict[str, Request]] = {}
+    for facts in found:
+        _note(db, facts)
+        touched.update(entry[0] for entry in facts.prompts)
+        touched.update(entry[0] for entry in facts.totals)
+        for session, own in facts.requests.items():
+            if session in requests:
+                for key, request in own.items():
+                    keep(requests, session, key, request)
+            else:
+                requests[session] = own
+    for session, own in sorted(requests.items()):
+        touched |= _book_requests(db, prices, session, own)
+        touched |= forks.settle_ownership(db, session)
+    for session in sorted(touched):
+        reconcile.reconcile_with_forks(db, session)
 
 
-def book_relayed(db: Db, prices: Prices, request: Request, project: str) -> None:
+def book_relayed(db: Db, row: Charge) -> None:
     """Book a response that the relay saw. It has no message id, so its key is the ticket."""
-    if charges.has_ticket(db, request.key):
-        return
-    row = _rows(prices, request, project, request.key)[0]
-    if not charges.attach_ticket(db, row, request.at_ms):
-        charges.add(db, [row])
+    if not charges.has_ticket(db, row.key) and not charges.attach_ticket(db, row, row.at_ms):
+        charges.add(db, [row._replace(ticket=row.key)])
+
+
+def list_price(prices: Prices, model: str, requested: str, usage: Counts, at_ms: int) -> int:
+    """Claude Code totals a response at the price of the model it asked for, whichever answered."""
+    return max(prices.price(name, usage, at_ms).list_cost for name in (model, requested or model))
 
 
 def reprice(db: Db, prices: Prices) -> None:
@@ -55,54 +54,66 @@ def reprice(db: Db, prices: Prices) -> None:
                     charges.set_price(db, row, price.cost)
 
 
-def _book_requests(db: Db, prices: Prices, session: str, requests: list[Request]) -> set[str]:
+def _note(db: Db, facts: Facts) -> None:
+    """Everything but the requests."""
+    for session, (at_ms, path) in facts.projects.items():
+        sessions.note_project(db, session, path, at_ms)
+    for session, at_ms in facts.births.items():
+        sessions.note_birth(db, session, at_ms)
+    for session, at_ms in facts.compactions:
+        sessions.note_compaction(db, session, at_ms)
+    for (session, agent), agent_type in facts.agent_types.items():
+        sessions.note_agent(db, session, agent, agent_type)
+    sessions.add_prompts(db, facts.prompts)
+    sessions.add_uses(db, [(key, *use) for key, use in facts.uses.items()])
+    for session, at_ms, total in facts.totals:
+        totals.add_total(db, session, total, at_ms)
+
+
+def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Request]) -> set[str]:
     """Book one session's requests, and return the sessions whose charges changed."""
-    known = charges.by_key(db, [request.key for request in requests])
+    known = charges.by_key(db, list(requests))
     project = sessions.project(db, session)
     relayed = charges.any_awaiting_line(db, session)
-    rows, copied, touched = [], [], {session}
-    for request in requests:
-        old = known.get(request.key)
-        if old and old.session != session:
-            copied.append((session, request.key))
-        if old and request.rank <= (old.output, old.final, not old.agent, old.at_ms):
-            continue
-        ticket = old.ticket if old else None
-        if old:
-            charges.remove(db, old.key)
+    rows: list[tuple[object, ...]] = []
+    copied, touched = [], {session}
+    for key, (rank, agent, context, passes, requested) in requests.items():
+        owner, folder, at_ms, ticket = session, project, rank[3], None
+        if old := known.get(key):
+            if old.session != session:
+                copied.append((session, key))
+            if rank <= (old.output, old.final, not old.agent, old.at_ms):
+                continue
+            charges.remove(db, key)
             touched.add(old.session)
+            owner, folder, ticket = old.session, old.project, old.ticket
+            if owner != session:
+                # A copy may hold the final line first. One stamped afresh does not move it.
+                agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
         if relayed and not ticket:
-            ticket = _take_ticket(db, request)
-        if old and old.session != session:
-            # A copy may hold the final line first. One stamped afresh does not move the request.
-            at_ms = request.at_ms if request.at_ms - old.at_ms < HOUR_MS else old.at_ms
-            request = request._replace(session=old.session, agent=old.agent, at_ms=at_ms)
-        rows += _rows(prices, request, old.project if old else project, ticket)
+            ticket = _take_ticket(db, session, agent, Usage(*passes[0][1]), at_ms)
+        for part, (model, usage, in_cli_total) in enumerate(passes):
+            cost, listed, priced = prices.amounts(model, usage, at_ms)
+            if requested and not part:
+                listed = list_price(prices, model, requested, usage, at_ms)
+            # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
+            rows.append(
+                (key, part, "request", owner, agent, folder, at_ms, model)  # noqa: RUF005
+                + usage[:6]
+                + (+usage[6], +usage[7], context, +rank[1], cost, listed * in_cli_total, +priced)
+                + (None if part else ticket,)
+            )
     charges.add(db, rows)
     if copied:
         copies.add(db, copied, {known[key].session for _, key in copied})
     return touched
 
 
-def _take_ticket(db: Db, request: Request) -> str | None:
+def _take_ticket(db: Db, session: str, agent: str, usage: Usage, at_ms: int) -> str | None:
     """Remove the relay's stand-in for this request, if there is one."""
-    usage = request.passes[0].usage
-    latest_ms = request.at_ms + MINUTE_MS  # A stand-in is dated before its line, clocks willing.
-    stand_in = charges.awaiting_line(db, request.session, request.agent, usage, latest_ms)
+    latest_ms = at_ms + MINUTE_MS  # A stand-in is dated before its line, clocks willing.
+    stand_in = charges.awaiting_line(db, session, agent, usage, latest_ms)
     if stand_in is None:
         return None
     charges.remove(db, stand_in.key)
     return stand_in.key
-
-
-def _rows(prices: Prices, request: Request, project: str, ticket: str | None) -> list[Charge]:
-    key, session, agent, at_ms, final, context, passes = request
-    rows = []
-    for part, (model, usage, in_cli_total) in enumerate(passes):
-        cost, list_cost, known = prices.price(model, usage, at_ms)
-        place = (key, part, "request", session, agent, project, at_ms, model)
-        # sqlite3 binds an int directly, but searches for an adapter for each bool.
-        state = (+usage.fast, +usage.us, context, +final)
-        price = (cost, list_cost if in_cli_total else 0, +known, None if part else ticket)
-        rows.append(tuple.__new__(Charge, place + usage[:6] + state + price))
-    return rows

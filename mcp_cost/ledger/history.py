@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-import os
+import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 
+from mcp_cost.clock import MINUTE_MS
 from mcp_cost.ledger import booking, scan
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices
+from mcp_cost.meter.records import Loads
 from mcp_cost.meter.transcripts import Bookmark, Stretch
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import Db, Transaction, set_meta
+from mcp_cost.store import guards
+from mcp_cost.store.db import Db, set_meta, tune_for_bulk
 
 PARALLEL_FROM_BYTES = 32 * 2**20
-MOST_READERS = 4  # The one process that writes cannot keep up with more.
-CACHE_KIB = 24_000
+# Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
+# session is live, each job is written alone, and its gate waits 15 ms or so at most.
+JOB_BYTES = 4 * 2**20
+UNATTENDED_WRITE_BYTES = 64 * 2**20
+LIVE_WITHIN_MS = 10 * MINUTE_MS
 # A waiting gate polls for the lock, and would seldom hit the instant between two writes.
 BREATHER_S = 0.003
 
@@ -31,79 +38,60 @@ def catch_up(
     progress: Callable[[int, int], None] | None = None,
     *,
     parallel: bool = True,
+    loads: Loads = json.loads,
 ) -> None:
-    """Read whatever is new. `progress` is given the bytes read and the bytes in all."""
-    folders = [os.path.join(folder, "projects") for folder in paths.claude_dirs]
-    changed = scan.unread(db, sorted(transcripts.find(folders)))
-    done, total = 0, sum(size for *_, size in changed)
+    """Read whatever is new. `progress` is given the bytes read and the bytes in all.
+
+    Callers outside the enforcing path can pass a faster `loads`.
+    """
+    changed = scan.unread(db, transcripts.find(paths.transcript_dirs))
+    # Oldest first is quickest, as a parent precedes its forks. But a scan in the background is
+    # for a live session, whose limits need today's spend first.
+    changed.sort(key=lambda file: (file[2].st_mtime_ns, file[0]), reverse=not parallel)
+    done, total = 0, sum(map(scan.bytes_to_go, changed))
+    is_long = total >= PARALLEL_FROM_BYTES
+    if is_long:
+        tune_for_bulk(db)
     jobs = deque(_bundle(changed))
-    read = _in_parallel if parallel and total >= PARALLEL_FROM_BYTES else _in_turn
-    if total >= PARALLEL_FROM_BYTES:
-        # Each write touches pages all over the index of keys. Keep them, and copy each back once.
-        db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
-        db.execute(f"PRAGMA wal_autocheckpoint = {CACHE_KIB // 4}")
-    for stretches in read(jobs):
-        with Transaction(db):
-            for stretch in stretches:
-                scan.book_stretch(db, prices, stretch, now_ms)
+    unwritten: list[Stretch] = []
+    written, wrote_s = 0, 0.0
+    read = partial(transcripts.read_stretches, loads=loads)
+    for stretches in _results(jobs, read, parallel and is_long):
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
+        unwritten += stretches
         done += sum(stretch.size for stretch in stretches)
-        if done < total:
-            time.sleep(BREATHER_S)
+        enough = min(UNATTENDED_WRITE_BYTES, total // 4)  # So that an interrupted scan has gained.
+        if done - written >= enough or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS):
+            time.sleep(max(0, wrote_s + BREATHER_S - time.monotonic()))
+            scan.book_stretches(db, prices, unwritten, now_ms)
+            unwritten, written, wrote_s = [], done, time.monotonic()
         if progress:
             progress(min(done, total), total)
+    if unwritten:
+        scan.book_stretches(db, prices, unwritten, now_ms)
     booking.reprice(db, prices)
     set_meta(db, "scanned_ms", now_ms)
 
 
-def _bundle(changed: list[tuple[str, Bookmark, int]]) -> Iterator[Job]:
-    """Group small files, so that each job is about one stretch of reading."""
+def _bundle(changed: list[scan.Changed]) -> Iterator[Job]:
     job: Job = []
     job_bytes = 0
-    for path, bookmark, size in changed:
-        job.append((path, bookmark))
-        job_bytes += size
-        if job_bytes >= transcripts.STRETCH_BYTES or len(job) >= 100:
+    for file in changed:
+        job.append(file[:2])
+        job_bytes += scan.bytes_to_go(file)
+        if job_bytes >= JOB_BYTES or len(job) >= 100:
             yield job
             job, job_bytes = [], 0
     if job:
         yield job
 
 
-def _read(job: Job) -> list[Stretch]:
-    return [stretch for entry in job if (stretch := transcripts.read_stretch(*entry))]
+def _results(
+    jobs: deque[Job], read: Callable[[Job], list[Stretch]], parallel: bool
+) -> Iterator[list[Stretch]]:
+    if parallel:
+        from mcp_cost.ledger.readers import in_parallel
 
-
-def _in_turn(jobs: deque[Job]) -> Iterator[list[Stretch]]:
+        yield from in_parallel(jobs, read)
     while jobs:
-        yield _read(jobs.popleft())
-
-
-def _in_parallel(jobs: deque[Job]) -> Iterator[list[Stretch]]:
-    from concurrent.futures import Future, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    readers = min(MOST_READERS, os.cpu_count() or 1)
-    # Not fork: the caller may have threads, and it has an open database.
-    context = get_context("spawn")
-    with ProcessPoolExecutor(readers, context, initializer=_exit_with_parent) as pool:
-        running: deque[Future[list[Stretch]]] = deque()
-        while jobs or running:
-            while jobs and len(running) < 3 * readers:  # Bounded, or results pile up in memory.
-                running.append(pool.submit(_read, jobs.popleft()))
-            yield running.popleft().result()
-
-
-def _exit_with_parent() -> None:
-    """A pool's processes would otherwise wait for ever after the scan is killed."""
-    import multiprocessing
-    import signal
-    import threading
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+        yield read(jobs.popleft())

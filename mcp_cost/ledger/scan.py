@@ -12,9 +12,11 @@ from mcp_cost.meter.transcripts import Bookmark, Stretch
 from mcp_cost.store import decisions, sessions
 from mcp_cost.store.db import Db, Transaction
 
+Changed = tuple[str, Bookmark, os.stat_result]
 
-def unread(db: Db, paths: Iterable[str]) -> list[tuple[str, Bookmark, int]]:
-    """The files that changed since they were read: path, bookmark and bytes to go."""
+
+def unread(db: Db, paths: Iterable[str]) -> list[Changed]:
+    """The files that changed since they were read."""
     changed = []
     for path in paths:
         try:
@@ -23,28 +25,33 @@ def unread(db: Db, paths: Iterable[str]) -> list[tuple[str, Bookmark, int]]:
             continue
         bookmark = sessions.bookmark(db, path)
         if bookmark.version != transcripts.version(found):
-            changed.append((path, bookmark, max(0, found.st_size - bookmark.offset)))
+            changed.append((path, bookmark, found))
     return changed
+
+
+def bytes_to_go(file: Changed) -> int:
+    return max(0, file[2].st_size - file[1].offset)
 
 
 def read_files(db: Db, prices: Prices, paths: Iterable[str], now_ms: int) -> None:
     for path, bookmark, _ in unread(db, paths):
         stretch = transcripts.read_stretch(path, bookmark)
         while stretch:
-            book_stretch(db, prices, stretch, now_ms)
+            book_stretches(db, prices, [stretch], now_ms)
             done = stretch.bookmark.version
             stretch = None if done else transcripts.read_stretch(path, stretch.bookmark)
 
 
-def book_stretch(db: Db, prices: Prices, stretch: Stretch, now_ms: int) -> None:
-    """The charges and the bookmark move together, so an interrupted scan resumes."""
+def book_stretches(db: Db, prices: Prices, stretches: list[Stretch], now_ms: int) -> None:
+    """The charges and the bookmarks move together, so an interrupted scan resumes."""
     with Transaction(db):
-        booking.book_facts(db, prices, stretch.facts)
-        sessions.set_bookmark(db, stretch.path, stretch.bookmark)
-        if stretch.oversize_lines:
-            text = (
-                f"Skipped {stretch.oversize_lines} line(s) over "
-                f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}, and any usage."
-            )
-            entry = (now_ms, stretch.facts.session, "error", "guard", "oversize", text)
-            decisions.record(db, decisions.Decision(*entry))
+        booking.book_facts(db, prices, [stretch.facts for stretch in stretches])
+        for stretch in stretches:
+            sessions.set_bookmark(db, stretch.path, stretch.bookmark)
+            if stretch.oversize_lines:
+                text = (
+                    f"Skipped {stretch.oversize_lines} line(s) over "
+                    f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}, and any usage."
+                )
+                entry = (now_ms, stretch.facts.session, "error", "guard", "oversize", text)
+                decisions.record(db, decisions.Decision(*entry))

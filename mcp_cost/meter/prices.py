@@ -6,11 +6,9 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
-from operator import mul
 
 from mcp_cost.hints import Any, NamedTuple
-from mcp_cost.meter.usage import Usage
+from mcp_cost.meter.usage import Counts, Usage
 from mcp_cost.money import USD, microcents
 
 SHIPPED = os.path.join(os.path.dirname(__file__), "prices.json")
@@ -18,6 +16,10 @@ RATE_NAMES = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h
 SEARCH_FEE = USD // 100
 # What a cache rate is taken to be, as a multiple of input, where none is stated.
 CACHE_MULTIPLES = {"cache_read": 0.1, "cache_write_5m": 1.25, "cache_write_1h": 2}
+# A span of the table in integers, so that one division is the only rounding: when it starts, its
+# rates in microcents, its long-prompt threshold and rates, and its two multipliers in percent.
+_Card = tuple[int, list[int], int, list[int], int, int]
+_SCALE = 1_000_000 * 100 * 100
 
 
 class Price(NamedTuple):
@@ -49,8 +51,9 @@ def load_table(refreshed_path: str | None = None) -> dict[str, Any]:
             with open(refreshed_path, encoding="utf-8") as file:
                 fresh = json.load(file)
             if fresh["as_of"] >= table["as_of"]:
-                for spans in fresh["models"].values():
-                    _cost(span_at(spans, 0), Usage(input=1))
+                for first, *later in fresh["models"].values():
+                    for span in (first, *later):
+                        _cost(_card(span), Usage(input=1))
                 return {**fresh, "models": {**table["models"], **fresh["models"]}}
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             pass  # A damaged download must not stop the meter; `doctor` shows the age in use.
@@ -65,16 +68,22 @@ class Prices:
     ) -> None:
         self.table = table
         self.overrides = {canonical(name): rates for name, rates in (overrides or {}).items()}
-        self._models: dict[str, tuple[list[dict[str, Any]], dict[str, Any] | None, bool]] = {}
+        self._models: dict[str, tuple[list[_Card], _Card | None, bool]] = {}
 
-    def price(self, model: str, usage: Usage, at_ms: int) -> Price:
-        spans, own, known = self._find(model)
-        span = span_at(spans, at_ms)
-        listed = _cost(span, usage)
-        return Price(_cost(own, usage) if own else listed, listed, known)
+    def price(self, model: str, usage: Counts, at_ms: int) -> Price:
+        return Price(*self.amounts(model, usage, at_ms))
+
+    def amounts(self, model: str, usage: Counts, at_ms: int) -> tuple[int, int, bool]:
+        """The fields of Price, unnamed, for a scan."""
+        cards, own, known = self._models.get(model) or self._find(model)
+        for card in cards:
+            if card[0] <= at_ms:
+                break
+        listed = _cost(card, usage)
+        return _cost(own, usage) if own else listed, listed, known
 
     def knows(self, model: str) -> bool:
-        return self._find(model)[2]
+        return (self._models.get(model) or self._find(model))[2]
 
     def window(self, model: str) -> int:
         """The context window Claude Code gives the model, in tokens."""
@@ -83,16 +92,15 @@ class Prices:
         entry = self.table["models"].get(canonical(model))
         return int(entry[-1]["window"]) if entry else 200_000
 
-    def _find(self, model: str) -> tuple[list[dict[str, Any]], dict[str, Any] | None, bool]:
-        found = self._models.get(model)
-        if found is None:
-            name, models = canonical(model), self.table["models"]
-            # Claude Code prices a model it does not know as its default, so the totals agree.
-            spans = models.get(name) or models[self.table["default"]]
-            given = self.overrides.get(name)
-            own = {**spans[-1], "rates": full_rates(given), "tier": None} if given else None
-            found = self._models[model] = (spans, own, name in models or own is not None)
-        return found
+    def _find(self, model: str) -> tuple[list[_Card], _Card | None, bool]:
+        """A model's list prices, newest first; the user's own; and whether either is its own."""
+        name, models = canonical(model), self.table["models"]
+        # Claude Code prices a model it does not know as its default, so the totals agree.
+        spans = models.get(name) or models[self.table["default"]]
+        given = self.overrides.get(name)
+        own = _card({**spans[-1], "rates": full_rates(given), "tier": None}) if given else None
+        self._models[model] = ([_card(s) for s in spans[::-1]], own, name in models or bool(own))
+        return self._models[model]
 
 
 def full_rates(given: Mapping[str, float]) -> list[float]:
@@ -110,17 +118,25 @@ def span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
     return spans[0]
 
 
-@lru_cache(maxsize=256)
-def _in_microcents(*rates: float) -> tuple[int, ...]:
-    return tuple(map(microcents, rates))
+def _card(span: Mapping[str, Any]) -> _Card:
+    tier = span.get("tier") or {"above": 2**62, "rates": span["rates"]}
+    base, upper = ([microcents(rate) for rate in one["rates"]] for one in (span, tier))
+    return (
+        span["from_ms"],
+        base,
+        tier["above"],
+        upper,
+        round(span["fast"] * 100),
+        round(span["us"] * 100),
+    )
 
 
-def _cost(span: Mapping[str, Any], usage: Usage) -> int:
-    tier = span.get("tier")
-    rates = tier["rates"] if tier and usage.prompt > tier["above"] else span["rates"]
-    exact = sum(map(mul, usage, _in_microcents(*rates)))
-    # Multipliers are taken in hundredths, so the one division below is the only rounding.
-    exact *= round(span["fast"] * 100) if usage.fast else 100
-    exact *= round(span["us"] * 100) if usage.us else 100
-    scale = 1_000_000 * 100 * 100
-    return int((exact + scale // 2) // scale) + usage.searches * SEARCH_FEE
+def _cost(card: _Card, usage: Counts) -> int:
+    _, base, above, upper, fast_percent, us_percent = card
+    fresh, output, read, short, hour, searches, fast, us = usage
+    rates = upper if fresh + read + short + hour > above else base
+    exact = (
+        fresh * rates[0] + output * rates[1] + read * rates[2] + short * rates[3] + hour * rates[4]
+    )
+    exact *= (fast_percent if fast else 100) * (us_percent if us else 100)
+    return (exact + _SCALE // 2) // _SCALE + searches * SEARCH_FEE

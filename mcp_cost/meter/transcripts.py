@@ -6,12 +6,12 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from io import BufferedReader
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.hints import BinaryIO, NamedTuple
 from mcp_cost.meter.lines import Facts
+from mcp_cost.meter.records import Loads
 
 MAX_LINE_BYTES = 64 * 2**20
 STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a gate.
@@ -59,18 +59,22 @@ def storable(path: str) -> str:
     return path.encode("utf-8", "backslashreplace").decode()
 
 
-def read_stretch(path: str, bookmark: Bookmark) -> Stretch | None:
+def read_stretch(path: str, bookmark: Bookmark, loads: Loads = json.loads) -> Stretch | None:
     """The next few megabytes of whole lines, or None if the file cannot be read."""
     try:
         if not os.path.isfile(path):
             return None
-        with open(path, "rb", buffering=2**17) as file:
-            return _read(path, file, bookmark)
+        with open(path, "rb", buffering=2**18) as file:
+            return _read(path, file, bookmark, loads)
     except OSError:
         return None
 
 
-def _read(path: str, file: BufferedReader, bookmark: Bookmark) -> Stretch:
+def read_stretches(files: Iterable[tuple[str, Bookmark]], loads: Loads) -> list[Stretch]:
+    return [stretch for file in files if (stretch := read_stretch(*file, loads))]
+
+
+def _read(path: str, file: BinaryIO, bookmark: Bookmark, loads: Loads) -> Stretch:
     found = os.fstat(file.fileno())
     inode = str(found.st_ino)
     if bookmark.inode != inode or bookmark.fingerprint != _fingerprint(file, bookmark.offset):
@@ -97,7 +101,7 @@ def _read(path: str, file: BufferedReader, bookmark: Bookmark) -> Stretch:
             at_end = True  # A line with no newline is still being written.
             return
 
-    facts.add_lines(whole_lines())
+    facts.add_lines(whole_lines(), loads)
     if agent and not bookmark.offset:
         _add_agent_type(path, facts)
     reached = Bookmark(
@@ -110,7 +114,7 @@ def _read(path: str, file: BufferedReader, bookmark: Bookmark) -> Stretch:
     return Stretch(path, reached, facts, offset - bookmark.offset, oversize)
 
 
-def _fingerprint(file: BufferedReader, offset: int) -> int:
+def _fingerprint(file: BinaryIO, offset: int) -> int:
     length = min(offset, _FINGERPRINT_BYTES)
     file.seek(0)
     head = file.read(length)
@@ -131,7 +135,8 @@ def _owner(path: str) -> tuple[str, str]:
 
 def _add_agent_type(path: str, facts: Facts) -> None:
     try:
-        meta: Any = json.loads(read_small(path.removesuffix(".jsonl") + ".meta.json") or b"{}")
+        data = read_small(path.removesuffix(".jsonl") + ".meta.json")
+        meta = data and json.loads(data)
     except (UserError, ValueError, RecursionError):
         return
     if isinstance(meta, dict) and isinstance(meta.get("agentType"), str):

@@ -6,6 +6,7 @@ from mcp_cost.hints import Any, NamedTuple
 
 # Far above any real count, and small enough that no sum can overflow the ledger's integers.
 MAX_TOKENS = 1_000_000_000
+Counts = tuple[int, int, int, int, int, int, bool, bool]  # The fields of Usage, unnamed.
 
 
 class Usage(NamedTuple):
@@ -35,25 +36,30 @@ def count(value: object) -> int:
 
 
 def read_usage(raw: dict[str, Any]) -> Usage:
+    return Usage(*read_counts(raw))
+
+
+def read_counts(raw: dict[str, Any]) -> Counts:
     """Read the API's `usage` object, or the relay's, which has the cache split at the top."""
     get = raw.get
-    split = get("cache_creation")
-    if not isinstance(split, dict):
+    split, tools = get("cache_creation"), get("server_tool_use")
+    if type(split) is not dict:
         split = raw
-    server_tools = get("server_tool_use")
-    counts = [
-        n if type(n) is int and 0 <= n <= MAX_TOKENS else count(n)  # A call for each is slow.
-        for n in (
-            get("input_tokens"),
-            get("output_tokens"),
-            get("cache_read_input_tokens"),
-            split.get("ephemeral_5m_input_tokens", 0),
-            split.get("ephemeral_1h_input_tokens", 0),
-            server_tools.get("web_search_requests") if isinstance(server_tools, dict) else 0,
-            get("cache_creation_input_tokens"),
-        )
-    ]
-    unsplit = counts.pop() - counts[4]
-    if unsplit > counts[3]:
-        counts[3] = unsplit
-    return tuple.__new__(Usage, (*counts, get("speed") == "fast", get("inference_geo") == "us"))
+    given: tuple[Any, ...] = (
+        get("input_tokens", 0),
+        get("output_tokens", 0),
+        get("cache_read_input_tokens", 0),
+        get("cache_creation_input_tokens", 0),
+        split.get("ephemeral_5m_input_tokens", 0),
+        split.get("ephemeral_1h_input_tokens", 0),
+        tools.get("web_search_requests", 0) if type(tools) is dict else 0,
+    )
+    fresh, output, read, written, short, hour, searches = given
+    try:  # One test for all seven: only whole numbers can be or-ed, and a negative one shows.
+        sound = 0 <= fresh | output | read | written | short | hour | searches <= MAX_TOKENS
+    except TypeError:
+        sound = False
+    if not sound:
+        fresh, output, read, written, short, hour, searches = map(count, given)
+    fast, us = get("speed") == "fast", get("inference_geo") == "us"
+    return fresh, output, read, max(short, written - hour), hour, searches, fast, us

@@ -8,9 +8,9 @@ import re
 
 from mcp_cost.budget.view import View
 from mcp_cost.errors import UserError
+from mcp_cost.fields import object_of
 from mcp_cost.files import read_small
 from mcp_cost.pace import promotions
-from mcp_cost.pace.fields import object_of
 from mcp_cost.pace.windows import DETECTED_PLAN
 from mcp_cost.policy.allowance import CLAUDE_CODE_NAMES
 from mcp_cost.store.db import get_meta, set_meta

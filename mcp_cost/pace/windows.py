@@ -126,12 +126,9 @@ class Survey:
         view, found = self.view, []
         for key in PERIODS:
             if (limit := gauges.limit_of(view.state, key, view.now_ms)[0]) is not None:
-                began_ms, resets_ms, used = gauges.stored(view, key)
-                floor_began_ms, floor = view.state.floors.get(key, (0, 0))
-                used = max(used, floor if floor_began_ms >= began_ms else 0)
+                resets_ms, used = gauges.used_of(view, key)
                 found.append(_in_dollars(Gauge(key, limit, used, 0, resets_ms), "ledger"))
-        values = view.settings.values
-        if values.get("team.budget") or values.get("team.url") or view.env.get("CYCLES_BASE_URL"):
+        if view.has_team:
             from mcp_cost.team import standing
 
             found += [_in_dollars(g, "team") for g in standing.gauges(view) if g.limit is not None]

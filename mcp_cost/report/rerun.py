@@ -22,7 +22,7 @@ from mcp_cost.policy.limits import PERIODS, RATE_WINDOW_MS, period_bounds
 from mcp_cost.store import breakdown, decisions, timeline
 from mcp_cost.store.breakdown import SIDE_CALL_AGENT
 from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import get_meta, in_memory, set_meta
+from mcp_cost.store.db import in_memory
 from mcp_cost.store.decisions import Decision
 
 SPAWNS = "subagents_per_step"
@@ -126,8 +126,7 @@ class Rerun:
         if family.stopped or agent in family.stopped_agents:
             return
         if not samples:
-            openings = [*get_meta(self._scratch, "openings", [])[-2:], [at_ms, charge.cost]]
-            set_meta(self._scratch, "openings", openings)
+            gauges.note_opening(self._scratch, at_ms, charge.cost)
         for loop in (agent, gauges.ANY_LOOP):
             samples[loop] = [*samples.get(loop, ())[1 - SAMPLES :], [at_ms, charge.model, usage]]
         family.step_loops.pop((session, agent), None)

@@ -50,7 +50,7 @@ def select(db: Db, where: str, values: Sequence[object] = ()) -> list[Charge]:
     return [Charge(*row) for row in db.execute(f"SELECT * FROM charges WHERE {where}", values)]
 
 
-def add(db: Db, rows: Iterable[Charge]) -> None:
+def add(db: Db, rows: Iterable[tuple[object, ...]]) -> None:
     """The only way in, because it also moves the running sums."""
     with Transaction(db):
         (last,) = db.execute("SELECT coalesce(max(rowid), 0) FROM charges").fetchone()
@@ -71,9 +71,9 @@ def remove(db: Db, key: str) -> None:
 
 def by_key(db: Db, keys: Sequence[str]) -> dict[str, Charge]:
     found = {}
-    for start in range(0, len(keys), 500):
-        some = keys[start : start + 500]
-        for row in select(db, f"part = 0 AND key IN ({','.join('?' * len(some))})", some):
+    for start in range(0, len(keys), 32):
+        some = [*keys[start : start + 32], *[""] * 31][:32]  # Padded, so the statement is reused.
+        for row in select(db, f"part = 0 AND key IN (?{', ?' * 31})", some):
             found[row.key] = row
     return found
 

@@ -55,6 +55,13 @@ def set_aside(path: str, now_ms: int) -> None:
             continue
 
 
+def tune_for_bulk(db: Db) -> None:
+    """Each write touches pages all over the index of keys. Keep them, and seldom copy them back."""
+    db.execute("PRAGMA cache_size = -24000")
+    db.execute("PRAGMA wal_autocheckpoint = 10000")
+    db.execute(f"PRAGMA journal_size_limit = {2**22}")
+
+
 def leave(db: Db, path: str) -> None:
     """For a process about to `os._exit`. The last to close a ledger syncs the disk four times to
     fold its log in, so a short log is left for the next process, as after a crash."""

@@ -44,6 +44,10 @@ def recent_states(db: Db, most: int) -> list[str]:
     return [text for (text,) in rows]
 
 
+def any_seen_since(db: Db, since_ms: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM guards WHERE seen_ms >= ?", (since_ms,)).fetchone())
+
+
 def put_hold(db: Db, hold: Hold) -> None:
     db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", hold)
 

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 
+import orjson
 import pytest
 
 from mcp_cost.ledger import history
 from mcp_cost.meter.lines import Facts
 from mcp_cost.meter.prices import Prices, load_table
+from mcp_cost.meter.records import recover
 from mcp_cost.paths import Paths
 from mcp_cost.store import decisions
 from tests.reports.terminal import on_terminal
@@ -85,9 +87,12 @@ def test_only_a_long_scan_on_a_terminal_shows_a_progress_bar(home, long_history)
 def both_ways(lines):
     """What is found with the short cuts and a trip between processes, and line by line."""
     quick, slow = Facts("s", "", {}, 1), Facts("s", "", {}, 1)
-    quick.add_lines(lines)
+    quick.add_lines(lines, orjson.loads)
     for line in lines:
-        slow.add_line(line)
+        for record in recover(line):
+            slow._add(record)
+    for facts in (quick, slow):  # A total has no time of its own; it takes the last line decoded.
+        facts.totals = [(session, total) for session, _, total in facts.totals]
     fields = ("requests", "prompts", "totals", "compactions", "uses", "births", "agent_types")
     quick = pickle.loads(pickle.dumps(quick))
     return [[getattr(facts, field) for field in fields] for facts in (quick, slow)]

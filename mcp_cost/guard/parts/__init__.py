@@ -11,18 +11,11 @@ from mcp_cost.guard.parts.base import Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.policy.gate import Stop
 
+_ALWAYS = ("pace", "context", "crew", "audit", "status_line")
+
 
 def active(view: View) -> list[Part]:
-    values, env = view.settings.values, view.env
-    wanted = {
-        "team": values.get("team.budget") or values.get("team.url") or env.get("CYCLES_BASE_URL"),
-        "pace": True,
-        "context": True,
-        "crew": True,
-        "audit": True,
-        "status_line": True,
-    }
-    return [_part(name) for name, on in wanted.items() if on]
+    return [_part(name) for name in (("team", *_ALWAYS) if view.has_team else _ALWAYS)]
 
 
 @cache

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import time
 
+from mcp_cost.fields import text_of
 from mcp_cost.guard.parts.team_spend import tell_of_outage
-from mcp_cost.guard.turn import OWN_TOOL_PREFIX, Turn, text_of
+from mcp_cost.guard.turn import OWN_TOOL_PREFIX, Turn
 from mcp_cost.policy.gate import Stop
 from mcp_cost.store import team as rows
 from mcp_cost.store.db import Transaction, is_on_disk

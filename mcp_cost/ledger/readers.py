@@ -1,0 +1,68 @@
+"""Share the reading of a long history with other processes.
+
+Bare pipes, because a pool's helper thread would fight the writer for the interpreter at each row.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from multiprocessing import get_context
+from multiprocessing.connection import Connection, wait
+from queue import SimpleQueue
+from typing import Any
+
+MOST_READERS = 3  # The one process that writes cannot keep up with more.
+JOBS_AHEAD = 32  # Enough to outlast a large write, and few enough to bound memory.
+
+
+def in_parallel(jobs: deque[Any], read: Callable[[Any], Any]) -> Iterator[Any]:
+    """Results in any order. The caller may add jobs between one and the next."""
+    context = get_context("spawn")  # Not fork: the caller has an open database.
+    owed: dict[Connection, int] = {}
+    for _ in range(max(1, min(MOST_READERS, (os.cpu_count() or 1) - 1))):
+        ours, theirs = context.Pipe()
+        context.Process(target=_serve, args=(theirs, read), daemon=True).start()
+        theirs.close()
+        owed[ours] = 0
+    try:
+        while jobs or any(owed.values()):
+            for pipe in owed:
+                # Near the end, jobs are kept back so that this process can share them.
+                while jobs and owed[pipe] < min(JOBS_AHEAD, len(jobs) + 1):
+                    pipe.send(jobs.popleft())
+                    owed[pipe] += 1
+            ready = wait(list(owed), 0 if jobs else None)
+            for pipe in [pipe for pipe in owed if pipe in ready]:
+                owed[pipe] -= 1
+                yield pipe.recv()
+            if not ready:  # With nothing to write, this process reads too.
+                yield read(jobs.popleft())
+    finally:
+        for pipe in owed:
+            pipe.close()
+
+
+def _serve(pipe: Connection, read: Callable[[Any], Any]) -> None:
+    """A reader. Its threads keep both ends of the pipe moving, so that neither side can block."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # It makes millions of objects, and no cycles.
+    jobs: SimpleQueue[Any] = SimpleQueue()
+    results: SimpleQueue[bytes] = SimpleQueue()
+
+    def carry(take: Callable[[], Any], give: Callable[[Any], None]) -> None:
+        try:
+            while True:
+                give(take())
+        except (EOFError, OSError):
+            os._exit(0)  # The scan is over, or was killed.
+
+    for ends in ((pipe.recv, jobs.put), (results.get, pipe.send_bytes)):
+        threading.Thread(target=carry, args=ends, daemon=True).start()
+    while True:
+        results.put(pickle.dumps(read(jobs.get())))
