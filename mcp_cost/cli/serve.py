@@ -1,5 +1,6 @@
 """`serve`."""
 
+import gc
 import signal
 
 import click
@@ -8,8 +9,13 @@ import click
 @click.command()
 def serve() -> None:
     """Run the MCP server on standard input and output."""
-    from mcp_cost.server.app import build  # Takes a second, which `--help` must not.
-
     # Claude Code ends a server with SIGINT, and waits if it lingers. Every write is atomic.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    build().run()
+    # A headless run waits only two seconds for its servers, and collecting slows the imports.
+    gc.disable()
+    from mcp_cost.server.app import build
+
+    server = build()
+    gc.freeze()
+    gc.enable()
+    server.run()

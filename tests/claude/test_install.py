@@ -43,8 +43,8 @@ def succeeds(home, *command):
 def assert_guarded(home, server=True):
     home.limit(session_usd=1)
     main = [costing(0.4, rig.tool(f"{TOOL}balance")), *runaway(0.4)]
-    allow = f"Bash,{TOOL}balance"
-    guarded = home.claude({"main": main}, plugin_dir=None, env={"MCP_COST_PYTHON": ""}, allow=allow)
+    env = {"MCP_COST_PYTHON": ""}
+    guarded = home.claude({"main": main}, plugin_dir=None, env=env, server=server)
     assert served_usd(guarded) == 0.8
     if server:
         session = tool_result(guarded.requests[1])["limits"]["session_usd"]

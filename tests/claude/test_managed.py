@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 
 import pytest
 
@@ -25,8 +26,9 @@ def managed_run(home, scenario, *args, sandbox=False, settings=None):
     (etc / "claude-code/mcp-cost.json").write_text('{"limits": {"session_usd": 1}}')
     mounted = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', etc]
     program = [*mounted, "claude", *HEADLESS, *args]
-    env = {"MCP_COST_PYTHON": str(BARE_PYTHON)}
-    return rig.run(scenario, env=env, root=home.root, settings=settings, program=program)
+    with tempfile.TemporaryDirectory() as short:  # The sandbox's sockets need a short path.
+        env = {"MCP_COST_PYTHON": str(BARE_PYTHON), "TMPDIR": short}
+        return rig.run(scenario, env=env, root=home.root, settings=settings, program=program)
 
 
 @pytest.mark.parametrize(

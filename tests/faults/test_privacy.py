@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import grimp
 import pytest
 
 from tests.support import rig
@@ -79,9 +80,10 @@ def test_nothing_opens_a_connection_unless_asked_to(home):
 
 
 def test_the_whole_enforcing_path_imports_on_bare_python_39():
-    folders = ("policy", "meter", "store", "config", "ledger", "budget", "guard", "pace")
-    files = [path for name in folders for path in (REPO / "mcp_cost" / name).rglob("*.py")]
-    modules = [".".join(path.relative_to(REPO).with_suffix("").parts) for path in files]
+    graph = grimp.build_graph("mcp_cost", cache_dir=None)
+    modules = graph.find_descendants("mcp_cost.guard")
+    modules |= graph.find_upstream_modules("mcp_cost.guard", as_package=True)
+    assert "mcp_cost.team.cycles" in modules
     code = f"import sys; assert sys.version_info[:2] == (3, 9); sys.path.insert(0, {str(REPO)!r})\n"
     code += "\n".join(f"import {module}" for module in (*modules, "mcp_cost.launch"))
     done = subprocess.run([BARE_PYTHON, "-SI", "-c", code], capture_output=True, text=True)

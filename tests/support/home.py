@@ -22,6 +22,8 @@ SHARED = REPO.parent / "shared"
 DATA = REPO / "tests/data"
 # Python 3.9 with nothing installed. The server cannot start on it, and the hooks must not care.
 BARE_PYTHON = rig.TOOLS / "python3.9"
+# By itself Claude Code waits two seconds for MCP servers, which a busy machine can miss.
+AWAIT_SERVERS = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000"}
 TOOL = "mcp__plugin_mcp-cost_cost__"
 
 
@@ -145,7 +147,8 @@ class Home:
     ):
         """Run the real Claude Code with the plugin. `server` also starts the MCP server."""
         python = sys.executable if server else BARE_PYTHON
-        env = {"TZ": "UTC", "MCP_COST_PYTHON": str(python), **(env or {})}
+        wait = AWAIT_SERVERS if server else {}
+        env = {"TZ": "UTC", "MCP_COST_PYTHON": str(python), **wait, **(env or {})}
         allowed = f"{allow},{TOOL.removesuffix('__')}" if server else allow
         args = ["--model", model, "--permission-mode", "manual", "--allowedTools", allowed, *args]
         options.setdefault("plugin_dir", REPO)

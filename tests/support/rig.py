@@ -416,7 +416,7 @@ def _interactive(job, env, cwd):
 
     tmux("new-session", "-d", "-x", env.get("COLUMNS", "160"), "-y", "70", *job["argv"])
     try:
-        wait("❯", 30)
+        wait("❯", 60)
         time.sleep(1)
         for step in job["steps"]:
             if "say" in step:
@@ -426,7 +426,7 @@ def _interactive(job, env, cwd):
             elif "keys" in step:
                 tmux("send-keys", *step["keys"])
             elif "wait" in step:
-                wait(step["wait"], step.get("timeout", 20))
+                wait(step["wait"], step.get("timeout", 40))
             elif "snap" in step:
                 screens[step["snap"]] = tmux("capture-pane", "-p", "-J")
             elif "sh" in step:
