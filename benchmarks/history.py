@@ -11,13 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from mcp_cost import clock
 from tests.support import rig
 from tests.support.home import REPO, Home
 from tests.support.relay import Relay
 
-SIZE_MB, ROUNDS = 1000, 3
+SIZE_MB, ROUNDS = 1000, 7
 CCUSAGE = rig.TOOLS / "ccusage/node_modules/.bin/ccusage"
-INSTALL = "npm install --prefix .tools/ccusage ccusage@20.0.24"
 REPORT = [sys.executable, "-m", "mcp_cost", "report", "--json"]
 TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 # A child starts with its parent's peak memory, so a small parent must stand between us and it.
@@ -90,7 +90,7 @@ def peak_memory_mb(home):
 def gate_waits_ms(home):
     """How long a live session waits for each of its requests' gates during a first report."""
     forget(home)
-    relay, waits = Relay(home), []
+    relay, waits = Relay(home, now_ms=clock.now_ms()), []
     with start(home, REPORT) as process:
         while process.poll() is None and not select.select([process.stdout], [], [], 0.02)[0]:
             began = time.perf_counter()
@@ -105,7 +105,7 @@ def gate_waits_ms(home):
 def measure(size_mb=SIZE_MB):
     """Rows of a name, a figure and its target. Times are medians of interleaved rounds."""
     if not CCUSAGE.exists():
-        sys.exit(f"ccusage is missing. Run: {INSTALL}")
+        sys.exit("ccusage is missing: run scripts/setup-tests")
     with tempfile.TemporaryDirectory() as folder:
         small, _ = generate(Path(folder, "small"), size_mb // 10)
         home, truth = generate(Path(folder, "large"), size_mb)

@@ -60,7 +60,8 @@ def catch_up(
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         unwritten += stretches
         done += sum(stretch.size for stretch in stretches)
-        enough = min(UNATTENDED_WRITE_BYTES, total // 4)  # So that an interrupted scan has gained.
+        # Smaller toward the end, since nothing runs beside the last write.
+        enough = min(UNATTENDED_WRITE_BYTES, (total - done) // 2)
         if done - written >= enough or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS):
             time.sleep(max(0, wrote_s + BREATHER_S - time.monotonic()))
             scan.book_stretches(db, prices, unwritten, now_ms)

@@ -9,6 +9,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -18,39 +19,41 @@ from queue import SimpleQueue
 from typing import Any
 
 MOST_READERS = 3  # The one process that writes cannot keep up with more.
-JOBS_AHEAD = 32  # Enough to outlast a large write, and few enough to bound memory.
+JOBS_AHEAD = 16  # Enough to outlast a large write, and few enough to bound memory.
 
 
 def in_parallel(jobs: deque[Any], read: Callable[[Any], Any]) -> Iterator[Any]:
     """Results in any order. The caller may add jobs between one and the next."""
-    context = get_context("spawn")  # Not fork: the caller has an open database.
+    # A forked reader starts at once. It never touches the database it inherits, even to close it.
+    context: Any = get_context("fork" if sys.platform == "linux" else "spawn")
     owed: dict[Connection, int] = {}
-    for _ in range(max(1, min(MOST_READERS, (os.cpu_count() or 1) - 1))):
+    for _ in range(min(MOST_READERS, os.cpu_count() or 1)):
         ours, theirs = context.Pipe()
-        context.Process(target=_serve, args=(theirs, read), daemon=True).start()
-        theirs.close()
         owed[ours] = 0
+        context.Process(target=_serve, args=(theirs, read, list(owed)), daemon=True).start()
+        theirs.close()
     try:
         while jobs or any(owed.values()):
             for pipe in owed:
-                # Near the end, jobs are kept back so that this process can share them.
-                while jobs and owed[pipe] < min(JOBS_AHEAD, len(jobs) + 1):
+                # Fewer near the end, so that the readers finish together.
+                while jobs and owed[pipe] < min(JOBS_AHEAD, len(jobs) // len(owed) + 1):
                     pipe.send(jobs.popleft())
                     owed[pipe] += 1
-            ready = wait(list(owed), 0 if jobs else None)
+            ready = wait(list(owed))
             for pipe in [pipe for pipe in owed if pipe in ready]:
                 owed[pipe] -= 1
                 yield pipe.recv()
-            if not ready:  # With nothing to write, this process reads too.
-                yield read(jobs.popleft())
     finally:
         for pipe in owed:
             pipe.close()
 
 
-def _serve(pipe: Connection, read: Callable[[Any], Any]) -> None:
+def _serve(pipe: Connection, read: Callable[[Any], Any], others: list[Connection]) -> None:
     """A reader. Its threads keep both ends of the pipe moving, so that neither side can block."""
+    for other in others:
+        other.close()  # Or its own copies would hide the end of the scan from it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.nice(10)  # The writer is the slowest link, so it gets a core first.
     gc.disable()  # It makes millions of objects, and no cycles.
     jobs: SimpleQueue[Any] = SimpleQueue()
     results: SimpleQueue[bytes] = SimpleQueue()

@@ -43,6 +43,7 @@ class Facts:
         self.session, self.agent, self.mtime_ms = session, agent, mtime_ms
         self.cursor = cursor  # What the next stretch needs to know about this one.
         self.requests: dict[str, dict[str, Request]] = {}  # By session, then by key.
+        self._model = "unknown"
         self.prompts: list[tuple[str, int]] = []
         self.totals: list[tuple[str, int, int]] = []
         self.compactions: list[tuple[str, int]] = []
@@ -65,8 +66,7 @@ class Facts:
 
     def _add(self, record: dict[str, Any]) -> None:
         session = record.get("sessionId")
-        if session != self.session:
-            session = _name(session) or self.session
+        session = self.session if session == self.session else _name(session) or self.session
         at_ms = parse_iso(record.get("timestamp"))
         if at_ms:
             if "at_ms" not in self.cursor and not self.agent and not record.get("isSidechain"):
@@ -77,8 +77,7 @@ class Facts:
         if session not in self.projects and (cwd := _name(record.get("cwd"), 1000)):
             self.projects[session] = (at_ms, cwd)
         agent = record.get("agentId", "")
-        if agent != self.agent:
-            agent = _name(agent) or self.agent
+        agent = self.agent if agent == self.agent else _name(agent) or self.agent
         if not agent and record.get("isSidechain"):
             agent = "sidechain"
 
@@ -108,7 +107,10 @@ class Facts:
         message = record.get("message")
         if type(message) is not dict or type(raw := message.get("usage")) is not dict:
             return
-        model = _name(message.get("model")) or "unknown"
+        model = message.get("model")
+        if model != self._model:  # Seldom; and one shared string is sent between processes once.
+            self._model = _name(model) or "unknown"
+        model = self._model
         passes, context = _passes(model, raw)
         if not passes or model == "<synthetic>":
             return
