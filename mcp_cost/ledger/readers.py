@@ -53,7 +53,7 @@ def _serve(pipe: Connection, read: Callable[[Any], Any], others: list[Connection
     for other in others:
         other.close()  # Or its own copies would hide the end of the scan from it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)  # The writer is the slowest link, so it gets a core first.
+    os.nice(2)  # The writer is the slowest link. Any more, and a busy machine would starve us.
     gc.disable()  # It makes millions of objects, and no cycles.
     jobs: SimpleQueue[Any] = SimpleQueue()
     results: SimpleQueue[bytes] = SimpleQueue()
