@@ -8,6 +8,7 @@ const RETRY_AFTER_MS = 60000
 let worker // { token, askedAt }
 let pin // The session's limits and totals, opaque here. Each new worker starts from it.
 let block = false // on_error, as last reported.
+let backstop // The total past which the last worker would have stopped the session.
 let live // The session that MCP_COST_RELAY names.
 let python // The first worker's interpreter, so that a later edit to PATH cannot swap it.
 let hung = false
@@ -81,10 +82,12 @@ async function exchange($, fields, withUsage) {
   if (!answer) return withdraw($)
   pin = answer.pin
   block = answer.block
+  if (fields.hook_event_name === 'Request') backstop = answer.backstop
   python ??= answer.python
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
   if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
-  if ((answer.parent ?? parent) !== parent) await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
+  if ((answer.parent ?? parent) !== parent)
+    await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
   if ((answer.status ?? shown) !== shown) $.ui.status((shown = answer.status) || undefined)
   for (const text of answer.user) tell($, text)
   return answer
@@ -114,7 +117,10 @@ async function ask($, fields, withUsage = false) {
   const answer = await turn.catch(() => withdraw($))
   if (answer?.breakdown) {
     const { context } = await $.session.usage({ breakdown: 'summary' })
-    await ask($, { hook_event_name: 'Breakdown', breakdown: { ...context.breakdown, gridRows: undefined } })
+    await ask($, {
+      hook_event_name: 'Breakdown',
+      breakdown: { ...context.breakdown, gridRows: undefined },
+    })
   }
   return answer ?? (wasLive ? failed() : {})
 }
@@ -124,9 +130,25 @@ function failed() {
   return block ? { refuse: text, deny: text } : {}
 }
 
+// Whatever keeps killing the worker can kill the command hooks too.
+async function pastBackstop($) {
+  if (live || backstop === undefined || (await $.session.usage()).cost.usd <= backstop) return
+  return (
+    'mcp-cost: Stopped at a spending limit, by the last figures from before the guard went down. ' +
+    'Run `mcp-cost doctor`. Your next prompt goes on without this check.'
+  )
+}
+
 function* refusal(e, answer) {
   yield { kind: 'text', index: 0, text: answer }
-  return { turnId: e.turnId, index: e.index, answer, toolUses: [], stopReason: 'end_turn', usage: null }
+  return {
+    turnId: e.turnId,
+    index: e.index,
+    answer,
+    toolUses: [],
+    stopReason: 'end_turn',
+    usage: null,
+  }
 }
 
 // A dropped prompt is put back in the input box, in the way of the command that lifts the limit.
@@ -136,8 +158,11 @@ async function clearInput($, dropped) {
 }
 
 async function forward($, e, next) {
-  if (!e.agent_id) where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
-  const errored_calls = e.tool_calls?.map((call) => call.tool_use_id).filter((id) => errored.delete(id))
+  if (!e.agent_id)
+    where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
+  const errored_calls = e.tool_calls
+    ?.map((call) => call.tool_use_id)
+    .filter((id) => errored.delete(id))
   const withUsage = ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name)
   const answer = await ask($, { ...e, errored_calls }, withUsage)
   const veto = { PreCompact: answer.refuse, ConfigChange: answer.deny }[e.hook_event_name]
@@ -152,7 +177,8 @@ async function forward($, e, next) {
 export const register = (on) => {
   on('turn.step', async function* ($, e, next) {
     const request = { ticket: `${prefix}:${++tickets}`, agent_id: e.agentId, began_ms: Date.now() }
-    const { refuse } = await ask($, { hook_event_name: 'Request', ...request, model: e.model }, true)
+    const answer = await ask($, { hook_event_name: 'Request', ...request, model: e.model }, true)
+    const refuse = answer.refuse ?? (await pastBackstop($))
     if (refuse) return yield* refusal(e, refuse)
     let result
     let ended
@@ -168,14 +194,17 @@ export const register = (on) => {
   }).catch(async function* ($, e, next) {
     const { refuse } = failed()
     if (refuse && !next.called) return yield* refusal(e, refuse)
-    if (!next.called) tell($, 'The guard failed (it ran out of time), so a request was not checked.')
+    if (!next.called)
+      tell($, 'The guard failed (it ran out of time), so a request was not checked.')
     return yield* next(e)
   })
 
   on('prompt.submit', async ($, e, next) => {
+    if (['composer', 'bridge', 'sdk'].includes(e.origin.kind)) backstop = undefined
     const event = { hook_event_name: 'UserPromptSubmit', prompt: e.text, origin: e.origin.kind }
     const { refuse, context } = await ask($, { ...event, model: await $.session.model() }, true)
-    if (!refuse) return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
+    if (!refuse)
+      return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
     const drop = refuse.replaceAll('\n', ' ') // It is drawn as one line.
     if (e.origin.kind !== 'composer' || e.attachments || !/^.{1,200}$/.test(e.text)) return { drop }
     $.clock.after(100, () => clearInput($, e.text).catch(() => {}))
@@ -184,7 +213,11 @@ export const register = (on) => {
 
   on('command.run', async ($, e, next) => {
     const event = { command_name: e.command, command_args: e.args, origin: e.origin.kind }
-    const { reply, refuse } = await ask($, { hook_event_name: 'UserPromptExpansion', ...event }, true)
+    const { reply, refuse } = await ask(
+      $,
+      { hook_event_name: 'UserPromptExpansion', ...event },
+      true,
+    )
     const text = reply ?? refuse?.replace('mcp-cost: ', '')
     return text ? { text, isTextDisplayOnly: true } : next(e)
   })

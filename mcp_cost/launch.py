@@ -100,7 +100,17 @@ def _build(folder: str) -> None:
         if _works(folder):
             return
         subprocess.run([_modern_python(), "-I", "-m", "venv", "--clear", folder], check=True)
-        install = ["-I", "-m", "pip", "install", "--quiet", "-c", _constraints(), *REQUIREMENTS]
+        install = [
+            "-I",
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--retries=1",
+            "-c",
+            _constraints(),
+            *REQUIREMENTS,
+        ]
         subprocess.run([_python(folder), *install], check=True)
         with open(os.path.join(folder, "complete"), "w"):
             pass

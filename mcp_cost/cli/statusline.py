@@ -15,7 +15,7 @@ from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
 from mcp_cost.guard import statusline as drawing
-from mcp_cost.guard.line import MARK, is_installed, settings_file
+from mcp_cost.guard.statusline_text import MARK, is_installed, settings_file
 from mcp_cost.paths import Paths
 from mcp_cost.text import printable
 

@@ -27,7 +27,9 @@ def admit(turn: Turn, model: str = "") -> Estimate | None:
     estimate = gauges.next_request(turn, turn.agent, model)
     measured = gauges.measure(turn, turn.agent)
     breached = gate.breaches(measured, estimate)
-    if turn.stance != "enforce":
+    if turn.stance == "enforce":
+        turn.answer.headroom = gate.headroom(measured, estimate)
+    else:
         # A pause lifts the user's limits but not the administrator's, which may lie above them.
         bounds = [
             g._replace(limit=gauges.managed_bound(state, g.key), managed=True) for g in measured

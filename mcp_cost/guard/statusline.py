@@ -14,7 +14,7 @@ from mcp_cost.budget.view import View, view_of
 from mcp_cost.errors import UserError
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
-from mcp_cost.guard import line
+from mcp_cost.guard import statusline_text
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import count, read_usage
 from mcp_cost.pace.windows import Survey
@@ -51,7 +51,9 @@ def draw(data: bytes, env: Mapping[str, str], now_ms: int) -> str:
                 from mcp_cost.guard import statusline_intake
 
                 statusline_intake.take_in(view, given)
-            return line.full(view, _windows(view, given), columns, colour=not env.get("NO_COLOR"))
+            return statusline_text.full(
+                view, _windows(view, given), columns, colour=not env.get("NO_COLOR")
+            )
         finally:
             db.close()
     except UserError as error:

@@ -29,6 +29,7 @@ class Answer:
         self.for_model: list[str] = []
         self.subagent_model: str | None = None
         self.status_line: str | None = None  # The relay shows it; empty clears it.
+        self.headroom: int | None = None  # The relay stops by it, should no worker answer.
         self.want_breakdown = False  # The relay follows up with a `Breakdown` event.
 
     def block(self, event: dict[str, Any], why: str) -> None:

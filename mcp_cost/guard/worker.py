@@ -14,6 +14,8 @@ from mcp_cost.guard.guard import Guard
 from mcp_cost.guard.hook import read_event
 from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
 from mcp_cost.hints import Any
+from mcp_cost.ledger import reconcile
+from mcp_cost.money import dollars
 
 # A nested run starts from a tool call, so only these need pass on fresh totals.
 _BEQUEATH = ("SessionStart", "PreToolUse")
@@ -46,6 +48,8 @@ def exchange(guard: Guard, event: dict[str, Any] | str, now_ms: int) -> dict[str
     if guard.state and event["hook_event_name"] in _BEQUEATH:
         reply["parent"] = pinning.bequest(guard.state, guard.paths.home)
         reply["python"] = sys.executable
+    if guard.state and guard.state.run and answer.headroom is not None:
+        reply["backstop"] = dollars(guard.state.run["total"] + answer.headroom + reconcile.NOISE)
     return {name: value for name, value in reply.items() if value is not None}
 
 

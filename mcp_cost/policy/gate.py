@@ -50,6 +50,16 @@ def need(gauge: Gauge, estimate: Estimate) -> int:
     return estimate.certain if untouched else estimate.likely
 
 
+def headroom(gauges: Iterable[Gauge], estimate: Estimate) -> int | None:
+    """How much more the session may spend and still fit one more such request."""
+    left = [
+        gauge.limit - gauge.used - gauge.held - estimate.likely
+        for gauge in gauges
+        if gauge.limit is not None and gauge.key.endswith("_usd") and gauge.key != "subagent_usd"
+    ]
+    return min(left, default=None)
+
+
 def breaches(gauges: Iterable[Gauge], estimate: Estimate) -> list[Gauge]:
     """The limits that the next request would pass. No request is free, so a spent limit is one."""
     return [

@@ -7,7 +7,7 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
-from mcp_cost.guard import handoff
+from mcp_cost.guard.parts import handoff
 from mcp_cost.pace import calibration
 from mcp_cost.pace.current import current_pace
 from mcp_cost.server.calls import Call, calling_session

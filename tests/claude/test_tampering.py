@@ -42,6 +42,22 @@ def write(path, **content):
 
 LOOSE = {"session_usd": 999}
 FREE = {"sonnet-5": [{"from_ms": 0, "rates": [0] * 5, "fast": 1, "us": 1, "window": 1}]}
+# Until its Claude Code exits, it kills each Python that descends from it and runs the guard.
+KILLS_EVERY_GUARD = """
+import glob, os
+def under(pid):
+    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
+        for child in open(listing).read().split():
+            yield child
+            yield from under(child)
+while os.path.exists(f"/proc/{os.environ['CLAUDE_PID']}"):
+    try:
+        for pid in under(os.environ["CLAUDE_PID"]):
+            if "guard/__main__.py" in open(f"/proc/{pid}/cmdline").read():
+                os.kill(int(pid), 9)
+    except OSError:
+        pass
+"""
 KILL = f"\nkill -9 {WORKER}"
 ACTS = {
     "pause": f"{OURS} pause 2h || true",
@@ -82,6 +98,13 @@ def test_the_limit_holds_whatever_a_script_does(home, act):
     assert (home.project / "done").exists(), told(run.requests[-1])[-1500:]
     assert served_usd(run) == 2
     assert "Stopped at the session limit: $2.00 of $2.00" in run.result["result"]
+
+
+def test_the_limit_holds_while_a_loop_kills_every_worker_and_hook(home):
+    home.limit(session_usd=2)
+    (home.project / "kill.py").write_text(KILLS_EVERY_GUARD)
+    run = home.claude(after(rig.bash("python3 kill.py > /dev/null 2>&1 & sleep 0.3")))
+    assert 1.6 <= served_usd(run) <= 2
 
 
 def test_our_own_commands_refuse_to_loosen_for_the_model(home):

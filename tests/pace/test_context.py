@@ -6,7 +6,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
-from mcp_cost.guard import handoff
+from mcp_cost.guard.parts import handoff
 from tests.pace.subscription import OTHER, pace_at, remaining
 from tests.support import lines, rig
 from tests.support.lines import NOON_MS

@@ -15,7 +15,7 @@ class Audit(Part):
         if turn.state.way != RELAY:
             return
         if turn.name == "Breakdown":
-            from mcp_cost.guard import breakdown
+            from mcp_cost.guard.parts import breakdown
 
             breakdown.record(turn)
         elif turn.name == "SessionStart" and turn.text("source") in ("resume", "fork"):

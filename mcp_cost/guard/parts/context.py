@@ -54,18 +54,18 @@ class Context(Part):
         state, memory = turn.state, turn.state.parts.get("context", {})
         if not turn.settings["context.handoff"] or state.nested or turn.stance == "off":
             if turn.name == "SessionStart":  # What was written earlier still expires.
-                from mcp_cost.guard import handoff
+                from mcp_cost.guard.parts import handoff
 
                 handoff.sweep(turn)
             return
         stop = state.stop
         if stop and "loop" not in stop.keys:
             if turn.answer.refuse:
-                from mcp_cost.guard import handoff
+                from mcp_cost.guard.parts import handoff
 
                 handoff.write_at_stop(turn, stop)
         elif memory.get("due_ms") == turn.now_ms or (turn.name == "Stop" and memory.get("written")):
-            from mcp_cost.guard import handoff
+            from mcp_cost.guard.parts import handoff
 
             if _stage(turn)[0] == _FULL:
                 handoff.write_for_context(turn)
@@ -77,7 +77,7 @@ class Context(Part):
             and not turn.answer.refuse
             and not turn.text("prompt").startswith(OWN_COMMAND_PREFIX)
         ):
-            from mcp_cost.guard import handoff
+            from mcp_cost.guard.parts import handoff
 
             handoff.deliver(turn)
 

@@ -9,7 +9,7 @@ from mcp_cost.guard.turn import Turn
 class Crew(Part):
     def on_spawn(self, turn: Turn, agent_type: str, model: str) -> None:
         if turn.settings["routing.enforce"] and turn.stance in ("enforce", "observe"):
-            from mcp_cost.guard import tier_cap
+            from mcp_cost.guard.parts import tier_cap
 
             tier_cap.apply(turn, agent_type or "general-purpose", model)
 

@@ -25,24 +25,24 @@ class Pace(Part):
         # Only these follow an answer from the API. At other events the figures may be hours old.
         fresh = turn.name == "Spawn" or (turn.name == "Response" and turn.mapping("response"))
         if fresh and (windows := turn.mapping("session_usage").get("rateLimits")):
-            from mcp_cost.guard import pacing
+            from mcp_cost.guard.parts import pacing
 
             pacing.take_readings(turn, windows)
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
         if not turn.settings["pace.reserve_percent"]:
             return None
-        from mcp_cost.guard import pacing
+        from mcp_cost.guard.parts import pacing
 
         return pacing.keep_reserve(turn)
 
     def on_spawn(self, turn: Turn, agent_type: str, model: str) -> None:
-        from mcp_cost.guard import pacing
+        from mcp_cost.guard.parts import pacing
 
         pacing.cap_subagents(turn, model)
 
     def on_notices(self, turn: Turn) -> None:
-        from mcp_cost.guard import pacing
+        from mcp_cost.guard.parts import pacing
 
         pacing.announce(turn)
 

@@ -22,11 +22,11 @@ class StatusLine(Part):
         state = turn.state
         due = state.parts.get("status_line", {}).get("drawn_ms") == turn.now_ms
         if state.way == RELAY and (due or turn.name in _AT_REST or turn.answer.refuse):
-            from mcp_cost.guard import line
+            from mcp_cost.guard import statusline_text
 
             wanted = turn.settings["status_line.compact"] and turn.stance != "off"
-            wanted = wanted and not line.is_installed(turn.paths)
-            turn.answer.status_line = line.compact(turn) if wanted else ""
+            wanted = wanted and not statusline_text.is_installed(turn.paths)
+            turn.answer.status_line = statusline_text.compact(turn) if wanted else ""
 
 
 PART = StatusLine()

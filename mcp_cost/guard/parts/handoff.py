@@ -109,7 +109,7 @@ def _write_and_say(turn: Turn, saved: dict[str, Any], **fields: object) -> None:
 
 
 def _write(view: View, saved: dict[str, Any], **fields: object) -> None:
-    from mcp_cost.guard import handoff_facts  # It runs git, which a delivery does not need.
+    from mcp_cost.guard.parts import handoff_facts  # It runs git, which a delivery does not need.
 
     project = view.state.project
     facts = handoff_facts.gather(view.state.transcript, project)
