@@ -87,7 +87,8 @@ def test_one_subagent_is_stopped_alone_and_its_parent_is_told(home, version):
     home.limit(subagent_usd=1)
     main = [rig.turn(rig.agent("w")), rig.turn("parent carried on")]
     run = home.claude({"main": main, "w": runaway(0.4)}, version=version)
-    assert served_usd(run) == 0.8
+    unseen = 0 if version == rig.PINNED else 0.4 * home.unfinalised()
+    assert 0.8 <= served_usd(run) <= round(0.8 + unseen, 2)
     assert "Stopped one subagent" in told(run.requests[-1])
     assert run.result["result"] == "parent carried on"
     assert home.cli("check").returncode == 0

@@ -98,7 +98,7 @@ def test_command_hooks_stop_parallel_subagents_within_a_response_each(home, vers
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15) for n in range(4)}
     run = home.claude({"main": [rig.turn(*map(rig.agent, agents))], **agents}, version=version)
-    assert 1.35 <= served_usd(run) <= 2 + 4 * 0.15
+    assert 1.35 <= served_usd(run) <= 2 + (4 + home.unfinalised()) * 0.15
 
 
 @pytest.mark.parametrize(("version", "most"), [(rig.PINNED, 0.8), *((v, 1.2) for v in rig.OLDER)])

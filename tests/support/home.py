@@ -99,6 +99,10 @@ class Home:
         with closing(connect(self.paths.ledger, 0)) as db:
             return db.execute("SELECT total(cost) FROM charges").fetchone()[0] / 1e8
 
+    def unfinalised(self):
+        """How many responses an older Claude Code logged with no final output count."""
+        return self.db.execute("SELECT count(*) FROM charges WHERE NOT final").fetchone()[0]
+
     def cli(self, *arguments, env=None, input=None):
         """Run `mcp-cost` as a process."""
         command = [sys.executable, "-m", "mcp_cost", *map(str, arguments)]
