@@ -38,6 +38,7 @@ class Account:
         self.route, self.session = route, session
         self.id, self.version = name, 0
         self.project = self.process = self.transcript = ""
+        self.shared = False  # Whether a second process has drawn on it.
         self.since_ms = self.saved_ms = now_ms
         self.until_ms = 0  # Set when it is closed.
         self.counted: dict[str, int] = {}  # All its spend, by model.

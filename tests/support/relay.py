@@ -12,9 +12,9 @@ _tickets = itertools.count()
 
 class Relay:
     def __init__(
-        self, home, session=lines.SESSION, now_ms=lines.NOON_MS, env=None, source="startup"
+        self, home, session=lines.SESSION, now_ms=lines.NOON_MS, env=None, source="startup", pid=0
     ):
-        self.home, self.session, self.now_ms = home, session, now_ms
+        self.home, self.session, self.now_ms, self.pid = home, session, now_ms, pid
         self.env = {**home.env, **(env or {})}
         self.total_usd = 0.0  # Claude Code's own total.
         self.reading = {"rateLimits": [], "context": {"window": 1_000_000}}
@@ -25,7 +25,7 @@ class Relay:
 
     def restart(self):
         """A new worker, as after the old one was killed."""
-        self.guard = Guard(self.env, RELAY, 0, scans=False)
+        self.guard = Guard(self.env, RELAY, self.pid, scans=False)
 
     def send(self, name, **fields):
         usage = {"cost": {"usd": self.total_usd}, **self.reading}

@@ -3,6 +3,7 @@
 import os
 import random
 import socket
+import subprocess
 
 import pytest
 
@@ -105,6 +106,26 @@ def test_members_in_any_order_never_pass_the_budget_and_each_cent_is_charged_onc
         session.leave()
     served = sum(session.total_usd for session in costs)
     assert 4.75 <= served <= 5 + 1e-9
+    assert (database.spent_usd(name), database.held_usd(name)) == (pytest.approx(served), 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_session_open_in_two_terminals_draws_for_both(home, database, join, seed):
+    dice, name = random.Random(seed), join(5)
+    with (
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE) as one,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other,
+    ):
+        both = [Session(home, pid=one.pid), Session(home, pid=other.pid, source="resume")]
+        running = list(both)
+        while running:
+            session = dice.choice(running)
+            session.now_ms = max(each.now_ms for each in both)
+            if session.request(0.2) or (running == both and dice.random() < 0.02):
+                running.remove(session)
+                session.leave()
+    served = sum(session.total_usd for session in both)
+    assert 4.8 - 1e-9 <= served <= 5 + 1e-9
     assert (database.spent_usd(name), database.held_usd(name)) == (pytest.approx(served), 0)
 
 

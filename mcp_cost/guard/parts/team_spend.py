@@ -32,7 +32,8 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> None:
     if route.problem or not _may_spend(turn):
         return
     db, need = turn.db, gauges.next_request(turn, turn.agent, turn.text("model")).likely or OPENING
-    account = (turn.state.way == RELAY and _pinned(turn, route)) or _account(turn, route)
+    pinned = _pinned(turn, route) if turn.state.way == RELAY else None
+    account = pinned if pinned and not pinned.shared else _account(turn, route)
     if _shortfall(turn, account, need) <= 0 or not is_on_disk(db):
         return
     known = link.load(db, route.id)
@@ -164,8 +165,10 @@ def _account(turn: Turn, route: Route) -> Account:
             account.version = closed.version
             account.since_ms = max(turn.now_ms, closed.until_ms + 1)
     account.project, account.transcript = state.project, state.transcript
+    # A session can be open twice, and each relay hears only its own responses.
+    account.shared = account.shared or account.process not in ("", state.process)
     account.process = state.process
-    if state.way == HOOKS or turn.name in _TRANSCRIPT_READ:
+    if state.way == HOOKS or account.shared or turn.name in _TRANSCRIPT_READ:
         account.count(rows.spend_by_model(turn.db, state.session, account.since_ms, FOREVER_MS))
     return account
 
