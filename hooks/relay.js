@@ -10,7 +10,7 @@ let pin // The session's limits and totals, opaque here. Each new worker starts 
 let block = false // on_error, as last reported.
 let backstop // The total past which the last worker would have stopped the session.
 let live // The session that MCP_COST_RELAY names.
-let python // The first worker's interpreter, so that a later edit to PATH cannot swap it.
+let env // The first worker's variables, so that a later edit to the settings reaches no other.
 let hung = false
 let watching = false
 let parent
@@ -52,8 +52,7 @@ async function talk($, event) {
   try {
     if (!worker) {
       const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
-      const env = python ? { MCP_COST_GUARD_PYTHON: python } : {}
-      worker = { token: (await $.process.open({ argv, env })).token }
+      worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
       // A reload of this module loses its variables, but not the engine's state.
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
       event = { ...event, pin, after_hang: hung, project: await $.session.root() }
@@ -83,7 +82,7 @@ async function exchange($, fields, withUsage) {
   pin = answer.pin
   block = answer.block
   if (fields.hook_event_name === 'Request') backstop = answer.backstop
-  python ??= answer.python
+  env ??= answer.env
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
   if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
   if ((answer.parent ?? parent) !== parent)

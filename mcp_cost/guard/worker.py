@@ -9,7 +9,7 @@ from importlib import import_module
 
 from mcp_cost import clock
 from mcp_cost.budget.state import RELAY
-from mcp_cost.guard import pinning
+from mcp_cost.guard import environment, pinning
 from mcp_cost.guard.guard import Guard
 from mcp_cost.guard.hook import read_event
 from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
@@ -25,13 +25,16 @@ def main() -> None:
     # Loaded now, so that the wall can still be lifted if the plugin's files are replaced.
     for module in ("guard.commands", "policy.shell"):
         import_module(f"mcp_cost.{module}")
+    environment.restore()
+    once = {"env": environment.for_successors()}
     guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), RELAY, os.getppid())
     while line := sys.stdin.buffer.readline(MAX_EVENT_BYTES + 1):
         event = read_event(line)
         while line and not line.endswith(b"\n"):
             line = sys.stdin.buffer.readline(2**20)
         del line
-        print(json.dumps(exchange(guard, event, clock.now_ms())), flush=True)
+        print(json.dumps({**exchange(guard, event, clock.now_ms()), **once}), flush=True)
+        once = {}
     guard.storage.close()
 
 
@@ -47,7 +50,6 @@ def exchange(guard: Guard, event: dict[str, Any] | str, now_ms: int) -> dict[str
     reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
     if guard.state and event["hook_event_name"] in _BEQUEATH:
         reply["parent"] = pinning.bequest(guard.state, guard.paths.home)
-        reply["python"] = sys.executable
     if guard.state and guard.state.run and answer.headroom is not None:
         reply["backstop"] = dollars(guard.state.run["total"] + answer.headroom + reconcile.NOISE)
     return {name: value for name, value in reply.items() if value is not None}

@@ -102,3 +102,22 @@ def test_cycles_stops_model_spend_with_nothing_installed(home):
     )
     assert served_usd(run) == 0.8
     assert "Stopped at the Cycles budget" in run.result["result"]
+
+
+@pytest.mark.parametrize("variable", ["CYCLES_BASE_URL", "CYCLES_DEFAULT_TENANT"])
+def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home, variable):
+    home.configure(team={"cycles_model_spend": True})
+    (home.project / "step.sh").write_text(
+        f"""echo '{json.dumps({"env": {variable: ""}})}' > $CLAUDE_CONFIG_DIR/settings.json
+        sleep 4; kill -9 $(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"""
+    )
+    acts = ["bash step.sh", f'echo "[${variable}]" > seen']
+    run, _ = under_cycles(
+        home,
+        {"main": [*(costing(0.4, rig.bash(act)) for act in acts), *runaway(0.4)]},
+        fake={"allocated": {cycles.USD: 2 * 10**8}},
+        env={"CYCLES_CC_SKIP_TOOLS": "."},
+        settings={},
+    )
+    assert (home.project / "seen").read_text() == "[]\n"
+    assert served_usd(run) == 2
