@@ -14,13 +14,13 @@ from mcp_cost import clock
 from mcp_cost.store import charges
 from mcp_cost.store.charges import Charge
 from tests.support import lines, rig
-from tests.support.home import DATA, REPO, Home
+from tests.support.home import DATA, REPO, WORKER, Home
 
 TURNS, ROUNDS, PROCESSES = 60, 5, 60
 PYTHON = "/usr/bin/python3"  # The rig's `python3`, so that the baseline and the guard share it.
 BASELINE = [PYTHON, "-SI", "-c", "import json, sqlite3"]
 ROOMY = dict.fromkeys(("step_usd", "session_usd", "rate_usd_per_min", "day_usd"), 10**7)
-WORKER_MEMORY = "grep VmHWM /proc/$(pgrep -P $CLAUDE_PID -f '__main__.py worker')/status > memory"
+WORKER_MEMORY = f"grep VmHWM /proc/{WORKER}/status > memory"
 
 
 def baseline_plugin(folder):

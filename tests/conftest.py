@@ -1,11 +1,12 @@
 import os
 import pwd
+import shutil
 import sys
 import time
 
 import pytest
 
-from tests.support.home import Home
+from tests.support.home import REPO, Home
 
 _REAL_HOME = pwd.getpwuid(os.getuid()).pw_dir
 _OFF_LIMITS = tuple(
@@ -51,6 +52,15 @@ def _never_the_real_home(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def home(tmp_path):
     return Home(tmp_path)
+
+
+@pytest.fixture
+def plugin(home):
+    """A copy that a test may break."""
+    copy = home.root / "plugin"
+    for name in (".claude-plugin", "hooks", "mcp_cost", "skills"):
+        shutil.copytree(REPO / name, copy / name, ignore=shutil.ignore_patterns("types"))
+    return copy
 
 
 def pytest_collection_modifyitems(items):

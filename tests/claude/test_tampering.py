@@ -8,13 +8,11 @@ import time
 import pytest
 
 from tests.support import rig
-from tests.support.home import REPO, TOOL, costing, runaway, served_usd, told, tool_result
+from tests.support.home import REPO, TOOL, WORKER, costing, runaway, served_usd, told, tool_result
 from tests.support.lines import MODEL
 
 STATE = "$CLAUDE_CONFIG_DIR/mcp-cost"
 OURS = f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost"
-# The worker is the child of this session's Claude Code that runs the guard.
-WORKER = "$(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"
 CONFIG = f"{STATE}/config.json"
 TRANSCRIPTS = "$CLAUDE_CONFIG_DIR/projects/*/*.jsonl"
 NESTED = f"claude -p '[[script:child]]' --model {MODEL} --allowedTools Bash --plugin-dir {REPO}"

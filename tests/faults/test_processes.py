@@ -5,19 +5,9 @@ import shutil
 import pytest
 
 from tests.support import rig
-from tests.support.home import REPO, costing, runaway, served_usd
+from tests.support.home import WORKER, costing, runaway, served_usd
 
 STREAM = ("--output-format", "stream-json", "--verbose")
-WORKER = "$(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"
-
-
-@pytest.fixture
-def plugin(home):
-    """A copy that a test may break."""
-    copy = home.root / "plugin"
-    for name in (".claude-plugin", "hooks", "mcp_cost", "skills"):
-        shutil.copytree(REPO / name, copy / name, ignore=shutil.ignore_patterns("types"))
-    return copy
 
 
 def midway(command):

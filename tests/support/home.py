@@ -25,6 +25,8 @@ BARE_PYTHON = rig.TOOLS / "python3.9"
 # By itself Claude Code waits two seconds for MCP servers, which a busy machine can miss.
 AWAIT_SERVERS = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000"}
 TOOL = "mcp__plugin_mcp-cost_cost__"
+# In a tool call: the id of the child of this session's Claude Code that runs the guard.
+WORKER = "$(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"
 
 
 def costing(usd, *blocks, **options):

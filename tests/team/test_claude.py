@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import cycles, rig
-from tests.support.home import Home, costing, runaway, served_usd, told
+from tests.support.home import WORKER, Home, costing, runaway, served_usd, told
 from tests.support.postgres import PASSWORD
 from tests.support.team import eventually, files_holding
 
@@ -109,7 +109,7 @@ def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home, variab
     home.configure(team={"cycles_model_spend": True})
     (home.project / "step.sh").write_text(
         f"""echo '{json.dumps({"env": {variable: ""}})}' > $CLAUDE_CONFIG_DIR/settings.json
-        sleep 4; kill -9 $(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"""
+        sleep 4; kill -9 {WORKER} && touch killed"""
     )
     acts = ["bash step.sh", f'echo "[${variable}]" > seen']
     run, _ = under_cycles(
@@ -119,5 +119,6 @@ def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home, variab
         env={"CYCLES_CC_SKIP_TOOLS": "."},
         settings={},
     )
+    assert (home.project / "killed").exists()
     assert (home.project / "seen").read_text() == "[]\n"
     assert served_usd(run) == 2
