@@ -51,10 +51,11 @@ async function readLine($, token) {
 async function talk($, event) {
   try {
     if (!worker) {
-      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
-      worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
       // A reload of this module loses its variables, but not the engine's state.
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
+      env ??= (await $.state.get({ plugin: 'mcp-cost', key: 'env' })).value
+      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
+      worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
       event = { ...event, pin, after_hang: hung, project: await $.session.root() }
       hung = false
     }
@@ -84,7 +85,10 @@ async function exchange($, fields, withUsage) {
   if (fields.hook_event_name === 'Request') backstop = answer.backstop
   env ??= answer.env
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
-  if (live !== session_id) await $.env.set('MCP_COST_RELAY', (live = session_id))
+  if (live !== session_id) {
+    $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
+    await $.env.set('MCP_COST_RELAY', (live = session_id))
+  }
   if ((answer.parent ?? parent) !== parent)
     await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
   if ((answer.status ?? shown) !== shown) $.ui.status((shown = answer.status) || undefined)

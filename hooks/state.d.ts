@@ -1,8 +1,10 @@
 // What the relay keeps in Claude Code's memory: the session's pinned limits and totals.
 export type Pin = string | null
+// And what it adds to a later worker's environment.
+export type Env = Record<string, string> | null
 
 declare module 'claude-code' {
   interface PluginState {
-    'mcp-cost': { pin: Pin }
+    'mcp-cost': { pin: Pin; env: Env }
   }
 }

@@ -122,3 +122,26 @@ def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home, variab
     assert (home.project / "killed").exists()
     assert (home.project / "seen").read_text() == "[]\n"
     assert served_usd(run) == 2
+
+
+@pytest.mark.parametrize("before", [[], [{"say": "/clear"}, {"sleep": 2}]], ids=["new", "cleared"])
+def test_the_first_variables_survive_a_reload_of_the_relay(home, plugin, before):
+    home.configure(team={"cycles_model_spend": True})
+    edited = json.dumps({"env": {"CYCLES_BASE_URL": ""}})
+    steps = [
+        *(*before, {"say": "go"}, {"wait": "Stopped at the Cycles"}),
+        *({"sh": f"echo '{edited}' > $CLAUDE_CONFIG_DIR/settings.json"}, {"sleep": 5}),
+        *({"sh": f"echo >> {plugin}/hooks/relay.js"}, {"say": "/reload-plugins"}, {"sleep": 4}),
+        *({"say": "more"}, {"wait": "Not sent: more", "timeout": 20}),
+    ]
+    run, _ = under_cycles(
+        home,
+        {"main": runaway(0.4, 8)},
+        fake={"allocated": {cycles.USD: 10**8}},
+        env={"CYCLES_CC_SKIP_TOOLS": "."},
+        settings={},
+        steps=steps,
+        plugin_dir=plugin,
+    )
+    assert (served_usd(run), run.screens) == (0.8, {})
+    assert files_holding(cycles.API_KEY, home.claude_dir) == []
