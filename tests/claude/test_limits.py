@@ -73,6 +73,24 @@ def test_a_day_limit_holds_across_short_runs(home):
     assert "It resets at 00:00" in runs[-1].result["result"]
 
 
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("week_usd", "weekly"), ("month_usd", "monthly"), ("project_month_usd", "project's monthly")],
+)
+def test_a_longer_limit_counts_an_earlier_session(home, key, name):
+    home.limit(**{key: 1})
+    runs = [home.claude({"main": runaway(0.4, turns)}) for turns in (1, 9)]
+    assert [served_usd(run) for run in runs] == [0.4, 0.4]
+    assert f"Stopped at the {name} limit" in runs[-1].result["result"]
+
+
+def test_an_output_token_limit_stops_the_session(home):
+    home.limit(session_output_tokens=100_000)
+    run = home.claude({"main": runaway(0.4, 9)})  # 40,000 output tokens each.
+    assert served_usd(run) == 0.8
+    assert "Stopped at the output token limit" in run.result["result"]
+
+
 def test_a_day_limit_holds_across_concurrent_sessions(home):
     home.limit(day_usd=3)
     home.claude({})
