@@ -7,9 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Spend
+from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD, show_usd
-from mcp_cost.team.backend import EXCEEDED, GRANTED, Spend
-from mcp_cost.team.postgres import Postgres
 from tests.support.postgres import Server
 
 MEMBERS, BUDGET_USD = 100, 1000

@@ -5,9 +5,9 @@ import sys
 
 def main() -> None:
     if sys.argv[1:] == ["statusline"]:  # Drawn many times a minute, so it skips the frameworks.
-        from mcp_cost.guard import statusline
+        from mcp_cost.features.statusline import draw
 
-        statusline.main()
+        draw.main()
     else:
         from mcp_cost.cli import app
 

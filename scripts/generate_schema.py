@@ -2,7 +2,7 @@
 
 import json
 
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
 
 
 def group(**properties):

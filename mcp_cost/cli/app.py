@@ -4,39 +4,21 @@ from __future__ import annotations
 
 import sqlite3
 import sys
-from importlib import import_module
 
 import click
 
-from mcp_cost import __version__
+from mcp_cost import __version__, manifest
 from mcp_cost.errors import UserError
 from mcp_cost.store.db import is_damage
 from mcp_cost.text import printable
 
-# Name: module and function. A command's module is imported only when it is run.
+# A command's module is imported only when it is run.
 COMMANDS = {
-    "install": "install:install",
-    "uninstall": "install:uninstall",
-    "status": "status:status",
-    "check": "status:check",
-    "limit": "controls:limit",
-    "pause": "controls:pause",
-    "resume": "controls:resume",
-    "log": "status:log",
-    "doctor": "status:doctor",
-    "report": "report:report",
-    "watch": "watch:watch",
-    "replay": "replay:replay",
-    "suggest": "replay:suggest",
-    "pace": "pace:pace",
-    "calibrate": "pace:calibrate",
-    "statusline": "statusline:statusline",
-    "audit": "audit:audit",
-    "find": "audit:find",
-    "prices": "prices:prices",
-    "import": "importing:import_settings",
-    "team": "team:team",
-    "serve": "serve:serve",
+    **{name: f"cli.install:{name}" for name in ("install", "uninstall")},
+    **{name: f"cli.status:{name}" for name in ("status", "check", "log")},
+    **{name: f"cli.controls:{name}" for name in ("limit", "pause", "resume")},
+    **manifest.targets("commands"),
+    "serve": "cli.serve:serve",
 }
 
 
@@ -45,11 +27,7 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module, _, function = COMMANDS[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"mcp_cost.cli.{module}"), function)
-        return command
+        return manifest.load(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

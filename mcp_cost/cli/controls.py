@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import click
 
 from mcp_cost import clock
-from mcp_cost.budget import controls
-from mcp_cost.budget.view import is_running, recent_states
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
+from mcp_cost.guard import controls
 from mcp_cost.guard.commands import pause_length
 from mcp_cost.store.db import set_meta
 
@@ -29,8 +25,7 @@ def limit(key: str, value: str) -> None:
     """
     here = Workspace()
     name, parsed = edit.parse_setting(key, value)
-    save(
-        here,
+    here.save(
         {name: parsed},
         f"{name.removeprefix('limits.')} is now {controls.show(name, parsed)}.",
     )
@@ -48,8 +43,7 @@ def pause(duration: tuple[str, ...]) -> None:
     here = Workspace()
     until_ms = here.now_ms + pause_length(" ".join(duration))
     until = clock.show_moment(until_ms, here.now_ms, here.settings.zone)
-    save(
-        here,
+    here.save(
         {"paused_until": clock.iso(until_ms)},
         f"Paused until {until}. Spend is still counted.",
     )
@@ -59,16 +53,5 @@ def pause(duration: tuple[str, ...]) -> None:
 def resume() -> None:
     """End a pause, in every session."""
     here = Workspace()
-    save(here, {"paused_until": REMOVE}, "No session is paused now.")
+    here.save({"paused_until": REMOVE}, "No session is paused now.")
     set_meta(here.db, "resumed_ms", here.now_ms)  # For those paused by a slash command.
-
-
-def save(here: Workspace, changes: Mapping[str, Any], done: str) -> None:
-    """Change the user's config as a terminal command: a model's tool call may only tighten."""
-    by_user = not controls.inside_claude(here.db, here.env)
-    looser = controls.change(here.db, here.paths, changes, here.now_ms, by_user=by_user)
-    click.echo(done)
-    if looser and any(is_running(state) for state in recent_states(here.db)):
-        click.echo(
-            "Sessions that are running keep their limits until you type /mcp-cost:reload there."
-        )

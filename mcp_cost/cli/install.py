@@ -13,15 +13,14 @@ from pathlib import Path
 import click
 
 import mcp_cost
-from mcp_cost.budget import controls
-from mcp_cost.budget.view import view_of
-from mcp_cost.cli import statusline
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
 from mcp_cost.errors import UserError
-from mcp_cost.guard import status
+from mcp_cost.features.reports.replay.suggest import enough_history
+from mcp_cost.features.statusline import commands
+from mcp_cost.guard import controls, status
+from mcp_cost.ledger.view import view_of
 from mcp_cost.paths import plugin_root
-from mcp_cost.report.suggest import enough_history
 from mcp_cost.store.db import get_meta
 
 NAME = "mcp-cost"
@@ -78,7 +77,7 @@ def uninstall() -> None:
         _claude("uninstall", PLUGIN_ID)
     if any(market.get("name") == NAME for market in _listing("marketplace", "list")):
         _claude("marketplace", "remove", NAME)
-    if restored := statusline.restore(here.paths):
+    if restored := commands.restore(here.paths):
         click.echo(restored)
     shutil.rmtree(here.paths.installed_plugin, ignore_errors=True)
     click.echo(f"Uninstalled. Your ledger and config are still in {here.paths.home}.")

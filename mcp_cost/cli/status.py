@@ -8,7 +8,6 @@ import click
 
 from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
-from mcp_cost.guard import doctor as examination
 from mcp_cost.guard import status as standing
 from mcp_cost.store import decisions
 from mcp_cost.text import printable
@@ -76,18 +75,3 @@ def log(last: int, session: str | None, as_json: bool) -> None:
         click.echo(printable(f"{when}  {who}  {entry.text}", 700))
     if not entries:
         click.echo("Nothing has been stopped, denied or changed.")
-
-
-@click.command()
-@json_option
-def doctor(as_json: bool) -> None:
-    """Check that limits are being enforced; exit 1 if not."""
-    here = Workspace()
-    view, findings = examination.examine_from_outside(here.env, here.project, here.now_ms)
-    working = all(finding.level != "failure" for finding in findings)
-    if as_json:
-        checks = [finding._asdict() for finding in findings]
-        print_json({"enforcing": working, "checks": checks, "config": examination.config(view)})
-    else:
-        click.echo(examination.render(findings, view))
-    sys.exit(0 if working else 1)

@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -14,10 +15,10 @@ import click
 import orjson
 
 from mcp_cost import clock
-from mcp_cost.budget import view
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.ledger import history
+from mcp_cost.guard import controls
+from mcp_cost.ledger import history, view
 from mcp_cost.meter.prices import Prices
 from mcp_cost.meter.transcripts import storable
 from mcp_cost.paths import Paths
@@ -74,6 +75,16 @@ class Workspace:
         """The named session, else the one the user most likely means."""
         chosen = view.choose_session(self.db, self.env, self.project, session)
         return view.view_of(self.db, self.paths, self.env, self.now_ms, chosen, self.project)
+
+    def save(self, changes: Mapping[str, Any], done: str) -> None:
+        """Change the user's config as a terminal command: a model's tool call may only tighten."""
+        by_user = not controls.inside_claude(self.db, self.env)
+        looser = controls.change(self.db, self.paths, changes, self.now_ms, by_user=by_user)
+        click.echo(done)
+        if looser and any(view.is_running(state) for state in view.recent_states(self.db)):
+            click.echo(
+                "Sessions that are running keep their limits until you type /mcp-cost:reload tself."
+            )
 
 
 def print_json(value: object) -> None:

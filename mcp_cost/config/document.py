@@ -6,7 +6,7 @@ import json
 import re
 
 from mcp_cost.config.keys import check
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.hints import Any

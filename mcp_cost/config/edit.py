@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import REMOVE, check
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
 from mcp_cost.hints import Any

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
+from mcp_cost.core.limits import LIMITS, PRESETS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.hints import Any
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths, project_config
-from mcp_cost.policy.limits import LIMITS, PRESETS
 
 Values = dict[str, Any]
 

@@ -6,9 +6,9 @@ from datetime import tzinfo
 
 from mcp_cost import clock
 from mcp_cost.config.keys import FREE, LOCKED, LOWER, Key, number, tighter
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.hints import Any
-from mcp_cost.policy.limits import LIMITS
 
 # Values that the layers work out rather than read.
 SUBSCRIBER_DAY = "subscriber.day_usd"  # The day limit, unless it is only the preset's.

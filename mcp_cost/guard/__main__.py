@@ -9,19 +9,19 @@ def main(job: str, *arguments: str) -> None:
     if job in ("hook", "statusline"):
         gc.disable()  # The process is over in milliseconds.
     if job == "worker":
-        from mcp_cost.guard import worker
+        from mcp_cost.claude import worker
 
         worker.main()
     elif job == "hook":
-        from mcp_cost.guard import hook
+        from mcp_cost.claude import hook
 
         hook.main(*arguments)
     elif job == "statusline":
-        from mcp_cost.guard import statusline
+        from mcp_cost.features.statusline import draw
 
-        statusline.main()
+        draw.main()
     else:
-        from mcp_cost.guard import background
+        from mcp_cost.ledger import background
 
         background.main()
 

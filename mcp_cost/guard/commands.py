@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mcp_cost import clock
-from mcp_cost.budget import controls, gauges, grants
+from mcp_cost import clock, manifest
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
+from mcp_cost.core import decide
+from mcp_cost.core.limits import LIMITS, PERIODS, show_units, to_units
 from mcp_cost.errors import UserError
-from mcp_cost.guard import pinning, requests, status
+from mcp_cost.guard import controls, grants, pinning, requests, status
 from mcp_cost.guard.turn import Turn
+from mcp_cost.ledger import gauges
 from mcp_cost.money import microcents, parse_amount
-from mcp_cost.policy import gate
-from mcp_cost.policy.limits import LIMITS, PERIODS, show_units, to_units
 
 DEFAULT_PAUSE_MS = clock.HOUR_MS
 LONGEST_PAUSE_MS = 7 * clock.DAY_MS
@@ -29,9 +29,10 @@ def on_command(turn: Turn) -> None:
     elif plugin in _ESCAPES and turn.text("origin") in _MODEL_ORIGINS and turn.stance == "enforce":
         turn.answer.reply = f"/{plugin} could lift this session's limits, so only you may run it."
         turn.log("denial", plugin, f"Refused /{plugin}: no person typed it.", "model")
-    elif plugin == "mcp-cost" and name in _COMMANDS:
+    elif plugin == "mcp-cost" and name in (*_COMMANDS, *manifest.targets("slash")):
+        command = _COMMANDS.get(name) or manifest.load(manifest.targets("slash")[name])
         try:
-            turn.answer.reply = _COMMANDS[name](turn, turn.text("command_args").strip())
+            turn.answer.reply = command(turn, turn.text("command_args").strip())
         except UserError as error:
             turn.answer.reply = str(error)
 
@@ -104,7 +105,7 @@ def _extend(turn: Turn, arguments: str) -> str:
         raise UserError("Usage: /mcp-cost:extend USD, for example /mcp-cost:extend 5.")
     state, amount = turn.state, microcents(parse_amount(arguments))
     measured = gauges.measure(turn)
-    keys = {gauge.key for gauge in gate.breaches(measured, gauges.next_request(turn))}
+    keys = {gauge.key for gauge in decide.breaches(measured, gauges.next_request(turn))}
     keys = (keys | set(state.stop.keys if state.stop else ())) & set(LIMITS) or {"session_usd"}
     lines = []
     for gauge in measured:
@@ -163,12 +164,6 @@ def _reload(turn: Turn, _: str) -> str:
     return "\n".join([text, *loaded.problems])
 
 
-def _doctor(turn: Turn, _: str) -> str:
-    from mcp_cost.guard import doctor  # Too much to import for every hook.
-
-    return doctor.render(doctor.examine(turn), turn)
-
-
 _COMMANDS: dict[str, Callable[[Turn, str], str]] = {
     "status": lambda turn, _: status.render(turn),
     "limit": _limit,
@@ -176,5 +171,4 @@ _COMMANDS: dict[str, Callable[[Turn, str], str]] = {
     "pause": _pause,
     "resume": _resume,
     "reload": _reload,
-    "doctor": _doctor,
 }

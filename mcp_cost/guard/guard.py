@@ -6,17 +6,17 @@ import sqlite3
 from collections.abc import Mapping
 
 from mcp_cost import files, processes
-from mcp_cost.budget.state import HOOKS, SessionState
-from mcp_cost.budget.view import View
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
+from mcp_cost.core.session import HOOKS, SessionState
 from mcp_cost.errors import UserError
 from mcp_cost.fields import text_of
-from mcp_cost.guard import events, metering, parts, pinning, reading
+from mcp_cost.guard import dispatch, metering, parts, pinning, reading
 from mcp_cost.guard.storage import Storage
 from mcp_cost.guard.turn import Answer, Turn
 from mcp_cost.hints import Any
 from mcp_cost.ledger import scan
+from mcp_cost.ledger.view import View
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.paths import Paths
@@ -73,7 +73,7 @@ class Guard:
         if self.on_error(event) == "block":
             answer.block(event, text)
         elif event.get("hook_event_name") == "PreToolUse" and self.env.get("CYCLES_BASE_URL"):
-            from mcp_cost.team import cycles_settings
+            from mcp_cost.features.team import cycles_settings
 
             if cycles_settings.opted_in(self.env):
                 answer.deny = f"{text} Cycles could not be asked, so the call is denied."
@@ -116,7 +116,7 @@ class Guard:
             if attaching:
                 self._attach(turn, is_new)
             self._follow_files(turn)
-            events.dispatch(turn)
+            dispatch.dispatch(turn)
             self._report_storage(turn)
             state = turn.state
             published = state.dumps()

@@ -10,17 +10,16 @@
 
 from __future__ import annotations
 
-from mcp_cost.budget import gauges
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.core.decide import Estimate
+from mcp_cost.core.estimate import SAMPLES
+from mcp_cost.core.limits import RATE_WINDOW_MS
 from mcp_cost.fields import text_of
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger import booking, reconcile
+from mcp_cost.ledger import booking, gauges, reconcile
 from mcp_cost.meter.usage import Usage, count, read_usage
 from mcp_cost.money import MAX_USD, microcents
-from mcp_cost.policy.estimate import SAMPLES
-from mcp_cost.policy.gate import Estimate
-from mcp_cost.policy.limits import RATE_WINDOW_MS
 from mcp_cost.store import guards, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import set_meta

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from mcp_cost.budget import gauges
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.core.decide import Estimate, Gauge, breaches
+from mcp_cost.core.limits import LIMITS, show_units
 from mcp_cost.guard import parts
 from mcp_cost.guard.turn import Turn
+from mcp_cost.ledger import gauges
 from mcp_cost.money import microcents, show_usd
-from mcp_cost.policy.gate import Estimate, Gauge, breaches
-from mcp_cost.policy.limits import LIMITS, show_units
 from mcp_cost.store import sums
 
 _STAGES = (

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from mcp_cost.budget.state import SessionState
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
+from mcp_cost.core.limits import PERIODS
+from mcp_cost.core.session import SessionState
 from mcp_cost.guard.turn import Turn
-from mcp_cost.policy.limits import PERIODS
 from mcp_cost.store import guards, sessions
 from mcp_cost.store.db import Db, get_meta
 
@@ -103,7 +103,7 @@ def side_slot(session: str, pid: object) -> str:
 
 def announce_loosening(turn: Turn) -> None:
     """At the start of a session, say if the limits were loosened other than by a command."""
-    from mcp_cost.budget import controls
+    from mcp_cost.guard import controls
 
     own = layers.load(turn.paths, {})
     if changes := controls.loosened(turn.db, own):

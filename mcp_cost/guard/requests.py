@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from mcp_cost.budget import gauges, grants
-from mcp_cost.budget.state import HOOKS, RELAY
-from mcp_cost.guard import metering, notices, parts
+from mcp_cost.core import decide, loops
+from mcp_cost.core.decide import Estimate, Stop
+from mcp_cost.core.limits import show_units
+from mcp_cost.core.session import HOOKS, RELAY
+from mcp_cost.guard import grants, metering, notices, parts
 from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
-from mcp_cost.policy import gate, loops
-from mcp_cost.policy.gate import Estimate, Stop
-from mcp_cost.policy.limits import show_units
+from mcp_cost.ledger import gauges
 
 # The origins that are a person at work, or the program that a person ran.
 HUMAN_ORIGINS = ("composer", "bridge", "sdk", "slack-ping")
@@ -26,17 +26,17 @@ def admit(turn: Turn, model: str = "") -> Estimate | None:
         metering.pin_totals(turn)
     estimate = gauges.next_request(turn, turn.agent, model)
     measured = gauges.measure(turn, turn.agent)
-    breached = gate.breaches(measured, estimate)
+    breached = decide.breaches(measured, estimate)
     if turn.stance == "enforce":
-        turn.answer.headroom = gate.headroom(measured, estimate)
+        turn.answer.headroom = decide.headroom(measured, estimate)
     else:
         # A pause lifts the user's limits but not the administrator's, which may lie above them.
         bounds = [
             g._replace(limit=gauges.managed_bound(state, g.key), managed=True) for g in measured
         ]
-        breached = gate.breaches(bounds, estimate) or breached
+        breached = decide.breaches(bounds, estimate) or breached
     if breached:
-        from mcp_cost.policy.wording import stop_for
+        from mcp_cost.core.wording import stop_for
 
         if turn.stop(stop_for(breached, estimate, turn.now_ms, turn.settings.zone)):
             return None

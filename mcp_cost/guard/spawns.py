@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from mcp_cost.budget import gauges
-from mcp_cost.budget.state import HOOKS
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.core.decide import Stop
+from mcp_cost.core.session import HOOKS
 from mcp_cost.guard import metering, parts
 from mcp_cost.guard.turn import Turn
-from mcp_cost.policy.gate import Stop
+from mcp_cost.ledger import gauges
 from mcp_cost.store import sessions
 
 # A spawn that the user declined, or an agent that died, sends no event to say so.

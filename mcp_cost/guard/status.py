@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from mcp_cost import clock
-from mcp_cost.budget import gauges, grants
-from mcp_cost.budget.context import context_use
-from mcp_cost.budget.state import HOOKS, RELAY
-from mcp_cost.budget.view import View
-from mcp_cost.guard import parts
+from mcp_cost.core.decide import Gauge
+from mcp_cost.core.limits import from_units, show_units
+from mcp_cost.core.session import HOOKS, RELAY
+from mcp_cost.guard import grants, parts
 from mcp_cost.hints import Any
+from mcp_cost.ledger import gauges
+from mcp_cost.ledger.context import context_use
+from mcp_cost.ledger.view import View
 from mcp_cost.money import dollars, show_usd
-from mcp_cost.policy.gate import Gauge
-from mcp_cost.policy.limits import from_units, show_units
 from mcp_cost.text import printable
 
 ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."

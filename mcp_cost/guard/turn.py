@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from mcp_cost.budget.view import View
+from mcp_cost.core.decide import Stop
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.hints import Any
-from mcp_cost.policy.gate import Stop
+from mcp_cost.ledger.view import View
 from mcp_cost.store import decisions
 
 OWN_SERVER = "plugin:mcp-cost:cost"

@@ -8,8 +8,8 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult
 
-from mcp_cost import __version__
-from mcp_cost.server import advice, budget, pace, report
+from mcp_cost import __version__, manifest
+from mcp_cost.server import budget
 
 INSTRUCTIONS = (
     "The user's spending limits are enforced outside your control. Before costly work, check "
@@ -32,6 +32,8 @@ class Server(MCPServer[Any]):
 
 def build() -> Server:
     server = Server("mcp-cost", version=__version__, instructions=INSTRUCTIONS, log_level="WARNING")
-    for group in (budget, pace, advice, report):
-        group.register(server)
+    budget.register(server)
+    for name, feature in manifest.features().items():
+        if feature.tools:
+            manifest.load(f"features.{name}.{feature.tools}")(server)
     return server

@@ -7,10 +7,9 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
-from mcp_cost.budget import grants, other_work
-from mcp_cost.guard import status
+from mcp_cost.core.limits import from_units, show_units
+from mcp_cost.guard import grants, other_work, status
 from mcp_cost.money import dollars, microcents
-from mcp_cost.policy.limits import from_units, show_units
 from mcp_cost.server.calls import Call, calling_session
 from mcp_cost.store import decisions
 

@@ -13,11 +13,11 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
-from mcp_cost.budget.state import HOOKS, RELAY, SessionState
-from mcp_cost.budget.view import View, choose_session, view_of
+from mcp_cost.core.session import HOOKS, RELAY, SessionState
 from mcp_cost.errors import UserError
 from mcp_cost.guard import pinning, reading
 from mcp_cost.ledger import history, scan
+from mcp_cost.ledger.view import View, choose_session, view_of
 from mcp_cost.meter import transcripts
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards
@@ -37,7 +37,7 @@ def calling_session(ctx: Call) -> Iterator[CallView]:
     """The caller's session, up to date. A foreseen failure inside becomes the tool's error."""
     env = pinning.with_parent_home(os.environ, clock.now_ms())
     paths = Paths(env)
-    project = transcripts.storable(env.get("CLAUDE_PROJECT_DIR") or os.getcwd())
+    project = own_project()
     try:
         with closing(connect(paths.ledger, clock.now_ms())) as db:
             call_id = str((ctx.request_context.meta or {}).get("claudecode/toolUseId", ""))
@@ -81,3 +81,16 @@ def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: i
         if not any(f["agent"] == agent and f["at_ms"] <= at_ms for f in state.flights.values()):
             return
         time.sleep(0.01)
+
+
+def own_project() -> str:
+    """Not the session's: a client that has none is given the latest, which may be anywhere."""
+    return transcripts.storable(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
+
+
+@contextmanager
+def foreseen() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise ToolError(str(error)) from error

@@ -1,1 +1,0 @@
-"""What plugins cost by being installed, and where to find others."""

@@ -1,0 +1,112 @@
+"""From what is left in each window to a way of working."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mcp_cost.features.pace.allowance import LENGTH_MS
+from mcp_cost.hints import NamedTuple
+
+HEALTHY, MODERATE, LOW, CRITICAL = MODES = ("healthy", "moderate", "low", "critical")
+MEASURED, CALIBRATED = "measured", "estimated-calibrated"
+PLAN_DEFAULT, NO_SIGNAL = "estimated-plan-default", "none"
+TASK_SIZES = ("small", "medium", "large", "open-ended")
+
+_NAMES = {
+    "short_window": "5-hour window",
+    "weekly": "weekly window",
+    "context": "context window",
+    "day_usd": "daily limit",
+    "week_usd": "weekly limit",
+    "month_usd": "monthly limit",
+    "project_month_usd": "project's monthly limit",
+    "member_day_usd": "daily share for you",
+    "member_week_usd": "weekly share for you",
+    "member_month_usd": "monthly share for you",
+    "cycles_usd": "Cycles budget",
+}
+
+
+class Way(NamedTuple):
+    exploration: str
+    max_subagents: int
+    validation: str
+    broad_refactor: str
+    checkpoint: str
+
+
+WAYS = {
+    HEALTHY: Way("normal", 4, "comprehensive", "yes", "no"),
+    MODERATE: Way("focused", 2, "targeted, plus critical integration", "with strong reason", "no"),
+    LOW: Way("targeted", 1, "targeted", "no", "after the next unit"),
+    CRITICAL: Way(
+        "current task only", 0, "essential", "no", "now, with a continuation plan, then stop"
+    ),
+}
+
+
+class Window(NamedTuple):
+    key: str
+    remaining: float | None  # Percent; None once use has passed the assumed budget.
+    quality: str
+    source: str
+    resets_ms: int | None = None
+    doubt: str = ""  # Why it may not reach `critical`.
+    size: int = 0  # Weighted tokens, context tokens or microcents; 0 if unknown.
+    model: str = ""
+    applies: bool = True  # False for another model's window, or an ended session's context.
+
+    @property
+    def name(self) -> str:
+        if self.key == "model_weekly":
+            return f"weekly {self.model or 'model'} window"
+        own = _NAMES.get(self.key.removeprefix("team_"), self.key)
+        return f"team's {own}" if own != self.key and self.key.startswith("team_") else own
+
+    @property
+    def enforceable(self) -> bool:
+        return self.key in LENGTH_MS and self.quality in (MEASURED, CALIBRATED)
+
+
+def left(used: float, size: float = 100) -> float:
+    """The percentage that remains. Rounded, so that float error cannot cross a boundary."""
+    return round(min(100, max(0, 100 - 100 * used / size)), 6) if size else 0.0
+
+
+def mode_of(window: Window | None, task_size: str = "medium") -> str:
+    remaining = 100 if window is None or window.remaining is None else window.remaining
+    rank = (remaining <= 60) + (remaining < 30) + (remaining < 10)
+    rank += task_size in ("large", "open-ended")
+    return MODES[min(rank, MODES.index(LOW if window and window.doubt else CRITICAL))]
+
+
+def tightest(windows: Iterable[Window], task_size: str = "medium") -> Window | None:
+    """The window that governs. A doubtful one yields to a sure one in a tighter mode."""
+    return min(
+        (window for window in windows if window.applies and window.remaining is not None),
+        key=lambda window: (-MODES.index(mode_of(window, task_size)), window.remaining),
+        default=None,
+    )
+
+
+def way_for(mode: str, task_size: str = "medium") -> Way:
+    way = WAYS[mode]
+    if task_size == "small" and mode in (HEALTHY, MODERATE):
+        return way._replace(validation=WAYS[LOW].validation)
+    if task_size == "open-ended" and way.checkpoint == "no":
+        return way._replace(checkpoint=WAYS[LOW].checkpoint)
+    return way
+
+
+def subagent_cap(windows: Iterable[Window]) -> tuple[int, Window] | None:
+    """How many subagents may run at once, and the window that says so. None if it is advice."""
+    window = tightest(window for window in windows if window.enforceable)
+    if window is None or mode_of(window) not in (LOW, CRITICAL):
+        return None
+    return WAYS[mode_of(window)].max_subagents, window
+
+
+def within_reserve(windows: Iterable[Window], reserve_percent: float) -> Window | None:
+    """The window that is down to the user's reserve. A doubtful one stops nothing."""
+    window = tightest(window for window in windows if window.enforceable and not window.doubt)
+    return window if window and (window.remaining or 0) <= reserve_percent else None

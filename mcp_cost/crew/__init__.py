@@ -1,1 +1,0 @@
-"""Routing advice, and what the crew needs beyond Claude Code's own tools."""

@@ -1,0 +1,1 @@
+"""One folder for each feature. Each names what it adds in its FEATURE; see manifest.py."""

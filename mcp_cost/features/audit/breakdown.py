@@ -1,0 +1,43 @@
+"""Keep the names and sizes from Claude Code's context breakdown."""
+
+from __future__ import annotations
+
+from mcp_cost.features.audit import queries
+from mcp_cost.features.audit.queries import Item
+from mcp_cost.fields import text_of
+from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
+from mcp_cost.meter.usage import count
+
+MOST_ITEMS = 5000  # Of each kind.
+
+
+def record(turn: Turn) -> None:
+    found = turn.mapping("breakdown")
+    if not isinstance(found.get("mcpTools"), list):
+        return  # Not a shape we know. The audit says "not measured", where this would say zero.
+    items = [
+        _item("tool" if tool.get("isLoaded") else "deferred", tool, "name", "serverName")
+        for tool in _listed(found, "mcpTools")
+    ]
+    items += [_item("memory", file, "path", "type") for file in _listed(found, "memoryFiles")]
+    for kind, entries, name in (
+        ("skill", _listed(found.get("skills"), "skillFrontmatter"), "name"),
+        ("agent", _listed(found, "agents"), "agentType"),
+    ):
+        for entry in entries:
+            if entry.get("source") == "plugin":
+                item = _item(kind, entry, name, "pluginName")
+                items.append(item._replace(owner=item.owner or item.name.partition(":")[0]))
+    queries.record(turn.db, turn.state.project, items, turn.now_ms)
+
+
+def _listed(holder: object, field: str) -> list[dict[str, Any]]:
+    listed = holder.get(field) if isinstance(holder, dict) else None
+    entries = listed[:MOST_ITEMS] if isinstance(listed, list) else []
+    return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def _item(kind: str, entry: dict[str, Any], name: str, owner: str) -> Item:
+    tokens = count(entry.get("tokens"))
+    return Item(kind, text_of(entry, owner, 200), text_of(entry, name, 1000), tokens)

@@ -1,0 +1,100 @@
+"""The `route` answer: who should do a task, what that costs, and whether it fits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp_cost.core.limits import COUNTED
+from mcp_cost.features.crew import costs, routing
+from mcp_cost.features.pace.current import current_pace
+from mcp_cost.ledger import gauges
+from mcp_cost.ledger.view import View
+from mcp_cost.money import dollars, show_usd
+
+
+def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
+    """`loop` is the subagent that asks, if one does."""
+    step, *later = routing.steps(task)
+    pace = current_pace(view)
+    mode, tier = pace["mode"], routing.CREW[step.agent]
+    enforcing = view.state.stance(view.now_ms) == "enforce"
+    notes, fits_pace = [], True
+    if cap := routing.cap_for(tier, mode):
+        if view.settings["routing.enforce"] and enforcing:
+            notes.append(f"The pace is {mode}, so it will be started on {cap}, not {tier}.")
+            tier = cap
+        else:
+            notes.append(f'The pace is {mode}: pass model "{cap}", or put this off.')
+            fits_pace = False
+    running = sum(until_ms > view.now_ms for until_ms in view.state.running.values())
+    if running >= pace["max_subagents"]:
+        notes.append(f"The {mode} pace leaves no room for another subagent now.")
+        fits_pace = False
+
+    cost = costs.expected(view, step.agent, tier, task.files)
+    left, objections, fits_budget = _budget(view, cost)
+    inline = _inline(view, loop, step.agent, tier, task.files)
+    notes = [*objections, *notes]
+    if inline and inline["cheaper"]:
+        notes.append(inline["note"])
+    return {
+        "agent": routing.PREFIX + step.agent,
+        "model": tier,
+        "reason": step.reason,
+        "then": [routing.PREFIX + following.agent for following in later],
+        "expected_cost": {
+            "median_usd": _rounded(cost.median),
+            "p90_usd": _rounded(cost.p90),
+            "basis": "ledger" if cost.runs else "prior",
+            "runs": cost.runs,
+        },
+        "fits_budget": fits_budget,
+        "remaining_usd": None if left is None else dollars(left),
+        "fits_pace": fits_pace,
+        "pace_mode": mode,
+        "inline": inline and {name: inline[name] for name in ("cheaper", "usd", "delegated_usd")},
+        "advice": " ".join(notes) or "Delegate it, with the files and facts that you already have.",
+    }
+
+
+def _budget(view: View, cost: costs.Expected) -> tuple[int | None, list[str], bool]:
+    """What the tightest dollar limit has left, what to say of it, and whether the run fits."""
+    # A subagent that does not exist yet has the whole of its own limit.
+    left = {gauge.key: gauge.remaining for gauge in gauges.measure(view, "new subagent")}
+    notes = ["This step may start no more subagents."] * (left.get("subagents_per_step") == 0)
+    fits = not notes
+    # The rate limit's room comes back within minutes, so it bounds no total.
+    totals = [
+        (room, key)
+        for key, room in left.items()
+        if room is not None and key not in (*COUNTED, "rate_usd_per_min")
+    ]
+    if not totals:
+        return None, notes, fits
+    room, key = min(totals)
+    if cost.median > room:
+        fits = False
+        notes.append(f"{key} has {show_usd(room)} left: narrow the task or call request_budget.")
+    elif cost.p90 > room:
+        notes.append(f"{key} has {show_usd(room)} left, so a long run would be stopped.")
+    return room, notes, fits
+
+
+def _inline(view: View, loop: str, agent: str, tier: str, files: int) -> dict[str, Any] | None:
+    compared = costs.inline_and_delegated(view, loop, agent, tier, files)
+    if compared is None:
+        return None
+    model, inline, delegated = compared
+    own = routing.tier_of(model)
+    if own and routing.TIERS.index(own) < routing.TIERS.index(tier):
+        note = f"Inline is cheaper, but only because you run on {own} and this calls for {tier}."
+    elif agent == "reviewer":
+        note = "Inline is cheaper, but delegate if you wrote the diff."
+    else:
+        note = "Do it yourself: that is cheaper than a brief and a subagent's cold context."
+    figures = {"usd": _rounded(inline), "delegated_usd": _rounded(delegated)}
+    return {"cheaper": inline <= delegated, **figures, "note": note}
+
+
+def _rounded(amount: int) -> float:
+    return round(dollars(amount), 4)

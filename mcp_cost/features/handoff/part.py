@@ -1,0 +1,95 @@
+"""Watch the context window, and carry unfinished work over to the next session.
+
+The session's memory holds `stage`, the last one announced, `fresh` until its first prompt has
+gone out, and `written` once it may have a handoff of its own.
+"""
+
+from __future__ import annotations
+
+from mcp_cost.core.decide import Stop
+from mcp_cost.guard.part import Part
+from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
+from mcp_cost.ledger.context import context_use
+
+_NEARING, _FULL = 1, 2
+
+
+class Context(Part):
+    def on_event(self, turn: Turn) -> None:
+        memory = turn.memory("context")
+        if turn.name == "SessionStart":
+            memory["fresh"] = turn.text("source") in ("startup", "clear")
+        elif turn.name in ("Request", "PreToolUse", "Stop"):
+            memory.pop("fresh", None)
+        if turn.state.stop:
+            memory["written"] = True
+        if turn.name == "Stop" and turn.stance not in ("off", "paused"):
+            self.on_notices(turn)  # A last response calls no tools, so nothing else would see it.
+
+    def on_prompt(self, turn: Turn, human: bool) -> Stop | None:
+        # A finished agent's result is let through, since it cannot be sent again.
+        if not turn.settings["context.block"] or turn.text("prompt").startswith("<task-notif"):
+            return None
+        stage, standing = _stage(turn)
+        if stage < _FULL:
+            return None
+        turn.memory("context").update(due_ms=turn.now_ms, written=True)
+        text = f"Stopped this prompt (context.block). {standing}\nType /clear or /compact to go on."
+        return Stop(("context",), text, alone=True)
+
+    def on_notices(self, turn: Turn) -> None:
+        if turn.agent:
+            return
+        memory, (stage, standing) = turn.memory("context"), _stage(turn)
+        risen, memory["stage"] = stage > memory.get("stage", 0), stage
+        if risen and stage == _FULL:
+            memory.update(due_ms=turn.now_ms, written=True)
+            advice = "Finish the unit of work in hand"
+            advice += ", then call checkpoint." if turn.settings["context.handoff"] else "."
+            turn.notify("context", f"{standing} It is time to /clear or /compact.", advice)
+        elif risen:
+            turn.notify("context", standing, "Keep reads and output small.")
+
+    def finish(self, turn: Turn) -> None:
+        state, memory = turn.state, turn.state.parts.get("context", {})
+        if not turn.settings["context.handoff"] or state.nested or turn.stance == "off":
+            if turn.name == "SessionStart":  # What was written earlier still expires.
+                from mcp_cost.features.handoff import saved
+
+                saved.sweep(turn)
+            return
+        stop = state.stop
+        if stop and "loop" not in stop.keys:
+            if turn.answer.refuse:
+                from mcp_cost.features.handoff import saved
+
+                saved.write_at_stop(turn, stop)
+        elif memory.get("due_ms") == turn.now_ms or (turn.name == "Stop" and memory.get("written")):
+            from mcp_cost.features.handoff import saved
+
+            if _stage(turn)[0] == _FULL:
+                saved.write_for_context(turn)
+            else:
+                saved.withdraw(turn)
+        elif (
+            turn.name == "UserPromptSubmit"
+            and memory.get("fresh")
+            and not turn.answer.refuse
+            and not turn.text("prompt").startswith(OWN_COMMAND_PREFIX)
+        ):
+            from mcp_cost.features.handoff import saved
+
+            saved.deliver(turn)
+
+
+def _stage(turn: Turn) -> tuple[int, str]:
+    use = context_use(turn)
+    for stage, key in ((_FULL, "context.handoff_percent"), (_NEARING, "context.warn_percent")):
+        mark = turn.settings[key]
+        if use.tokens and mark is not None and 100 * use.tokens >= mark * use.window:
+            share = 100 * use.tokens // use.window
+            return stage, f"The context is {share}% full ({use.tokens:,} of {use.window:,} tokens)."
+    return 0, ""
+
+
+PART = Context()

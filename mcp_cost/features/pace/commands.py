@@ -1,0 +1,130 @@
+"""`pace` and `calibrate`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from mcp_cost import clock
+from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.core.windows import MEASURED, TASK_SIZES, way_for
+from mcp_cost.features.pace import calibration, sizes, words
+from mcp_cost.features.pace.current import current_pace
+from mcp_cost.guard import controls
+from mcp_cost.ledger.view import View
+from mcp_cost.text import printable
+
+
+@click.command()
+@click.option(
+    "--task-size",
+    type=click.Choice(TASK_SIZES, case_sensitive=False),
+    default="medium",
+    help="The size of the work ahead.",
+)
+@click.option(
+    "--plan",
+    type=click.Choice(list(sizes.PLANS), case_sensitive=False),
+    help="Your subscription, which sizes the default budgets.",
+)
+@click.option("--no-detect-plan", is_flag=True, help="Do not look in Claude Code's config.")
+@click.option("--no-estimate", is_flag=True, help="Use measurements only.")
+@click.option("--session", help="A session id, or the start of one.")
+@json_option
+def pace(
+    task_size: str,
+    plan: str | None,
+    no_detect_plan: bool,
+    no_estimate: bool,
+    session: str | None,
+    as_json: bool,
+) -> None:
+    """Show how to work with what is left, and when it runs out."""
+    here = Workspace()
+    here.warn_of_config_problems()
+    here.catch_up()
+    view = here.view(session)
+    found = current_pace(
+        view,
+        task_size,
+        plan=plan or "",
+        detect_plan=not no_detect_plan,
+        estimate=not no_estimate,
+        look_up_plan=True,
+    )
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(_render(view, found))
+
+
+@click.command()
+@click.option("--session-used", metavar="PERCENT", help="Share of the 5-hour window: 58.")
+@click.option("--session-resets-in", "--session-resets", metavar="WHEN", help="4m, or 5pm.")
+@click.option("--weekly-used", metavar="PERCENT", help="Share of the week, all models.")
+@click.option("--weekly-resets", "--weekly-resets-in", metavar="WHEN", help='"Mon 9:59 AM", or 2d.')
+@click.option("--model-used", metavar="PERCENT", help="Share of one model's own week.")
+@click.option("--model-name", metavar="NAME", help="That model: fable.")
+@click.option("--model-resets", metavar="WHEN", help="If not with the weekly window.")
+@click.option("--promo-boost", metavar="PERCENT", help="What a promotion adds to the week: 50%.")
+@click.option("--promo-ends", metavar="DATE", help='Its last day: "Aug 19".')
+@json_option
+def calibrate(as_json: bool, **typed: str | None) -> None:
+    """Size your allowance from the figures on Claude Code's /usage screen."""
+    here = Workspace()
+    here.catch_up()
+    view = here.view()
+    done = calibration.calibrate(
+        view,
+        calibration.Figures(**{field: text or "" for field, text in typed.items()}),
+        "model" if controls.inside_claude(here.db, here.env) else "user",
+        lambda field: f"--{field.replace('_', '-')}",
+    )
+    if as_json:
+        print_json(done)
+        return
+    for key, figures in done["calibrated"].items():
+        tokens = figures["budget_weighted_tokens"]
+        size = f"about {tokens:,} weighted tokens" if tokens else "too little use to size it by"
+        click.echo(f"Calibrated {key} at {words.percent(figures['used_percentage'])} used: {size}.")
+        if done["pace"]["windows"][key]["signal_quality"] == MEASURED:
+            click.echo("A live measurement of it stays in force.")
+    for key, why in done["skipped"].items():
+        click.echo(f"Skipped {key}. {why}")
+    if promotion := done["promotion"]:
+        click.echo(
+            f"Noted a boost of {promotion['boost_percent']:g}% until {promotion['ends_at']}."
+        )
+    click.echo(f"\n{_render(view, done['pace'])}")
+
+
+def _render(view: View, found: dict[str, Any]) -> str:
+    way = way_for(found["mode"], found["task_size"])
+    advice = words.advice(way, found["enforced_max_subagents"])
+    lines = [found["summary"], *(f"  {part}" for part in advice.rstrip(".").split(". "))]
+    rows = [_row(view, key, window) for key, window in found["windows"].items()]
+    if rows:
+        rows.insert(0, ("Window", "Left", "Resets", "Runs out", "Signal"))
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    if found["notes"]:
+        lines += ["", *(printable(note, 400) for note in found["notes"])]
+    return "\n".join(lines)
+
+
+def _row(view: View, key: str, window: dict[str, Any]) -> tuple[str, ...]:
+    def away(field: str) -> str:
+        at_ms = clock.parse_iso(window[field])
+        return f"in {clock.show_duration(at_ms - view.now_ms)}" if at_ms else ""
+
+    remaining, runs_out = window["remaining_percentage"], away("runs_out_at")
+    if runs_out and window["resets_at"] and not window["runs_out_before_reset"]:
+        runs_out = "after the reset"
+    return (
+        f"{key} ({window['model']})" if "model" in window else printable(key, 40),
+        "unknown" if remaining is None else words.percent(remaining),
+        away("resets_at"),
+        "now" if remaining == 0 else runs_out,
+        window["signal_quality"],
+    )

@@ -1,0 +1,88 @@
+"""The guard's side of the pace.
+
+The session's memory holds `readings`, its own last ones, and `told`, the mode the model knows.
+"""
+
+from __future__ import annotations
+
+from mcp_cost.core import windows as pace
+from mcp_cost.core.decide import Stop
+from mcp_cost.core.session import RELAY
+from mcp_cost.features.pace import queries
+from mcp_cost.features.pace.allowance import CLAUDE_CODE_NAMES, Reading
+from mcp_cost.features.pace.survey import Survey
+from mcp_cost.guard import spawns
+from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
+
+RESERVE = "pace.reserve_percent"
+
+
+def take_readings(turn: Turn, windows: list[dict[str, Any]]) -> None:
+    from mcp_cost.features.pace import readings
+
+    pinned = turn.memory("pace").setdefault("readings", {})
+    for given in windows:
+        key, used = CLAUDE_CODE_NAMES.get(given.get("kind", "")), given.get("percentUsed")
+        if key and (used := readings.share(used)) is not None:
+            resets_ms = readings.moment(given.get("resetsAt"))
+            reading = Reading(key, used, resets_ms, turn.now_ms, "relay")
+            if turn.name == "Response":
+                pinned[key] = list(reading)
+                readings.record(turn.db, reading, turn.now_ms)
+            elif key not in pinned:
+                # A spawn can overtake its own response, but its figures can also predate /clear.
+                kept = queries.readings(turn.db).get(key)
+                if not (kept and reading.is_behind(kept)):
+                    pinned[key] = list(reading)
+
+
+def announce(turn: Turn) -> None:
+    survey = Survey(turn)
+    windows = survey.windows()
+    for note in survey.notes:
+        if turn.first_time(f"pace:{note}"):
+            turn.tell_user(note)
+    governing, memory = pace.tightest(windows), turn.memory("pace")
+    mode = pace.mode_of(governing)
+    if mode == memory.get("told", pace.HEALTHY):
+        return
+    if governing and governing.doubt and turn.state.way == RELAY and not turn.state.samples:
+        return  # The first response is about to bring a measurement.
+    from mcp_cost.features.pace import words
+
+    memory["told"] = mode
+    cap = pace.subagent_cap(windows) if turn.stance == "enforce" else None
+    headline = words.headline(turn, mode, governing)
+    turn.tell_model(f"{headline}\n{words.advice(pace.way_for(mode), cap[0] if cap else None)}")
+    turn.log("notice", "pace", headline)
+
+
+def cap_subagents(turn: Turn, model: str) -> None:
+    cap = pace.subagent_cap(Survey(turn).allowance(model))
+    if cap is None or spawns.running(turn) < cap[0]:
+        return
+    from mcp_cost.features.pace import words
+
+    most, window = cap
+    reason = f"{words.standing(turn, window)}. "
+    reason = reason[0].upper() + reason[1:]
+    reason += f"Only {most} subagent may run at once." if most else "No subagent may start."
+    advice = "Wait for it, or do the work directly." if most else "Do what is essential directly."
+    if turn.deny("pace", f"{reason} {advice}") and turn.first_time(f"pace:{turn.state.step_ms}"):
+        turn.tell_user(f"{reason} /mcp-cost:pause lifts this.")
+
+
+def keep_reserve(turn: Turn) -> Stop | None:
+    reserve = turn.settings[RESERVE]
+    window = pace.within_reserve(Survey(turn).allowance(turn.text("model")), reserve)
+    if window is None:
+        return None
+    from mcp_cost.features.pace import words
+
+    text = (
+        f"Stopped to keep {reserve:g}% of your allowance in reserve: "
+        f"{words.standing(turn, window)}.\n"
+        f"To use the reserve, type /mcp-cost:pause or /mcp-cost:limit {RESERVE} off (lasting)."
+    )
+    return Stop((RESERVE,), text, window.resets_ms)

@@ -1,0 +1,86 @@
+"""Take in a figure for a window: keep it, and calibrate by it."""
+
+from __future__ import annotations
+
+from mcp_cost import clock
+from mcp_cost.features.pace import queries
+from mcp_cost.features.pace.allowance import (
+    AHEAD_MS,
+    BY_HAND,
+    LEAST_TO_LEARN_FROM,
+    LENGTH_MS,
+    MODEL_WEEKLY,
+    Calibration,
+    Reading,
+    learn,
+)
+from mcp_cost.hints import Any
+from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
+
+FLOORS = "pace_floors"
+
+
+def share(value: Any) -> float | None:
+    """A percentage from JSON. Claude Code reports a little over 100 at a spent window."""
+    return min(100.0, value) if type(value) in (int, float) and 0 <= value <= 1000 else None
+
+
+def moment(value: Any) -> int | None:
+    """A time from JSON: ISO 8601, or seconds or milliseconds since the epoch."""
+    if type(value) in (int, float) and 1e8 < value < 1e14:
+        return round(float(value) * (1 if value > 1e11 else 1000))
+    return clock.parse_iso(value)
+
+
+def record(db: Db, reading: Reading, now_ms: int, *, dated: bool = True) -> None:
+    """Keep a measurement, unless it is void or a newer one is kept already."""
+    if not reading.holds(now_ms) or queries.readings(db).get(reading.window) == reading:
+        return  # An idle status line repeats itself, and need not take the lock for that.
+    with Transaction(db):
+        kept = queries.readings(db).get(reading.window)
+        if kept and kept.holds(now_ms):
+            is_news = reading[:3] != kept[:3] and not reading.is_behind(kept)
+            if not (reading.at_ms >= kept.at_ms if dated else is_news):
+                return
+        queries.put_reading(db, reading)
+        calibrate(db, reading, now_ms)
+
+
+def calibrate(db: Db, reading: Reading, now_ms: int) -> Calibration | None:
+    """The calibration once it has learnt from the reading; None if that had nothing to teach."""
+    if reading.resets_ms is None or (reading.window == MODEL_WEEKLY and not reading.model):
+        return None
+    if reading.resets_ms > reading.at_ms + LENGTH_MS[reading.window] + AHEAD_MS:
+        return None  # Its window would not have begun yet.
+    before = queries.calibrations(db).get(reading.window)
+    if before and reading.source != BY_HAND and not _is_news(reading, before, now_ms):
+        return None
+    from mcp_cost.features.pace import (
+        promotions,  # Most readings repeat the last, and never get here.
+    )
+
+    tokens = 0
+    # Half a history would make the window look half its size.
+    if reading.used >= LEAST_TO_LEARN_FROM and queries.is_scanned(db):
+        start_ms = reading.resets_ms - LENGTH_MS[reading.window]
+        end_ms = now_ms + AHEAD_MS if reading.at_ms >= now_ms else reading.at_ms + 1
+        tokens = queries.weighted_tokens(db, start_ms, end_ms, reading.model)
+    promotion = promotions.known(db).get(reading.window)
+    void = bool(before and promotion and promotion.ended_between(before.budget_ms, reading.at_ms))
+    after = learn(before, reading, tokens, void=void)
+    with Transaction(db):
+        queries.put_calibration(db, after)
+        floors = get_meta(db, FLOORS, {})
+        if floors.pop(reading.window, None):
+            set_meta(db, FLOORS, floors)
+    return after
+
+
+def _is_news(reading: Reading, before: Calibration, now_ms: int) -> bool:
+    """A repeated figure is taken once a minute, which keeps the sums off most responses."""
+    anchor = before.anchor
+    if anchor.at_ms > now_ms + AHEAD_MS:
+        return True  # The clock went back.
+    if reading[:3] != anchor[:3]:
+        return reading.at_ms >= anchor.at_ms
+    return reading.at_ms - anchor.at_ms > (clock.MINUTE_MS if before.budget else 0)

@@ -1,0 +1,170 @@
+"""Every window that bears on a session: subscription, context and dollar limits."""
+
+from __future__ import annotations
+
+import os
+
+from mcp_cost.clock import HOUR_MS
+from mcp_cost.core.decide import Gauge
+from mcp_cost.core.limits import PERIODS
+from mcp_cost.core.session import RELAY
+from mcp_cost.core.windows import MEASURED, Window, left
+from mcp_cost.features.pace import queries
+from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, LENGTH_MS, Calibration, Reading
+from mcp_cost.hints import TYPE_CHECKING
+from mcp_cost.ledger import gauges
+from mcp_cost.ledger.context import context_use
+from mcp_cost.ledger.view import View
+from mcp_cost.store import charges
+from mcp_cost.store.db import get_meta
+
+if TYPE_CHECKING:
+    from mcp_cost.features.pace.state_file import StateFile
+
+DETECTED_PLAN = "pace_plan"
+
+
+class Survey:
+    """One look at the windows. What is rare is imported when met: hooks come through here."""
+
+    def __init__(
+        self, view: View, *, plan: str = "", detect_plan: bool = True, estimate: bool = True
+    ) -> None:
+        self.view, self.estimate = view, estimate
+        self.notes: list[str] = []
+        state = view.state
+        # Responses that carried no allowance: what subscribed sessions saw is not this one's.
+        self._on_api_key = state.way == RELAY and bool(state.samples) and not state.subscriber
+        self._file = self._read_state_file()
+        self.plan = self._choose_plan(plan, detect_plan and detects_plan(view))
+
+    def windows(self) -> list[Window]:
+        return [*self.allowance(), *self.context(), *self.dollars()]
+
+    def allowance(self, model: str = "") -> list[Window]:
+        """The subscription's windows, for work on `model` or else the session's own."""
+        view, model = self.view, (model or self.view.state.model).lower()
+        measured, calibrations = self._measurements(), queries.calibrations(view.db)
+        if self._on_api_key:
+            calibrations = {k: c for k, c in calibrations.items() if c.anchor.source == BY_HAND}
+        stated: dict[str, int] = {}
+        if text := view.env.get("CLAUDE_PACE_BUDGETS"):
+            from mcp_cost.features.pace import sizes
+
+            stated = sizes.read_stated(text, self.notes)
+        found = (
+            self._window(key, measured.get(key), calibrations.get(key), stated.get(key))
+            for key in LENGTH_MS
+        )
+        return [w._replace(applies=not model or w.model in model) for w in found if w]
+
+    def _window(
+        self, key: str, reading: Reading | None, calibration: Calibration | None, stated: int | None
+    ) -> Window | None:
+        if reading and (not self.estimate or self._still_stands(reading, calibration)):
+            window = Window(key, left(reading.used), MEASURED, reading.source, reading.resets_ms)
+            size = stated or (calibration.budget if calibration else 0)
+            return window._replace(size=size, model=reading.model)
+        sized_by_plan = self.plan and key != "model_weekly"
+        if not (self.estimate and (reading or calibration or stated or sized_by_plan)):
+            return None
+        from mcp_cost.features.pace import estimates
+
+        return estimates.estimate(self.view, key, reading, calibration, self.plan, stated)
+
+    def _still_stands(self, reading: Reading, calibration: Calibration | None) -> bool:
+        """A measurement that is not live stands until there is later use or a later figure."""
+        db, now_ms = self.view.db, self.view.now_ms
+        if reading.is_live(now_ms):
+            return True
+        if calibration and calibration.anchor.at_ms > reading.at_ms:
+            return False
+        return not queries.weighted_tokens(db, reading.at_ms + 1, now_ms + AHEAD_MS, reading.model)
+
+    def _measurements(self) -> dict[str, Reading]:
+        db, now_ms = self.view.db, self.view.now_ms
+        kept = {} if self._on_api_key else queries.readings(db)
+        found = {key: reading for key, reading in kept.items() if reading.holds(now_ms)}
+        if self._file:
+            from mcp_cost.features.pace import readings
+
+            for key, saved in self._file.readings.items():
+                other = found.get(key)
+                if key in LENGTH_MS and not (
+                    other
+                    and (saved.at_ms < other.at_ms if self._file.dated else saved.is_behind(other))
+                ):
+                    found[key] = saved
+                    readings.calibrate(db, saved, now_ms)
+        for pinned in self.view.state.parts.get("pace", {}).get("readings", {}).values():
+            own, other = Reading(*pinned), found.get(pinned[0])
+            # The model can write to the file and the store, so they may not loosen a live reading.
+            if own.holds(now_ms) and (
+                other is None
+                or other.at_ms < own.at_ms
+                or (own.is_live(now_ms) and other.used < own.used)
+            ):
+                found[own.window] = own
+        return found
+
+    def context(self) -> list[Window]:
+        view, state = self.view, self.view.state
+        guarded = bool(state.way) and not state.ended
+        # The file's figure may be any session's, so it never stands in for a guarded one's own.
+        if not guarded and self._file and (saved := self._file.readings.get("context")):
+            return [Window("context", left(saved.used), MEASURED, saved.source)]
+        tokens, size = context_use(view)
+        if tokens is None or (tokens > size and not view.settings["context.limit"]):
+            return []
+        last = [] if state.way else charges.latest(view.db, state.session, "", 1)
+        at_work = guarded or any(view.now_ms - row.at_ms < HOUR_MS for row in last)
+        source = "relay" if state.way == RELAY else "transcript"
+        return [Window("context", left(tokens, size), MEASURED, source, size=size, applies=at_work)]
+
+    def dollars(self) -> list[Window]:
+        view, found = self.view, []
+        for key in PERIODS:
+            if (limit := gauges.limit_of(view.state, key, view.now_ms)[0]) is not None:
+                resets_ms, used = gauges.used_of(view, key)
+                found.append(_in_dollars(Gauge(key, limit, used, 0, resets_ms), "ledger"))
+        if view.has_team:
+            from mcp_cost.features.team import standing
+
+            found += [_in_dollars(g, "team") for g in standing.gauges(view) if g.limit is not None]
+        return found
+
+    def _read_state_file(self) -> StateFile | None:
+        paths, path = self.view.paths, self.view.env.get("CLAUDE_PACE_STATE")
+        path = path or os.path.join(paths.claude_dir, "claude-pace", "usage-state.json")
+        path = paths.user_home + path[1:] if path.startswith("~/") else path
+        if not os.path.exists(path):
+            return None
+        from mcp_cost.features.pace import state_file
+
+        return state_file.read(path, self.view.now_ms, self.notes)
+
+    def _choose_plan(self, asked_for: str, detect: bool) -> str:
+        for text, origin in (
+            (asked_for, "--plan"),
+            (self.view.env.get("CLAUDE_PACE_PLAN"), "CLAUDE_PACE_PLAN"),
+            (self._file.plan if self._file else "", "The state file's plan"),
+        ):
+            if text:
+                from mcp_cost.features.pace import sizes
+
+                if plan := sizes.read_plan(text, origin, self.notes):
+                    return plan
+        detected = detect and not self._on_api_key
+        return str(get_meta(self.view.db, DETECTED_PLAN, "")) if detected else ""
+
+
+def detects_plan(view: View) -> bool:
+    switch = view.env.get("CLAUDE_PACE_DETECT_PLAN", "")
+    return switch.strip().lower() not in ("0", "false", "no", "off")
+
+
+def _in_dollars(gauge: Gauge, source: str) -> Window:
+    """A limit that nothing was spent against is no signal."""
+    size = gauge.limit or 0
+    window = Window(gauge.key, left(gauge.used, size), MEASURED, source, gauge.resets_ms, size=size)
+    return window._replace(applies=gauge.used > 0 or not size)

@@ -1,0 +1,112 @@
+"""`prices` and `prices refresh`."""
+
+from __future__ import annotations
+
+from datetime import UTC, date
+from typing import Any
+
+import click
+
+from mcp_cost import clock
+from mcp_cost.cli import tables
+from mcp_cost.cli.tables import Column
+from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.ledger.booking import reprice
+from mcp_cost.ledger.view import load_prices
+from mcp_cost.meter.prices import RATE_NAMES, Prices, full_rates, span_at
+from mcp_cost.store import charges
+from mcp_cost.text import plural, printable
+
+_COLUMNS = [
+    *(Column("Model", name=True), Column("Input"), Column("Output"), Column("Cache read", 1)),
+    *(Column("5m write", 2), Column("1h write", 3), Column("Notes", 4, name=True)),
+]
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def prices(ctx: click.Context, as_json: bool) -> None:
+    """Show the price table and its age."""
+    if ctx.invoked_subcommand:
+        return
+    here = Workspace()
+    here.warn_of_config_problems()
+    table, models = here.prices.table, _in_force(here.prices, here.now_ms)
+    age_days = max(0, (_today(here) - date.fromisoformat(table["as_of"])).days)
+    unpriced = [model for model in charges.unpriced_models(here.db) if not here.prices.knows(model)]
+    if as_json:
+        about = {"source": table["source"], "as_of": table["as_of"], "age_days": age_days}
+        print_json({**about, "models": models, "unpriced_models": unpriced})
+        return
+    rows = [
+        [name, *(f"{entry[rate]:g}" for rate in RATE_NAMES), _notes(entry)]
+        for name, entry in models.items()
+    ]
+    console = tables.console()
+    console.print(tables.table(_COLUMNS, rows, console.width))
+    console.print(
+        f"\nUSD per million tokens, as of {table['as_of']} ({plural(age_days, 'day')} old), from "
+        f"{printable(table['source'])}. `mcp-cost prices refresh` fetches the latest."
+    )
+    if unpriced:
+        names = printable(", ".join(unpriced), 300)
+        console.print(f"Not in the table, and so estimated as {table['default']}: {names}.")
+
+
+@prices.command()
+@click.option("--url", help="A mirror of genai-prices' data, in place of its own address.")
+@json_option
+@click.pass_context
+def refresh(ctx: click.Context, url: str | None, as_json: bool) -> None:
+    """Fetch the latest prices from genai-prices."""
+    from mcp_cost.features.prices.refresh import refresh as fetch  # genai-prices is slow to import.
+
+    here = Workspace()
+    before, unpriced = here.prices.table["models"], charges.unpriced_models(here.db)
+    fetch(here.paths.state("prices.json"), _today(here), url)
+    fresh = load_prices(here.paths, here.settings)
+    reprice(here.db, fresh)
+    after = fresh.table["models"]
+    news = {
+        "added": [name for name in after if name not in before],
+        "changed": [name for name in before if after[name] != before[name]],
+        "repriced": [model for model in unpriced if fresh.knows(model)],
+    }
+    if as_json or (ctx.parent and ctx.parent.params["as_json"]):
+        print_json({"as_of": fresh.table["as_of"], **news})
+        return
+    click.echo(f"Prices are as of {fresh.table['as_of']}.")
+    labels = {"added": "New", "changed": "Changed", "repriced": "Repriced in your history"}
+    for kind, names in news.items():
+        if names:
+            click.echo(printable(f"{labels[kind]}: {', '.join(names)}.", 1000))
+
+
+def _today(here: Workspace) -> date:
+    return clock.local(here.now_ms, UTC).date()
+
+
+def _in_force(known: Prices, now_ms: int) -> dict[str, dict[str, Any]]:
+    found = {}
+    for name in sorted({*known.table["models"], *known.overrides}):
+        spans = known.table["models"].get(name) or known.table["models"][known.table["default"]]
+        span, own = span_at(spans, now_ms), known.overrides.get(name)
+        tier = None if own else span.get("tier")
+        found[name] = {
+            **dict(zip(RATE_NAMES, full_rates(own) if own else span["rates"])),
+            "fast_multiple": span["fast"],
+            "long_prompt": tier
+            and {"above": tier["above"], **dict(zip(RATE_NAMES, tier["rates"]))},
+            "own": bool(own),
+        }
+    return found
+
+
+def _notes(entry: dict[str, Any]) -> str:
+    notes = ["your own rates"] if entry["own"] else []
+    if entry["fast_multiple"] != 1:
+        notes.append(f"fast x{entry['fast_multiple']:g}")
+    if tier := entry["long_prompt"]:
+        notes.append(f"{tier['input']:g}/{tier['output']:g} over {tier['above'] // 1000}k")
+    return ", ".join(notes)

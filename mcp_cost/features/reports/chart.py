@@ -1,0 +1,104 @@
+"""Spend over time by model, against a limit, as SVG that needs no script."""
+
+from __future__ import annotations
+
+from datetime import tzinfo
+from typing import Any
+
+import pygal  # type: ignore[import-untyped]
+from pygal.etree import etree  # type: ignore[import-untyped]
+from pygal.style import Style  # type: ignore[import-untyped]
+
+from mcp_cost.core.limits import period_bounds
+from mcp_cost.features.reports.summary import Summary, period_name
+from mcp_cost.money import dollars, microcents, show_usd
+from mcp_cost.text import printable
+
+MOST_BARS = 180
+MOST_LABELS = 8
+# Okabe and Ito's colours, which colour-blind readers can tell apart. The last is for the rest.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")
+_LIMIT_COLOUR = "#b3261e"
+# A limit further above the tallest bar than this would flatten the chart.
+_HEADROOM = 5
+
+
+def periods(summary: Summary, tz: tzinfo | None) -> list[str]:
+    """The latest periods, oldest first, with the idle ones between them."""
+    names: list[str] = []
+    at_ms = summary.totals.last_ms
+    while at_ms >= summary.totals.first_ms and len(names) < MOST_BARS:
+        start_ms, _ = period_bounds(summary.by, at_ms, tz)
+        names.append(period_name(summary.by, start_ms, tz))
+        at_ms = start_ms - 1
+    return names[::-1]
+
+
+def draw(summary: Summary, names: list[str], limit: int | None) -> str:
+    costs = [dict(summary.rows[name].models) if name in summary.rows else {} for name in names]
+    peak = max(1, *(sum(by_model.values()) for by_model in costs))
+    line = limit if limit is not None and limit <= _HEADROOM * peak else None
+    chart = pygal.StackedBar(
+        width=1000,
+        height=340,
+        margin=8,
+        range=(0, dollars(max(peak, line or 0)) * 1.08),
+        x_labels=names,
+        x_labels_major=names[:: -(-len(names) // MOST_LABELS)],
+        show_minor_x_labels=False,
+        truncate_label=-1,
+        truncate_legend=32,
+        max_scale=8,
+        legend_at_bottom=True,
+        legend_at_bottom_columns=4,
+        value_formatter=lambda usd: show_usd(microcents(usd)).removesuffix(".00"),
+        disable_xml_declaration=True,
+        js=[],
+        style=Style(
+            background="transparent",
+            plot_background="transparent",
+            foreground="#444",
+            colors=_COLOURS,
+            opacity="1",
+            font_family="system-ui, sans-serif",
+            guide_stroke_color="#ddd",
+            major_guide_stroke_color="#ddd",
+            label_font_size=12,
+            major_label_font_size=12,
+            legend_font_size=13,
+        ),
+    )
+    own = [model for model, _ in summary.totals.models.most_common(len(_COLOURS) - 1)]
+    series = {model: [by_model.pop(model, 0) for by_model in costs] for model in own}
+    if any(costs):
+        series["(other models)"] = [sum(by_model.values()) for by_model in costs]
+    for model, amounts in series.items():
+        label = printable(model, 80)
+        chart.add(label, [_bar(label, name, n) for name, n in zip(names, amounts, strict=True)])
+    chart.add_xml_filter(lambda root: _finish(root, chart, line))
+    return str(chart.render())
+
+
+def _bar(model: str, period: str, cost: int) -> dict[str, Any]:
+    return {"value": dollars(cost), "label": f"{period}, {model}: {show_usd(cost)}"}
+
+
+def _finish(root: Any, chart: Any, limit: int | None) -> Any:
+    """Leave out what pygal's script would use, and give the browser's own tooltips its text."""
+    root.remove(root.find("title"))
+    for parent in list(root.iter()):
+        for node in list(parent):
+            if node.tag == "desc" and node.get("class") == "label":
+                node.tag = "title"
+            elif node.tag in ("script", "desc") or not isinstance(node.tag, str):
+                parent.remove(node)
+    if limit is not None:
+        plot, y, width = chart.nodes["plot"], chart.view.y(dollars(limit)), chart.view.width
+        dashes = f"stroke:{_LIMIT_COLOUR};stroke-width:2;stroke-dasharray:8 5"
+        etree.SubElement(plot, "path", {"class": "limit", "d": f"M0 {y}h{width}", "style": dashes})
+        font = f"fill:{_LIMIT_COLOUR};font:600 13px system-ui,sans-serif;text-anchor:end"
+        halo = "stroke:#fff;stroke-width:5;paint-order:stroke"  # It may fall on a bar.
+        place = {"x": str(width - 6), "y": str(y - 6), "style": f"{font};{halo}"}
+        label = etree.SubElement(plot, "text", place)
+        label.text = f"limit {show_usd(limit)}"
+    return root

@@ -1,0 +1,1 @@
+"""History run again through the gate: `replay` and `suggest`."""

@@ -1,0 +1,108 @@
+"""Propose limits that would have interrupted a chosen share of this user's sessions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mcp_cost.core import decide
+from mcp_cost.core.decide import Gauge
+from mcp_cost.core.limits import from_units, to_units
+from mcp_cost.features.reports.replay import timeline
+from mcp_cost.features.reports.replay.attempts import Rerun
+from mcp_cost.ledger.view import View
+from mcp_cost.store.db import Db
+
+FEWEST_SESSIONS = 20
+DEFAULT_PERCENT = 2
+KEYS = ("step_usd", "session_usd", "rate_usd_per_min", "day_usd")
+
+
+class Suggestion(NamedTuple):
+    percent: float
+    sessions: int
+    limits: dict[str, float]  # Empty if history is too thin.
+    interrupts: dict[str, int]  # Sessions that each limit would have interrupted by itself.
+    interrupted: int  # By all of them together.
+
+    @property
+    def allowed(self) -> int:
+        return _allowed(self.sessions, self.percent)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "enough_history": bool(self.limits),
+            "sessions": self.sessions,
+            "share_percent": self.percent,
+            "interrupted": self.interrupted,
+            "limits": self.limits,
+        }
+
+
+def enough_history(db: Db) -> bool:
+    return timeline.count_sessions(db) >= FEWEST_SESSIONS
+
+
+def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
+    # A subscriber pays by the month, so a day's list price is no reason to stop.
+    keys = [key for key in KEYS if key != "day_usd" or not view.state.subscriber]
+    needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
+    for family, _, _, used, estimate in Rerun(view, since_ms).attempts():
+        if estimate is None:
+            continue
+        for key, by_session in needs.items():
+            wanted = used[key] + max(1, decide.need(Gauge(key, None, used[key]), estimate))
+            if wanted > by_session[family.session]:
+                by_session[family.session] = wanted
+    sessions = len(needs["session_usd"])
+    if sessions < FEWEST_SESSIONS:
+        return Suggestion(percent, sessions, {}, {}, 0)
+    limits = _lowest(needs, _allowed(sessions, percent))
+    over = {key: _over(needs[key], limit) for key, limit in limits.items()}
+    return Suggestion(
+        percent,
+        sessions,
+        {key: _plain(from_units(key, limit)) for key, limit in limits.items()},
+        {key: len(found) for key, found in over.items()},
+        len(set().union(*over.values())),
+    )
+
+
+def _allowed(sessions: int, percent: float) -> int:
+    return int(round(sessions * percent, 6) // 100)
+
+
+def _lowest(needs: Mapping[str, Mapping[str, int]], allowed: int) -> dict[str, int]:
+    """Lower each limit in turn, a notch at a time, while together they interrupt few enough."""
+    notches = {
+        key: sorted({_round_up(key, need) for need in by_session.values()})
+        for key, by_session in needs.items()
+    }
+    interrupted: set[str] = set()
+    lowered = True
+    while lowered:
+        lowered = False
+        for key, left in notches.items():
+            if len(left) > 1:
+                wider = interrupted | _over(needs[key], left[-2])
+                if len(wider) <= allowed:
+                    interrupted, lowered = wider, True
+                    left.pop()
+    return {key: left[-1] for key, left in notches.items()}
+
+
+def _over(needs: Mapping[str, int], limit: int) -> set[str]:
+    return {session for session, need in needs.items() if need > limit}
+
+
+def _round_up(key: str, amount: int) -> int:
+    """To whole cents with two significant digits, as the limit is typed."""
+    cent = to_units(key, 1) // 100
+    cents = -(-amount // cent)
+    step: int = 10 ** max(0, len(str(cents)) - 2)
+    return -(-cents // step) * step * cent
+
+
+def _plain(usd: float) -> float:
+    return int(usd) if usd == int(usd) else usd

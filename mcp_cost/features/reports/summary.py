@@ -1,0 +1,114 @@
+"""Spend by day, week, month, 5-hour block, session, model, project or agent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from mcp_cost import clock
+from mcp_cost.core.limits import period_bounds
+from mcp_cost.features.reports import queries
+from mcp_cost.features.reports.figures import Figures, rewrite_cost
+from mcp_cost.features.reports.queries import Scope
+from mcp_cost.meter.prices import Prices
+from mcp_cost.money import dollars
+from mcp_cost.store import charges
+from mcp_cost.store.db import Db
+from mcp_cost.store.sums import SLOT_MS
+
+BY_TIME = ("day", "week", "month", "block")
+GROUPINGS = ("day", "week", "month", "session", "model", "project", "agent", "block")
+BLOCK_MS = 5 * clock.HOUR_MS
+
+
+class Summary(NamedTuple):
+    by: str
+    rows: dict[str, Figures]  # Times oldest first; anything else dearest first.
+    totals: Figures
+    unpriced_models: list[str]
+    projects: dict[str, str]  # By session, in a report by session.
+
+    def row_json(self, key: str) -> dict[str, Any]:
+        row = self.rows[key]
+        found = {"key": key, **row.to_json()}
+        if self.by == "session":
+            found["project"] = self.projects.get(key, "")
+            found.update(first_at=clock.iso(row.first_ms), last_at=clock.iso(row.last_ms))
+        if self.by == "block":
+            found["ends_at"] = clock.iso(block_end_ms(key))
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        rows = [
+            {**self.row_json(key), "models": {m: dollars(n) for m, n in row.models.most_common()}}
+            for key, row in self.rows.items()
+        ]
+        return {
+            "by": self.by,
+            "rows": rows,
+            "totals": self.totals.to_json(),
+            "unpriced_models": self.unpriced_models,
+        }
+
+
+def summarise(db: Db, prices: Prices, by: str, scope: Scope, tz: tzinfo | None) -> Summary:
+    group = "slot" if by in BY_TIME else by
+    with queries.snapshot(db):
+        cells, rewrites = queries.cells(db, group, scope), queries.rewrites(db, group, scope)
+    name: Callable[[Any], str] = str
+    if by == "block":
+        # A block may have begun before the scope does, or in another project.
+        slots = {*queries.busy_slots(db), *(cell.group for cell in cells)}
+        name = _block_names(slots, tz).__getitem__
+    elif by in BY_TIME:
+        name = _period_names({cell.group for cell in cells}, by, tz).__getitem__
+    rows: dict[str, Figures] = defaultdict(Figures)
+    totals = Figures()
+    for cell in cells:
+        rows[name(cell.group)].add(cell)
+        totals.add(cell)
+    for write in rewrites:
+        lost = rewrite_cost(write, prices)
+        rows[name(write.group)].rewrite_cost += lost
+        totals.rewrite_cost += lost
+    order = sorted(rows, key=lambda k: (rows[k].first_ms if by in BY_TIME else -rows[k].cost, k))
+    return Summary(
+        by,
+        {key: rows[key] for key in order},
+        totals,
+        [model for model in charges.unpriced_models(db) if model in totals.models],
+        queries.projects(db) if by == "session" else {},
+    )
+
+
+def period_name(period: str, start_ms: int, tz: tzinfo | None) -> str:
+    """A week is named by its Monday."""
+    return clock.local(start_ms, tz).strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
+
+
+def _period_names(slots: Iterable[int], period: str, tz: tzinfo | None) -> dict[int, str]:
+    names, name, end_ms = {}, "", 0
+    for slot in sorted(slots):
+        if slot * SLOT_MS >= end_ms:
+            start_ms, end_ms = period_bounds(period, slot * SLOT_MS, tz)
+            name = period_name(period, start_ms, tz)
+        names[slot] = name
+    return names
+
+
+def _block_names(slots: Iterable[int], tz: tzinfo | None) -> dict[int, str]:
+    """A block opens on the UTC hour before the first spend that falls outside any block."""
+    names, name, end_ms = {}, "", 0
+    for slot in sorted(slots):
+        if slot * SLOT_MS >= end_ms:
+            start_ms = slot * SLOT_MS // clock.HOUR_MS * clock.HOUR_MS
+            end_ms = start_ms + BLOCK_MS
+            name = clock.local(start_ms, tz).astimezone(tz).isoformat(timespec="minutes")
+        names[slot] = name
+    return names
+
+
+def block_end_ms(key: str) -> int:
+    return (clock.parse_iso(key) or 0) + BLOCK_MS

@@ -1,0 +1,113 @@
+"""One session as a tree: its steps, and the subagents that each step started."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from mcp_cost import clock
+from mcp_cost.features.reports import queries
+from mcp_cost.features.reports.figures import Figures, rewrite_cost
+from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
+from mcp_cost.meter.prices import Prices
+from mcp_cost.money import dollars
+from mcp_cost.store import charges, sessions
+from mcp_cost.store.db import Db
+
+
+class Subagent(NamedTuple):
+    id: str
+    type: str
+    figures: Figures
+
+
+class Step(NamedTuple):
+    number: int
+    figures: Figures  # Its subagents included.
+    subagents: list[Subagent]  # Dearest first.
+
+    @property
+    def own_cost(self) -> int:
+        return self.figures.cost - sum(agent.figures.cost for agent in self.subagents)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "key": str(self.number),
+            "first_at": clock.iso(self.figures.first_ms),
+            **self.figures.to_json(),
+            "subagents": [
+                {"id": agent.id, "type": agent.type, **agent.figures.to_json()}
+                for agent in self.subagents
+            ],
+        }
+
+
+class Tree(NamedTuple):
+    session: str
+    project: str
+    steps: list[Step]
+    totals: Figures
+    nested: dict[str, int]  # Runs started from it: they spend its budget, and report on their own.
+    unpriced_models: list[str]
+
+    @property
+    def dearest_step(self) -> Step | None:
+        return max(self.steps, key=lambda step: step.figures.cost, default=None)
+
+    @property
+    def dearest_subagent(self) -> Subagent | None:
+        agents = (agent for step in self.steps for agent in step.subagents)
+        return max(agents, key=lambda agent: agent.figures.cost, default=None)
+
+    def to_json(self) -> dict[str, Any]:
+        step, agent = self.dearest_step, self.dearest_subagent
+        return {
+            "by": "step",
+            "session": self.session,
+            "project": self.project,
+            "rows": [step.to_json() for step in self.steps],
+            "dearest_step": str(step.number) if step else None,
+            "dearest_subagent": agent.id if agent else None,
+            "nested_runs": [{"session": s, "usd": dollars(n)} for s, n in self.nested.items()],
+            "totals": self.totals.to_json(),
+            "unpriced_models": self.unpriced_models,
+        }
+
+
+def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
+    scope = scope._replace(session=session)
+    prompts, types = queries.prompts(db, session), queries.agent_types(db, session)
+    steps: dict[int, Figures] = defaultdict(Figures)
+    agents: dict[str, Figures] = defaultdict(Figures)
+    started_in: dict[str, int] = {}
+    totals = Figures()
+
+    def holders(agent: str, at_ms: int) -> list[Figures]:
+        step = bisect_right(prompts, at_ms)
+        if agent in ("", SIDE_CALL_AGENT):
+            return [totals, steps[step]]
+        # A subagent stays with the step that started it, even if it outlasts the next prompt.
+        return [totals, steps[started_in.setdefault(agent, step)], agents[agent]]
+
+    with queries.snapshot(db):
+        cells, rewrites = queries.moments(db, scope), queries.rewrites(db, "loop", scope)
+    for cell in cells:
+        for figures in holders(cell.group, cell.first_ms):
+            figures.add(cell)
+    for write in rewrites:
+        for figures in holders(write.group, write.at_ms):
+            figures.rewrite_cost += rewrite_cost(write, prices)
+
+    subagents = defaultdict(list)
+    for agent in sorted(agents, key=lambda agent: -agents[agent].cost):
+        found = Subagent(agent, types.get(agent) or queries.UNKNOWN_TYPE, agents[agent])
+        subagents[started_in[agent]].append(found)
+    return Tree(
+        session,
+        sessions.project(db, session),
+        [Step(n, steps[step], subagents[step]) for n, step in enumerate(sorted(steps), 1)],
+        totals,
+        queries.nested_costs(db, session),
+        [model for model in charges.unpriced_models(db) if model in totals.models],
+    )

@@ -1,0 +1,1 @@
+"""`watch`: the running sessions, live."""

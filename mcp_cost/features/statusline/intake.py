@@ -1,0 +1,68 @@
+"""Without the relay, the status line is the one source of Claude Code's total and allowance."""
+
+from __future__ import annotations
+
+from mcp_cost.features.pace.allowance import LENGTH_MS
+from mcp_cost.fields import object_of, text_of
+from mcp_cost.hints import Any
+from mcp_cost.ledger import reconcile, scan
+from mcp_cost.ledger.view import View
+from mcp_cost.meter import transcripts
+from mcp_cost.meter.usage import count
+from mcp_cost.money import MAX_USD, microcents
+from mcp_cost.store import charges, copies, sessions, totals
+from mcp_cost.store.db import Transaction, get_meta, set_meta
+
+
+def take_in(view: View, given: dict[str, Any]) -> None:
+    db, state = view.db, view.state
+    if transcript := text_of(given, "transcript_path"):
+        scan.read_files(db, view.prices, transcripts.of_session(transcript), view.now_ms)
+    if not state.way:  # No hook says when the step began, but the lines just read do.
+        state.step_ms = sessions.last_prompt(db, state.session)
+    answered = bool(count(object_of(given, "prompt_cache").get("requests")))  # In this process.
+    _book_total(view, object_of(given, "cost").get("total_cost_usd"), answered=answered)
+    limits = object_of(given, "rate_limits")
+    subscriber = bool(limits.get("five_hour") or limits.get("seven_day"))
+    if subscriber or answered:  # Before a response, a subscriber has no limits to show either.
+        state.subscriber = subscriber
+        if subscriber != get_meta(db, "subscriber", False):
+            set_meta(db, "subscriber", subscriber)
+    if subscriber:
+        _record_limits(view, limits)
+
+
+def _book_total(view: View, usd: object, *, answered: bool) -> None:
+    db, session = view.db, view.state.session
+    if not (session and isinstance(usd, (int, float)) and 0 < usd <= MAX_USD):
+        return
+    last = charges.latest(db, session, None, 1)
+    if not last and copies.owners(db, session):
+        return  # A fork that has spent nothing of its own.
+    # Before its first response, a resumed or forked session shows the total it was left with.
+    # That is booked as if written at exit, so none of it is dated now.
+    live = answered or not last
+    known = totals.totals(db, session)
+    if any(total >= microcents(usd) and (live or not was_live) for _, total, was_live in known):
+        return
+    at_ms = view.now_ms
+    if not live or not known:
+        # Nor is it known when the excess in the first total we see was spent.
+        earlier_ms = totals.first_request_ms(db, session) if live else last[0].at_ms
+        # A total dated before a relayed run would be taken not to include it.
+        at_ms = max([earlier_ms or at_ms, *(run_ms for *_, run_ms in totals.runs(db, session))])
+    with Transaction(db):
+        sessions.note_project(db, session, view.state.project, view.now_ms)
+        totals.add_total(db, session, microcents(usd), at_ms, live=live)
+        reconcile.reconcile(db, session)
+
+
+def _record_limits(view: View, limits: dict[str, Any]) -> None:
+    """An idle session goes on showing what its last response said, so that dates the figures."""
+    from mcp_cost.features.pace import readings, state_file
+
+    last = charges.latest(view.db, view.state.session, None, 1)
+    at_ms = min(last[0].at_ms, view.now_ms) if last else view.now_ms
+    for reading in state_file.windows_in(limits, at_ms, "status line", []):
+        if reading.window in LENGTH_MS:
+            readings.record(view.db, reading, view.now_ms, dated=bool(last))

@@ -1,0 +1,69 @@
+"""What this machine last heard from a team's server, and when to try a silent one again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mcp_cost.clock import MINUTE_MS, SECOND_MS
+from mcp_cost.features.team.backend import (
+    EXCEEDED,
+    GONE,
+    GRANTED,
+    REFUSED,
+    UNREACHABLE,
+    Balance,
+    Outcome,
+)
+from mcp_cost.features.team.queries import LONGEST_WAIT_MS
+from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
+
+FIRST_BACKOFF_MS = 15 * SECOND_MS
+LONGEST_BACKOFF_MS = 5 * MINUTE_MS
+
+
+class Link(NamedTuple):
+    balances: Sequence[Balance] = ()
+    balances_ms: int = 0
+    frozen: bool = False
+    refusal: str = ""  # Of the last request, unless it was only for want of budget.
+    outage: str = ""
+    outage_ms: int = 0  # When it began.
+    failures: int = 0
+    retry_ms: int = 0
+    undercharged: int = 0  # Cycles charges no more than is left.
+
+    def backing_off(self, now_ms: int) -> bool:
+        return 0 < self.retry_ms - now_ms <= LONGEST_WAIT_MS
+
+
+def load(db: Db, route: str) -> Link:
+    saved = get_meta(db, f"team:{route}", {})
+    link = Link(**{name: saved[name] for name in Link._fields if name in saved})
+    return link._replace(balances=[Balance(*row) for row in link.balances])
+
+
+def stop_backing_off(db: Db, route: str) -> None:
+    if (link := load(db, route)).retry_ms:
+        set_meta(db, f"team:{route}", link._replace(retry_ms=0)._asdict())
+
+
+def note(db: Db, route: str, outcome: Outcome, now_ms: int, **changes: int) -> None:
+    with Transaction(db):
+        link = load(db, route)
+        if outcome.status == UNREACHABLE:
+            wait_ms = min(FIRST_BACKOFF_MS << min(link.failures, 10), LONGEST_BACKOFF_MS)
+            link = link._replace(
+                outage=outcome.why,
+                outage_ms=link.outage_ms or now_ms,
+                failures=link.failures + 1,
+                retry_ms=now_ms + min(max(wait_ms, outcome.retry_after_ms), LONGEST_WAIT_MS),
+            )
+        else:
+            faulty = outcome.status == REFUSED and outcome.code not in (EXCEEDED, GONE)
+            link = link._replace(outage="", outage_ms=0, failures=0, retry_ms=0)
+            link = link._replace(refusal=outcome.why if faulty else "")
+        if outcome.balances is not None:
+            frozen = outcome.status == GRANTED and outcome.code == "BUDGET_FROZEN"
+            link = link._replace(balances=outcome.balances, balances_ms=now_ms, frozen=frozen)
+        set_meta(db, f"team:{route}", {**link._asdict(), **changes})

@@ -1,0 +1,146 @@
+"""Send what the outbox holds, so that each charge counts exactly once.
+
+A job only moves forward, and each move is saved before the request that follows it:
+
+    lease     asks for a slice; its answer waits for the session's guard
+    call      the hold for a tool call; it waits until the call has ended
+    abandon   either of them, no longer wanted, whose answer was lost: ask again, then release
+    release   gives a hold back
+    commit    charges against a hold; becomes a record if the hold is gone
+    record    charges with no hold
+
+Sending a job twice is harmless, since the server knows a key that it has seen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mcp_cost.features.team import link
+from mcp_cost.features.team import queries as rows
+from mcp_cost.features.team.backend import (
+    EXCEEDED,
+    GONE,
+    GRANTED,
+    UNREACHABLE,
+    Backend,
+    Balance,
+    Outcome,
+    Spend,
+)
+from mcp_cost.features.team.queries import Job
+from mcp_cost.store.db import Db, Transaction
+
+LEASE, CALL, ABANDON = "lease", "call", "abandon"
+RELEASE, COMMIT, RECORD = "release", "commit", "record"
+SLICES_LEFT = 8  # A slice is at most this fraction of what the team has left.
+
+
+def slice_size(least: int, most: int, balances: Sequence[Balance]) -> int:
+    return max(least, min([most, *(row.remaining // SLICES_LEFT for row in balances)]))
+
+
+def answer_of(job: Job) -> Outcome | None:
+    return Outcome(**job.answer) if job.answer else None
+
+
+def abandon(db: Db, job: Job) -> None:
+    """Give back whatever a lease or call holds, or may hold."""
+    answer = answer_of(job)
+    if answer and answer.status == GRANTED:
+        rows.update(db, Job(*job[:3], RELEASE, {"hold": answer.hold}))
+    elif answer or "amount" not in job.body:
+        rows.remove(db, job)
+    else:
+        rows.update(db, job._replace(kind=ABANDON, due_ms=0))
+
+
+def unsent(db: Db, route: str) -> list[Job]:
+    """The charges that the server has not confirmed."""
+    return [job for job in rows.jobs(db, route) if job.kind in (COMMIT, RECORD)]
+
+
+class Sender:
+    def __init__(self, db: Db, route: str, backend: Backend, now: Callable[[], int]) -> None:
+        self.db, self.route, self.backend, self.now = db, route, backend, now
+
+    def drain(self, session: str | None = None, go_on: Callable[[], bool] = lambda: True) -> bool:
+        """Send in order. Return False if the server could not be reached."""
+        while go_on() and (job := rows.next_to_send(self.db, self.route, session)):
+            if not self.send(job):
+                rows.postpone(self.db, self.route, link.load(self.db, self.route).retry_ms)
+                return False
+        return True
+
+    def send(self, job: Job) -> bool:
+        """One step of one job."""
+        if job.kind in (RELEASE, COMMIT, RECORD):
+            return self._settle(job)
+        return self._reserve(job) if "amount" in job.body else self._size(job)
+
+    def read_balance(self) -> Outcome:
+        outcome = self.backend.balance()
+        link.note(self.db, self.route, outcome, self.now())
+        return outcome
+
+    def _size(self, job: Job) -> bool:
+        seen = self.read_balance()
+        if seen.status != UNREACHABLE:
+            amount = slice_size(job.body["least"], job.body["most"], seen.balances or ())
+            with Transaction(self.db):
+                if rows.job(self.db, *job[:2]) == job:
+                    rows.update(self.db, job._replace(body={**job.body, "amount": amount}))
+        return seen.status != UNREACHABLE
+
+    def _reserve(self, job: Job) -> bool:
+        body, amount = job.body, job.body["amount"]
+        tool = body.get("tool", "")
+        outcome = self.backend.reserve(f"{job.key}.{amount}", amount, body["ttl_ms"], tool)
+        with Transaction(self.db):
+            link.note(self.db, self.route, outcome, self.now())
+            if outcome.status == UNREACHABLE:
+                return False
+            if outcome.hold and outcome.status != GRANTED:
+                stray = Job(self.route, f"{job.key}.stray", job.session, RELEASE, {})
+                rows.add(self.db, stray._replace(body={"hold": outcome.hold}))
+            current = rows.job(self.db, *job[:2])  # Its session may have moved on meanwhile.
+            if current is None or current.body != body or current.answer:
+                return True
+            answered = _answered(current, outcome, None)
+            if current.kind == ABANDON:
+                abandon(self.db, answered)
+            elif outcome.code == EXCEEDED and amount > body.get("least", amount):
+                rows.update(self.db, current._replace(body={**body, "amount": body["least"]}))
+            else:
+                rows.update(self.db, answered)
+        return True
+
+    def _settle(self, job: Job) -> bool:
+        key, hold = f"{job.key}.{job.kind}", job.body.get("hold", "")
+        spend = Spend(**job.body.get("spend", {"amount": 0}))
+        if job.kind == RELEASE:
+            outcome = self.backend.release(key, hold)
+        elif job.kind == COMMIT:
+            outcome = self.backend.commit(key, hold, spend)
+        else:
+            outcome = self.backend.record(key, spend)
+        now_ms = self.now()
+        with Transaction(self.db):
+            current = rows.job(self.db, *job[:2])
+            ours = current is not None and current.kind == job.kind
+            short = max(0, spend.amount - outcome.amount) if outcome.status == GRANTED else 0
+            undercharged = link.load(self.db, self.route).undercharged + short * ours
+            link.note(self.db, self.route, outcome, now_ms, undercharged=undercharged)
+            if outcome.status == UNREACHABLE or not ours:
+                return outcome.status != UNREACHABLE
+            if outcome.status == GRANTED or job.kind == RELEASE:  # A hold expires by itself.
+                rows.remove(self.db, job)
+            elif outcome.code == GONE and job.kind == COMMIT:
+                rows.update(self.db, job._replace(kind=RECORD))
+            else:
+                rows.update(self.db, _answered(job, outcome, now_ms + rows.LONGEST_WAIT_MS))
+        return True
+
+
+def _answered(job: Job, outcome: Outcome, due_ms: int | None) -> Job:
+    return job._replace(answer=outcome._replace(balances=None)._asdict(), due_ms=due_ms)

@@ -1,0 +1,93 @@
+"""Which team budgets the settings name. A route is one budget, in one unit, on one server."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from mcp_cost.config import layers
+from mcp_cost.config.settings import Settings
+from mcp_cost.errors import UserError
+from mcp_cost.features.team import check_url, cycles_settings
+from mcp_cost.features.team.cycles_settings import USD_UNIT, CyclesSettings
+from mcp_cost.ledger.view import View
+
+URL_VARIABLE = "MCP_COST_TEAM_URL"
+
+
+class Route(NamedTuple):
+    id: str  # It holds no secret, and outlasts a change of password or key.
+    name: str
+    unit: str = USD_UNIT
+    url: str = ""  # PostgreSQL's.
+    cycles: CyclesSettings | None = None
+    problem: str = ""  # Why the settings cannot be used.
+
+    @property
+    def title(self) -> str:
+        kind = "Cycles" if self.id.startswith("cycles") else "team"
+        return f"{kind} budget {self.name}".strip()
+
+    def fails_closed(self, settings: Settings) -> bool:
+        return settings["on_error"] == "block" or bool(self.cycles and self.cycles.fail_closed)
+
+    def __repr__(self) -> str:
+        return f"Route({self.id})"
+
+
+def postgres_url(settings: Settings, env: Mapping[str, str]) -> str:
+    """The config comes first, because a project's own settings can set the environment."""
+    url: str = (settings["team.url"] or env.get(URL_VARIABLE, "")).strip()
+    if not url:
+        raise UserError(f'No database is named. Set "url" inside "team", or {URL_VARIABLE}.')
+    try:
+        check_url(url)
+    except UserError as error:
+        raise UserError(f"{URL_VARIABLE}: {error}") from None
+    return url
+
+
+@lru_cache(maxsize=4)
+def to_postgres(url: str, budget: str) -> Route:
+    public = re.sub(r"[?&]\w*password=[^&]*", "", re.sub(r"(//[^:/]*):.*@", r"\1@", url))
+    server = zlib.crc32(public.encode("utf-8", "replace"))
+    return Route(f"postgres:{server:08x}:{budget}", budget, url=url)
+
+
+def to_cycles(env: Mapping[str, str], unit: str | None = None) -> Route | None:
+    """The route for tool calls, unless another `unit` is asked for."""
+    if not cycles_settings.opted_in(env):
+        return None
+    return _to_cycles(tuple(env.get(name, "") for name in cycles_settings.VARIABLES), unit)
+
+
+@lru_cache(maxsize=4)
+def _to_cycles(values: tuple[str, ...], unit: str | None) -> Route:
+    try:
+        cycles = cycles_settings.read(dict(zip(cycles_settings.VARIABLES, values)))
+    except UserError as error:
+        return Route("cycles", "", problem=str(error))
+    unit = unit or cycles.unit
+    return Route(f"cycles:{cycles.url}:{cycles.scope}:{unit}", cycles.scope, unit, cycles=cycles)
+
+
+def for_spend(view: View) -> list[Route]:
+    """The routes that model spend is charged to."""
+    settings, found = view.settings, []
+    if budget := settings["team.budget"]:
+        if not settings["team.url"] and "team.url" in settings.sources:
+            settings = layers.load(view.paths, view.env)  # A saved state leaves secrets out.
+        try:
+            found.append(to_postgres(postgres_url(settings, view.env), budget))
+        except UserError as error:
+            found.append(Route("postgres", budget, problem=str(error)))
+    if view.settings["team.cycles_model_spend"] and (route := to_cycles(view.env, USD_UNIT)):
+        found.append(route)
+    return found
+
+
+def every(view: View) -> list[Route]:
+    return list({r.id: r for r in (*for_spend(view), to_cycles(view.env)) if r}.values())

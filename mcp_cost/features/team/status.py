@@ -1,0 +1,134 @@
+"""A team's budget in notices, `status`, `balance` and `doctor`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from mcp_cost import clock
+from mcp_cost.features.team import courier, cycles_settings, link, outbox, routes, standing, words
+from mcp_cost.features.team.routes import Route
+from mcp_cost.guard.part import Finding
+from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any
+from mcp_cost.ledger.view import View
+
+LOW_PERCENT = 15
+_DOCTOR_WAIT_S = 15
+
+
+def give_notices(turn: Turn) -> None:
+    """Once each time a limit falls under the mark: it may be topped up or roll over."""
+    memory, low = turn.memory("team"), []
+    for route in routes.every(turn):
+        for row in standing.balances(turn, route):
+            left = row.remaining if route.cycles else row.remaining + row.held  # Slices come back.
+            if row.limit and 100 * left < LOW_PERCENT * row.limit:
+                low.append(f"{route.unit}:{row.scope}")
+                if low[-1] not in memory.get("low", ()):
+                    figures = words.standing(row, turn.now_ms, route.unit)
+                    text = f"Under {LOW_PERCENT}% of the {route.title} is left ({figures})."
+                    turn.notify("team", text, "Do what matters most first, then checkpoint.")
+    memory["low"] = low
+
+
+def describe(view: View) -> dict[str, Any]:
+    budgets = []
+    for route in routes.every(view):
+        known = link.load(view.db, route.id)
+        unsent = sum(job.body["spend"]["amount"] for job in outbox.unsent(view.db, route.id))
+        budgets.append(
+            {
+                "backend": route.id.partition(":")[0],
+                "budget": route.name,
+                "unit": "USD" if route.unit == cycles_settings.USD_UNIT else route.unit,
+                "limits": {
+                    row.scope if route.cycles else standing.key_of(row.scope): words.figures(
+                        row, route.unit
+                    )
+                    for row in standing.balances(view, route)
+                },
+                "as_of": clock.iso(known.balances_ms) if known.balances_ms else None,
+                "frozen": known.frozen,
+                "unsent": words.figure(unsent, route.unit),
+                "problems": [text for _, text in _problems(view, route)],
+            }
+        )
+    return {"team": budgets} if budgets else {}
+
+
+def lines(view: View) -> list[str]:
+    found = []
+    for route in routes.every(view):
+        found.append(f"The {route.title}, {_age(view, route)}:")
+        for row in standing.balances(view, route):
+            found.append(f"  {words.standing(row, view.now_ms, route.unit)}")
+        found += [f"  {text}" for _, text in _problems(view, route)]
+    return found
+
+
+def diagnose(view: View) -> Iterator[Finding]:
+    if view.settings["team.url"] and not view.settings["team.budget"]:
+        yield Finding("team", "warning", "team.url is set without team.budget, so it is not used")
+    if view.env.get("CYCLES_BASE_URL") and not cycles_settings.opted_in(view.env):
+        text = "CYCLES_BASE_URL is set without a subject (CYCLES_DEFAULT_TENANT), so it is not used"
+        yield Finding("team", "warning", text)
+    for route in routes.every(view):
+        # Inside a session this holds the ledger's lock, which a courier would need.
+        asking = not route.problem and not isinstance(view, Turn)
+        problems = [] if not asking or _ask_server(view, route) else [_NO_COURIER]
+        problems += _problems(view, route)
+        for level, text in problems:
+            yield Finding("team", level, f"{route.title}: {text}")
+        if not problems:
+            outage = "blocks work" if route.fails_closed(view.settings) else "lets work go on"
+            yield Finding("team", "ok", f"{route.title}, {_age(view, route)}; an outage {outage}")
+
+
+_NO_COURIER = ("failure", "The process that talks to the server failed. Run `mcp-cost team sync`.")
+
+
+def _ask_server(view: View, route: Route) -> bool:
+    """By the same process that the guard starts, so that this proves the whole way."""
+    import subprocess
+
+    if process := courier.start(view, route):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(_DOCTOR_WAIT_S) == 0
+    return False
+
+
+def _age(view: View, route: Route) -> str:
+    heard_ms = link.load(view.db, route.id).balances_ms
+    if not heard_ms:
+        return "not read yet"
+    age_ms = view.now_ms - heard_ms
+    return (
+        "read just now" if age_ms < clock.MINUTE_MS else f"read {clock.show_duration(age_ms)} ago"
+    )
+
+
+def _problems(view: View, route: Route) -> Iterator[tuple[str, str]]:
+    known = link.load(view.db, route.id)
+    if route.problem:
+        yield "failure", route.problem
+    if known.outage:
+        closed = route.fails_closed(view.settings)
+        effect = "work is blocked" if closed else "only local limits hold"
+        yield (
+            "warning" if closed else "failure",
+            f"It cannot be reached ({known.outage}): {effect}.",
+        )
+    elif known.frozen:
+        yield "warning", "It is frozen."
+    elif known.refusal:
+        yield "warning", f"The last request was refused: {known.refusal}."
+    unsent = outbox.unsent(view.db, route.id)
+    refused = [job.answer["why"] for job in unsent if job.answer]
+    if refused or (unsent and known.outage):
+        amount = words.show(sum(job.body["spend"]["amount"] for job in unsent), route.unit)
+        why = f" ({refused[-1]})" if refused else ""
+        yield "warning", f"{amount} is kept to be charged{why}. `mcp-cost team sync` tries now."
+    if known.undercharged:
+        amount = words.show(known.undercharged, route.unit)
+        yield "warning", f"Cycles has charged {amount} less than was spent, as no more was left."

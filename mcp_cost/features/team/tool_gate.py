@@ -1,0 +1,184 @@
+"""Under Cycles, reserve before each tool call, and commit or release after it."""
+
+from __future__ import annotations
+
+import re
+import time
+
+from mcp_cost.core.decide import Stop
+from mcp_cost.features.team import calls, link, outbox, routes
+from mcp_cost.features.team import queries as rows
+from mcp_cost.features.team.backend import GRANTED
+from mcp_cost.features.team.queries import Job
+from mcp_cost.features.team.routes import Route
+from mcp_cost.features.team.spend_gate import tell_of_outage
+from mcp_cost.fields import text_of
+from mcp_cost.guard.turn import OWN_TOOL_PREFIX, Turn
+from mcp_cost.store.db import Transaction, is_on_disk
+from mcp_cost.text import printable
+
+OWN_TOOLS = frozenset(
+    OWN_TOOL_PREFIX + name
+    for name in (
+        *("balance", "request_budget", "reserve", "settle", "pace", "calibrate", "checkpoint"),
+        *("route", "audit_plugins", "find_plugins", "report", "read_diff"),
+    )
+)
+MOST_REFUSED_ROUNDS = 3
+# A request may take 4 seconds, and the relay allows an event 6. The courier sends the rest.
+_START_SENDING_WITHIN_S = 1.0
+_SETTLED_AT_ONCE = ("PreToolUse", "PostToolUseFailure", "PostToolBatch")
+
+
+def reserve(turn: Turn) -> None:
+    """With no lock held. The answer reaches `judge` in the call's row."""
+    route, tool, call_id = _route(turn), turn.text("tool_name"), turn.text("tool_use_id")
+    if not (route.cycles and tool and call_id and is_on_disk(turn.db)) or _exempt(route, tool):
+        return
+    state, cost = turn.state, route.cycles.cost
+    body = {"tool": tool, "cost": cost, "ttl_ms": route.cycles.ttl_ms, "call_id": call_id}
+    body.update(process=state.process, transcript=state.transcript, at_ms=turn.now_ms)
+    asking = not link.load(turn.db, route.id).backing_off(turn.now_ms)
+    if asking:
+        body["amount"] = cost
+    key = calls.key_of(state.session, call_id)
+    with Transaction(turn.db):
+        rows.add(turn.db, Job(route.id, key, state.session, outbox.CALL, body, due_ms=None))
+    job = _open_call(turn, route, call_id)
+    if asking and job and not job.answer and "amount" in job.body:
+        _sender(turn, route).send(job)
+
+
+def judge(turn: Turn) -> None:
+    route, tool = _route(turn), turn.text("tool_name")
+    if _exempt(route, tool):
+        return
+    memory = turn.memory("team")
+    if why := _objection(turn, route, tool):
+        memory["refused"] = why
+        advice = "Do not retry it; tell the user."
+        turn.deny(
+            "cycles", f"Denied {printable(tool, 80) or 'a call'}: {why}. {advice}", managed=True
+        )
+    else:
+        memory.pop("refused_rounds", None)
+
+
+def on_event(turn: Turn) -> None:
+    route = _route(turn)
+    if turn.name == "PostToolUseFailure":
+        if job := _open_call(turn, route, turn.text("tool_use_id")):
+            outbox.abandon(turn.db, job)
+    elif turn.name == "PostToolBatch":
+        _settle_round(turn, route)
+        _count_refusals(turn)
+    elif turn.name == "SessionStart" and route.problem:
+        turn.tell_user(f"{route.problem} Until that is mended, every tool call is denied.")
+
+
+def on_human_prompt(turn: Turn) -> None:
+    turn.memory("team").pop("refused_rounds", None)
+    if (route := _route(turn)).fails_closed(turn.settings):
+        link.stop_backing_off(turn.db, route.id)  # A wait is better than a certain denial.
+
+
+def finish(turn: Turn, began_s: float) -> None:
+    route, db = _route(turn), turn.db
+    if turn.name == "PreToolUse" and turn.answer.deny:  # By Cycles, or by any other rule.
+        with Transaction(db):
+            if job := _open_call(turn, route, turn.text("tool_use_id")):
+                outbox.abandon(db, job)
+    elif turn.name in ("UserPromptSubmit", "SessionEnd"):
+        _settle_leftovers(turn, route)
+    # At once, so that the next call finds a released hold free.
+    waiting = turn.name in _SETTLED_AT_ONCE and rows.next_to_send(db, route.id, turn.state.session)
+    if waiting and route.cycles and not link.load(db, route.id).outage:
+        _sender(turn, route).drain(
+            turn.state.session, lambda: time.monotonic() - began_s < _START_SENDING_WITHIN_S
+        )
+
+
+def _objection(turn: Turn, route: Route, tool: str) -> str | None:
+    if route.problem:
+        return route.problem.rstrip(".")
+    if not (tool and turn.text("tool_use_id")):
+        return "the hook's input names no tool or call, so Cycles cannot be asked"
+    job = _open_call(turn, route, turn.text("tool_use_id"))
+    if job is None:
+        return "its Cycles charge could not be saved. `mcp-cost doctor` says more"
+    answer = outbox.answer_of(job)
+    if answer is None:
+        known = link.load(turn.db, route.id)
+        if not known.outage:
+            return "Cycles could not be asked"
+        if route.fails_closed(turn.settings):
+            return f"Cycles cannot be reached ({known.outage}), and it is set to fail closed"
+        tell_of_outage(turn, route, known.outage, known.outage_ms)
+        return None
+    return calls.forbidden(tool, answer.caps or {}) if answer.status == GRANTED else answer.why
+
+
+def _settle_round(turn: Turn, route: Route) -> None:
+    listed, errored = turn.event.get("tool_calls"), turn.event.get("errored_calls")
+    caps: dict[str, object] = {}
+    for call in listed if isinstance(listed, list) else ():
+        call_id = text_of(call, "tool_use_id") if isinstance(call, dict) else ""
+        if job := _open_call(turn, route, call_id):
+            caps.update((job.answer or {}).get("caps") or {})
+            # The relay knows. A command hook has only the words to go by.
+            known = isinstance(errored, list)
+            failed = (
+                call_id in (errored or ()) if known else calls.never_ran(call.get("tool_response"))
+            )
+            (outbox.abandon if failed else calls.charge)(turn.db, job)
+    advice = ", ".join(f"{name} {cap}" for name, cap in caps.items() if isinstance(cap, int))
+    memory = turn.memory("team")
+    if advice and advice != memory.get("caps"):
+        memory["caps"] = advice
+        turn.tell_model(f"Cycles asks you to keep within these caps: {advice}.")
+
+
+def _count_refusals(turn: Turn) -> None:
+    """A denied model asks again, and each time costs a request."""
+    memory = turn.memory("team")
+    if why := memory.pop("refused", None):
+        memory["refused_rounds"] = rounds = memory.get("refused_rounds", 0) + 1
+        if rounds >= MOST_REFUSED_ROUNDS and not turn.state.stop:
+            text = f"Stopped after {rounds} rounds of denied tool calls: {why}."
+            turn.stop(Stop(("cycles",), f"{text}\nYour next prompt tries again.", managed=True))
+
+
+def _settle_leftovers(turn: Turn, route: Route) -> None:
+    """An interrupted round sends no PostToolBatch, though some of its calls may have run."""
+    for job in rows.of_kind(turn.db, route.id, outbox.CALL):
+        if job.session == turn.state.session:
+            ran = calls.succeeded(turn.state.transcript, job.body["call_id"])
+            if ran is not None or turn.name == "SessionEnd":
+                with Transaction(turn.db):
+                    if rows.job(turn.db, route.id, job.key) == job:
+                        (calls.charge if ran else outbox.abandon)(turn.db, job)
+
+
+def _exempt(route: Route, tool: str) -> bool:
+    skipped = tool and route.cycles and re.search(route.cycles.skip_tools, tool)
+    return tool in OWN_TOOLS or bool(skipped)
+
+
+def _open_call(turn: Turn, route: Route, call_id: str) -> Job | None:
+    job = rows.job(turn.db, route.id, calls.key_of(turn.state.session, call_id))
+    return job if job and job.kind == outbox.CALL else None
+
+
+def _route(turn: Turn) -> Route:
+    route = routes.to_cycles(turn.env)
+    assert route
+    return route
+
+
+def _sender(turn: Turn, route: Route) -> outbox.Sender:
+    from mcp_cost.features.team.cycles import (
+        Cycles,  # Its imports are slow, and most events need none.
+    )
+
+    assert route.cycles
+    return outbox.Sender(turn.db, route.id, Cycles(route.cycles, route.unit), lambda: turn.now_ms)

@@ -1,0 +1,51 @@
+"""A team budget's figures, as data and in words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp_cost import clock
+from mcp_cost.features.team.backend import Balance
+from mcp_cost.features.team.cycles_settings import USD_UNIT
+from mcp_cost.money import dollars, show_usd
+
+_PERIODS = {"day": "daily", "week": "weekly", "month": "monthly"}
+
+
+def show(amount: int, unit: str = USD_UNIT) -> str:
+    if unit == USD_UNIT:
+        return show_usd(amount)
+    plural = unit.lower().replace("_", " ")
+    return f"{amount:,} {plural[:-1] if amount == 1 else plural}"
+
+
+def standing(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:
+    """`monthly limit: $12.00 of $500.00 spent, $2.00 held, $486.00 left, resets in 6d 4h`."""
+    period = _PERIODS.get(row.scope.removeprefix("member_"))
+    name = row.scope
+    if period:
+        name = f"your {period} share" if row.scope.startswith("member_") else f"{period} limit"
+    facts = (
+        [] if row.limit is None else [f"{show(row.spent, unit)} of {show(row.limit, unit)} spent"]
+    )
+    if row.held:
+        facts.append(f"{show(row.held, unit)} held")
+    facts.append(f"{show(max(0, row.remaining), unit)} left")
+    if row.resets_ms:
+        facts.append(f"resets in {clock.show_duration(row.resets_ms - now_ms)}")
+    return f"{name}: {', '.join(facts)}"
+
+
+def figure(amount: int, unit: str = USD_UNIT) -> float:
+    """Money is in dollars, as everywhere else."""
+    return dollars(amount) if unit == USD_UNIT else amount
+
+
+def figures(row: Balance, unit: str = USD_UNIT) -> dict[str, Any]:
+    return {
+        "limit": None if row.limit is None else figure(row.limit, unit),
+        "used": figure(row.spent, unit),
+        "remaining": figure(max(0, row.remaining), unit),
+        "held": figure(row.held, unit),
+        "resets_at": clock.iso(row.resets_ms) if row.resets_ms else None,
+    }

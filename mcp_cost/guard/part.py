@@ -1,0 +1,59 @@
+"""A feature that rides on the guard's events, beside the limits."""
+
+from __future__ import annotations
+
+from mcp_cost.core.decide import Estimate, Stop
+from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.ledger.view import View
+
+
+class Finding(NamedTuple):
+    """One line of `doctor`."""
+
+    name: str
+    level: str  # ok, warning, or failure when enforcement is not working
+    text: str
+
+
+class Part:
+    """Override what applies. The `on_` methods hold the store's write lock, so they must be brief.
+
+    Each is called the same way by the relay and by the command hooks.
+    """
+
+    def prepare(self, turn: Turn) -> None:
+        """Before any event, with no lock held. Changes to the state are not kept."""
+
+    def on_event(self, turn: Turn) -> None:
+        """Any event, once its spend is booked and before it is judged."""
+
+    def on_prompt(self, turn: Turn, human: bool) -> Stop | None:
+        """A prompt that the limits let through."""
+        return None
+
+    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
+        """A request is about to go out, and the limits allow it. It may be asked twice."""
+        return None
+
+    def on_spawn(self, turn: Turn, agent_type: str, model: str) -> None:
+        """A subagent is about to start. Refuse with `turn.deny`."""
+
+    def on_tool(self, turn: Turn) -> None:
+        """A tool is about to run. Refuse with `turn.deny`."""
+
+    def on_notices(self, turn: Turn) -> None:
+        """A prompt or a round of tool results is about to reach the model."""
+
+    def finish(self, turn: Turn) -> None:
+        """After any event, with no lock held. It may change the answer, but not the state."""
+
+    def describe(self, view: View) -> dict[str, Any]:
+        """Fields to add to `status` and `balance`."""
+        return {}
+
+    def status_lines(self, view: View) -> list[str]:
+        return []
+
+    def diagnose(self, view: View) -> list[Finding]:
+        return []

@@ -1,1 +1,0 @@
-"""The remaining allowance as a way of working."""

@@ -1,1 +1,0 @@
-"""Build the price table from genai-prices. Never imported by a hook."""

@@ -1,1 +1,0 @@
-"""Look back over the ledger: where the money went, and what limits would have done."""

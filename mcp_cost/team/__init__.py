@@ -1,1 +1,0 @@
-"""One budget for a team."""
