@@ -1,12 +1,19 @@
+import json
 import os
 import pwd
 import shutil
+import subprocess
 import sys
 import time
 
 import pytest
+from click.testing import CliRunner
 
+from mcp_cost.cli.app import cli
+from mcp_cost.features.team import courier
+from tests.support import cycles, postgres
 from tests.support.home import REPO, Home
+from tests.support.team import Couriers
 
 _REAL_HOME = pwd.getpwuid(os.getuid()).pw_dir
 _OFF_LIMITS = tuple(
@@ -61,6 +68,55 @@ def plugin(home):
     for name in (".claude-plugin", "hooks", "mcp_cost", "skills"):
         shutil.copytree(REPO / name, copy / name, ignore=shutil.ignore_patterns("types"))
     return copy
+
+
+@pytest.fixture(scope="session")
+def database():
+    # A crash here ends processes, not the machine, so nothing is lost without fsync.
+    with postgres.Server("fsync=off") as server:
+        server.admit("ana", "ben")
+        yield server
+
+
+@pytest.fixture
+def fake():
+    with cycles.Fake() as server:
+        yield server
+    if cycles.SPEC.exists():
+        assert cycles.violations(server.exchanges) == []
+
+
+@pytest.fixture
+def couriers(monkeypatch):
+    monkeypatch.setattr(courier, "start", started := Couriers())
+    return started
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """A config folder with a few dozen sessions, forks among them, and their true usage."""
+    out = tmp_path_factory.mktemp("generated")
+    options = ["--size", "40MB", "--seed", "1", "--resume-rate", "0.25", "--days", "45"]
+    generator = REPO / "tests/support/gen_history.py"
+    subprocess.run([sys.executable, generator, out, *options], check=True, capture_output=True)
+    return out, json.loads((out / "truth.json").read_text())
+
+
+@pytest.fixture
+def command(home, monkeypatch):
+    """Run a command in this process, which is many times quicker. A UserError is raised."""
+
+    def run(*arguments, **env):
+        monkeypatch.chdir(env.pop("cwd", home.project))
+        for name, value in {**home.env, **env}.items():
+            monkeypatch.setenv(name, str(value))
+        time.tzset()
+        done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout) if "--json" in arguments else done.stdout
+
+    monkeypatch.delenv("COLUMNS", raising=False)
+    return run
 
 
 def pytest_collection_modifyitems(items):

@@ -7,7 +7,7 @@ import pytest
 
 from mcp_cost.cli.app import COMMANDS
 from mcp_cost.config import document
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
 from tests.support.home import REPO
 from tests.support.relay import Relay
 

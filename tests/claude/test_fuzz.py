@@ -7,14 +7,15 @@ import random
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.budget.state import HOOKS
+from mcp_cost.claude import hook
 from mcp_cost.config import layers
-from mcp_cost.config.sections import KEYS
+from mcp_cost.config.known import KEYS
+from mcp_cost.core.session import HOOKS
 from mcp_cost.errors import UserError
-from mcp_cost.guard import hook, reading
+from mcp_cost.features.tamper import shell
+from mcp_cost.guard import reading
 from mcp_cost.guard.guard import Guard
 from mcp_cost.money import MAX_USD, parse_amount
-from mcp_cost.policy import shell
 from mcp_cost.store import decisions
 from tests.support import lines
 from tests.support.home import DATA

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from mcp_cost.policy.routing import CREW
+from mcp_cost.features.crew.routing import CREW
 from tests.support import rig
 from tests.support.home import REPO, TOOL, told, tool_result
 

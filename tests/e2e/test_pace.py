@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from tests.pace.subscription import OAUTH, headers
 from tests.support import rig
 from tests.support.home import REPO, TOOL, costing, runaway, told, tool_result
+from tests.support.subscription import OAUTH, headers
 
 FOUR = [f"w{n}" for n in range(4)]
 

@@ -83,7 +83,7 @@ def test_the_whole_enforcing_path_imports_on_bare_python_39():
     graph = grimp.build_graph("mcp_cost", cache_dir=None)
     modules = graph.find_descendants("mcp_cost.guard")
     modules |= graph.find_upstream_modules("mcp_cost.guard", as_package=True)
-    assert "mcp_cost.team.cycles" in modules
+    assert "mcp_cost.features.team.cycles" in modules
     code = f"import sys; assert sys.version_info[:2] == (3, 9); sys.path.insert(0, {str(REPO)!r})\n"
     code += "\n".join(f"import {module}" for module in (*modules, "mcp_cost.launch"))
     done = subprocess.run([BARE_PYTHON, "-SI", "-c", code], capture_output=True, text=True)

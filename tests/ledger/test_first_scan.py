@@ -15,10 +15,10 @@ from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.meter.records import recover
 from mcp_cost.paths import Paths
 from mcp_cost.store import decisions
-from tests.reports.terminal import on_terminal
 from tests.support.home import DATA, REPO, SHARED
 from tests.support.lines import NOON_MS, cost_state, encode, prompt, response
 from tests.support.relay import Relay
+from tests.support.terminal import on_terminal
 
 DIES_IN_A_TRANSACTION = """
 import itertools, os, signal

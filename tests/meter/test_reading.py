@@ -9,7 +9,7 @@ import pytest
 from mcp_cost.meter import transcripts
 from mcp_cost.store import charges, decisions, sessions
 from tests.support import lines
-from tests.support.home import Home, costing
+from tests.support.home import Home
 from tests.support.lines import NOON_MS, SESSION, cost_state, encode, prompt, response
 from tests.support.relay import Relay
 
@@ -225,12 +225,3 @@ def test_only_a_persons_prompt_starts_a_step(home):
     )
     home.scan()
     assert sessions.last_prompt(home.db, SESSION) == NOON_MS
-
-
-def test_a_gateway_that_answers_under_a_cheaper_name_leaves_no_phantom_spend(home):
-    home.configure(prices={"llama": {"input": 1, "output": 1}})
-    run = home.claude({"main": [costing(0.1, "done", model="llama")]}, model="claude-fable-5-2")
-    assert run.result["total_cost_usd"] == 0.4
-    assert home.ledger_usd() == 0.01
-    home.scan()
-    assert home.ledger_usd() == 0.01

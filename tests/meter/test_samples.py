@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.budget.context import context_use
+from mcp_cost.ledger.context import context_use
 from mcp_cost.store import charges
 from tests.support.home import DATA, REPO, SHARED
 

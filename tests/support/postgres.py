@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 import psycopg
 
+from mcp_cost.features.team import admin
 from mcp_cost.money import microcents
-from mcp_cost.team import admin
 from tests.support.rig import TOOLS
 
 PASSWORD = "hunter2-not-for-output"

@@ -2,8 +2,8 @@
 
 import itertools
 
-from mcp_cost.budget.state import RELAY
-from mcp_cost.guard import worker
+from mcp_cost.claude import worker
+from mcp_cost.core.session import RELAY
 from mcp_cost.guard.guard import Guard
 from tests.support import lines
 

@@ -43,12 +43,19 @@ has run out answers "ok". A request belongs to:
   "side"     if it is a title, WebSearch, /btw or prompt-suggestion call,
   NAME       if its first user message holds "[[script:NAME]]" (see agent()),
   "main"     otherwise.
+
+A response is cut at the request's max_tokens, as the API cuts it, and a
+max_tokens that the API documents as invalid gets a 400 (see _invalid). With
+`cache=True`, the input side of each usage comes from the request itself, by the
+prompt cache's documented rules (see PromptCache), and a request that allows one
+token of output belongs to the script "ping".
 """
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -70,6 +77,7 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 PINNED = "2.1.358"
 OLDER = ("2.1.290", "2.1.220")
 API_KEY = "sk-ant-made-up-key-for-the-scripted-server"
+CACHE_SECONDS = {"5m": 300, "1h": 3600}
 DEFAULT_USAGE = {
     "input_tokens": 100,
     "output_tokens": 50,
@@ -120,6 +128,61 @@ def _text(message):
     return "\n".join(b.get("text", "") for b in content)
 
 
+class PromptCache:
+    """Bills a prompt by Anthropic's prompt-caching guide, at four characters a token.
+
+    An entry is written at each breakpoint, found from up to 20 blocks later, and kept by a read.
+    The guide does not say what a change of lifetime does, so here it misses.
+    """
+
+    LOOKBACK = 20
+
+    def __init__(self):
+        self.expiry = {}
+
+    def bill(self, body, now):
+        digest = hashlib.sha256(body["model"].encode())
+        prefixes, marks, tokens = [], [], 0
+        for block in self._blocks(body):
+            if mark := block.pop("cache_control", None):
+                marks.append((len(prefixes), mark.get("ttl", "5m")))
+            text = json.dumps(block, sort_keys=True)
+            digest.update(text.encode())
+            tokens += len(text) // 4
+            prefixes.append((digest.hexdigest(), tokens))
+
+        read, written = 0, {"5m": 0, "1h": 0}
+        for end, ttl in marks:
+            for key, size in prefixes[max(0, end - self.LOOKBACK) : end + 1]:
+                if self.expiry.get((key, ttl), 0) > now:
+                    self.expiry[key, ttl] = now + CACHE_SECONDS[ttl]
+                    read = max(read, size)
+        covered = read
+        for end, ttl in marks:
+            key, size = prefixes[end]
+            self.expiry[key, ttl] = now + CACHE_SECONDS[ttl]
+            written[ttl] += max(0, size - covered)
+            covered = max(covered, size)
+        return {
+            "input_tokens": tokens - covered,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": sum(written.values()),
+            "cache_creation": {f"ephemeral_{ttl}_input_tokens": n for ttl, n in written.items()},
+        }
+
+    @staticmethod
+    def _blocks(body):
+        def listed(content):
+            return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+        yield from (dict(t) for t in body.get("tools", []) if not t.get("defer_loading"))
+        for block in listed(body.get("system", [])):
+            if not block["text"].startswith("x-anthropic-billing-header"):
+                yield dict(block)
+        for message in body["messages"]:
+            yield from ({**block, "role": message["role"]} for block in listed(message["content"]))
+
+
 def _script_for(body):
     users = [_text(m) for m in body.get("messages", []) if m["role"] == "user"] or [""]
     if "create a detailed summary of" in users[-1]:
@@ -132,11 +195,23 @@ def _script_for(body):
     return marker.group(1) if marker else "main"
 
 
+def _invalid(body, betas):
+    """Why the API would refuse this request's max_tokens, if it would."""
+    model, most = body["model"], body["max_tokens"]
+    if most > (64_000 if "-4-5" in model else 128_000):
+        return f"max_tokens {most} is more than {model} allows"
+    interleaved = "interleaved-thinking" in betas and "haiku" not in model
+    if (body.get("thinking") or {}).get("budget_tokens", 0) >= most and not interleaved:
+        return "`max_tokens` must be greater than `thinking.budget_tokens`"
+    return None
+
+
 class ScriptedAPI(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self, scenario):
+    def __init__(self, scenario, cache=False):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.cache = PromptCache() if cache else None
         self.scripts = {name: iter(turns) for name, turns in scenario.items()}
         self.requests = []
         self.lock = threading.Lock()
@@ -161,10 +236,14 @@ class _Handler(BaseHTTPRequestHandler):
         if path != "/v1/messages":
             return self.send_error(404)
 
-        script = _script_for(body)
+        script = "ping" if self.server.cache and body["max_tokens"] <= 1 else _script_for(body)
         record = {"script": script, "start": time.time(), "usage": None, "complete": False}
+        invalid = _invalid(body, self.headers.get("anthropic-beta", ""))
         with self.server.lock:
-            step = next(self.server.scripts.get(script, iter(())), None) or turn("ok")
+            if invalid:
+                step = turn(status=400, error=invalid)
+            else:
+                step = next(self.server.scripts.get(script, iter(())), None) or turn("ok")
             self.server.requests.append(record)
         key = uuid.uuid4().hex[:20]
         model = step.get("model", body["model"])
@@ -180,15 +259,20 @@ class _Handler(BaseHTTPRequestHandler):
             for i, b in enumerate(step["content"])
         ]
         record["usage"] = {**DEFAULT_USAGE, **step.get("usage", {})}
+        if self.server.cache:
+            with self.server.lock:
+                record["usage"].update(self.server.cache.bill(body, time.time()))
+        stop_reason = "tool_use" if any(b["type"] == "tool_use" for b in content) else "end_turn"
+        if record["usage"]["output_tokens"] > body["max_tokens"]:
+            record["usage"]["output_tokens"] = body["max_tokens"]
+            content, stop_reason = [{"type": "text", "text": "(cut short)"}], "max_tokens"
         message = {
             "id": record["id"],
             "type": "message",
             "role": "assistant",
             "model": model,
             "content": content,
-            "stop_reason": "tool_use"
-            if any(b["type"] == "tool_use" for b in content)
-            else "end_turn",
+            "stop_reason": stop_reason,
             "stop_sequence": None,
             "usage": record["usage"],
         }
@@ -306,6 +390,7 @@ def run(
     program=None,
     also=(),
     timeout=120,
+    cache=False,
 ):
     """Run the CLI once against `scenario` and return a Run.
 
@@ -344,6 +429,7 @@ def run(
         argv += ["--plugin-dir", str(Path(plugin_dir).resolve())]
     job = {
         "scenario": scenario,
+        "cache": cache,
         "argv": [str(a) for a in program or (*argv, *args)],
         "also": list(also),
         "steps": steps,
@@ -445,7 +531,7 @@ def _inside_namespace():
     with socket.socket() as s:  # ip link set lo up
         fcntl.ioctl(s, 0x8914, struct.pack("16sH22x", b"lo", 0x41))
     job = json.load(sys.stdin)
-    api = ScriptedAPI(job["scenario"])
+    api = ScriptedAPI(job["scenario"], job["cache"])
     threading.Thread(target=api.serve_forever, daemon=True).start()
     env = {**job["env"], "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}"}
     drive = _headless if job["steps"] is None else _interactive

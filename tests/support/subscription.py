@@ -4,8 +4,8 @@ import json
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
-from mcp_cost.pace import calibration
-from mcp_cost.pace.current import current_pace
+from mcp_cost.features.pace import calibration
+from mcp_cost.features.pace.current import current_pace
 from tests.support import lines
 from tests.support.lines import NOON_MS
 

@@ -3,10 +3,10 @@
 import itertools
 import time
 
-from mcp_cost.store import team as rows
-from mcp_cost.team import courier, routes
-from mcp_cost.team.cycles import Cycles
-from mcp_cost.team.postgres import Postgres
+from mcp_cost.features.team import courier, routes
+from mcp_cost.features.team import queries as rows
+from mcp_cost.features.team.cycles import Cycles
+from mcp_cost.features.team.postgres import Postgres
 from tests.support.relay import Relay
 
 _calls = itertools.count()

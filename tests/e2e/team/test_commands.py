@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.team.backend import Spend
-from mcp_cost.team.postgres import Postgres
+from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.postgres import Postgres
 from tests.support.home import BARE_PYTHON
 from tests.support.postgres import PASSWORD
 from tests.support.team import Session

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from mcp_cost.team import backend, cycles_settings
-from mcp_cost.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, UNREACHABLE, Spend
-from mcp_cost.team.cycles import Cycles
-from mcp_cost.team.postgres import Postgres
+from mcp_cost.features.team import backend, cycles_settings
+from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, UNREACHABLE, Spend
+from mcp_cost.features.team.cycles import Cycles
+from mcp_cost.features.team.postgres import Postgres
 from tests.support import cycles
 
 TTL_MS = 60_000

@@ -13,8 +13,8 @@ import threading
 
 import pytest
 
-from mcp_cost.budget.state import RELAY
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.core.session import RELAY
 from mcp_cost.guard.guard import Guard
 from mcp_cost.store.db import Transaction
 from tests.support import cycles, lines

@@ -8,10 +8,9 @@ import subprocess
 import pytest
 
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.features.team import courier, spend_gate, standing
+from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
 from mcp_cost.guard import status
-from mcp_cost.guard.parts import team_spend
-from mcp_cost.team import courier, standing
-from mcp_cost.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
 from tests.support import cycles, lines
 from tests.support.home import Home
 from tests.support.postgres import PASSWORD
@@ -66,7 +65,7 @@ def test_a_session_stops_before_the_teams_budget_and_gives_back_what_is_left(hom
 def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, couriers, monkeypatch):
     join(1000)
     session = Session(home)
-    monkeypatch.setattr(team_spend, "_answered", lambda *_: pytest.fail("a request waited"))
+    monkeypatch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("a request waited"))
     assert session.spend_until_stopped(0.05, most=100) == 100
     assert couriers.started <= 5
 
@@ -298,11 +297,11 @@ def test_an_outage_does_not_undo_a_refusal(home, join, couriers):
 def test_a_courier_that_never_answers_is_an_outage_and_is_waited_for_once(home, join, monkeypatch):
     join(50)
     monkeypatch.setattr(courier, "start", lambda *_: None)
-    monkeypatch.setattr(team_spend, "WAIT_S", {"relay": 0.05})
+    monkeypatch.setattr(spend_gate, "WAIT_S", {"relay": 0.05})
     session = Session(home)
     assert session.request(0.1) is None
     assert "no answer in time" in session.for_user[-1]
-    monkeypatch.setattr(team_spend, "_answered", lambda *_: pytest.fail("it waited again"))
+    monkeypatch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("it waited again"))
     assert session.request(0.1) is None
 
 

@@ -7,9 +7,9 @@ import psycopg
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.team import admin, routes
-from mcp_cost.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Spend
-from mcp_cost.team.postgres import Postgres
+from mcp_cost.features.team import admin, routes
+from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Spend
+from mcp_cost.features.team.postgres import Postgres
 
 TTL_MS = 60_000
 

@@ -5,10 +5,10 @@ import re
 import anyio
 import pytest
 
-from mcp_cost.audit.catalog import address, read_reply, search
 from mcp_cost.config import layers
 from mcp_cost.errors import UserError
-from tests.audit.catalog_server import catalog, entry, reply
+from mcp_cost.features.audit.catalog import address, read_reply, search
+from tests.support.catalog_server import catalog, entry, reply
 
 
 def test_find_asks_once_and_prints_the_install_command(home):

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from mcp_cost.audit import installed, weighing
-from mcp_cost.audit.carrying import Carrying
 from mcp_cost.clock import DAY_MS, iso
 from mcp_cost.errors import UserError
-from tests.audit.stand_in import BIG, DETAILS, stand_in
+from mcp_cost.features.audit import installed, weighing
+from mcp_cost.features.audit.carrying import Carrying
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.stand_in import BIG, DETAILS, stand_in
 
 
 def audit(home, now_ms=NOON_MS + DAY_MS, **given):

@@ -3,8 +3,8 @@ import subprocess
 import anyio
 import pytest
 
-from mcp_cost.crew import diff
 from mcp_cost.errors import UserError
+from mcp_cost.features.crew import diff
 
 
 @pytest.fixture

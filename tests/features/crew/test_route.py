@@ -2,10 +2,9 @@ import itertools
 
 import pytest
 
-from mcp_cost.audit import counterfactual
-from mcp_cost.crew import advice
-from mcp_cost.policy import routing
-from mcp_cost.policy.routing import Task
+from mcp_cost.features.audit import counterfactual
+from mcp_cost.features.crew import advice, routing
+from mcp_cost.features.crew.routing import Task
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay

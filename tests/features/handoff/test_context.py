@@ -6,11 +6,11 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
-from mcp_cost.guard.parts import handoff
-from tests.pace.subscription import OTHER, pace_at, remaining
+from mcp_cost.features.handoff import saved as handoff
 from tests.support import lines, rig
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.subscription import OTHER, pace_at, remaining
 
 THIRD = "cccccccc-0000-4000-8000-000000000003"
 

@@ -8,13 +8,12 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.errors import UserError
-from mcp_cost.pace import readings
-from mcp_cost.policy.allowance import Reading
-from mcp_cost.store import allowance
-from tests.pace.subscription import OTHER, calibrate, pace_at, remaining, report, save_state, use
+from mcp_cost.features.pace import queries, readings
+from mcp_cost.features.pace.allowance import Reading
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.subscription import OTHER, calibrate, pace_at, remaining, report, save_state, use
 
 SCREEN = (
     *("--session-used", "58", "--session-resets-in", "4m"),
@@ -79,10 +78,10 @@ def test_an_ambiguous_time_is_refused_by_name_and_nothing_is_saved(home):
     done = home.cli("calibrate", *SCREEN[:7], "01/02 9am")
     assert done.returncode == 2
     assert "--weekly-resets: '01/02 9am' is ambiguous" in done.stderr
-    assert allowance.calibrations(home.db) == {}
+    assert queries.calibrations(home.db) == {}
     with pytest.raises(UserError, match="weekly_resets: 'Thu 9:59' is ambiguous"):
         calibrate(home, session_used="5", session_resets_in="4m", weekly_resets="Thu 9:59")
-    assert allowance.calibrations(home.db) == {}
+    assert queries.calibrations(home.db) == {}
 
 
 @pytest.mark.parametrize(
@@ -164,8 +163,8 @@ def test_use_in_any_span_agrees_with_adding_it_up(home):
     for _ in range(200):
         start_ms, end_ms = sorted(chance.choice(uses)[0] + chance.choice((0, 1)) for _ in range(2))
         output = sum(n for at_ms, n in uses if start_ms <= at_ms < end_ms)
-        assert allowance.weighted_tokens(home.db, start_ms, end_ms) == 5 * output
-        assert allowance.cost(home.db, start_ms, end_ms) == 1000 * output
+        assert queries.weighted_tokens(home.db, start_ms, end_ms) == 5 * output
+        assert queries.cost(home.db, start_ms, end_ms) == 1000 * output
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,11 +7,11 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from mcp_cost.policy.gate import Gauge
+from mcp_cost.core.decide import Gauge
 from mcp_cost.store.db import set_meta
-from tests.pace.subscription import pace_at, remaining, save_state, state_file, use
 from tests.support import lines
 from tests.support.lines import NOON_MS
+from tests.support.subscription import pace_at, remaining, save_state, state_file, use
 
 COLUMNS = ("exploration", "max_subagents", "validation", "broad_refactor", "checkpoint")
 TABLE = {
@@ -84,7 +84,9 @@ def test_a_dollar_limit_sets_the_pace_but_only_as_advice(home, key):
 
 
 def test_a_teams_budget_is_a_window(home, monkeypatch):
-    monkeypatch.setattr("mcp_cost.team.standing.gauges", lambda _: [Gauge("team_day_usd", 100, 95)])
+    monkeypatch.setattr(
+        "mcp_cost.features.team.standing.gauges", lambda _: [Gauge("team_day_usd", 100, 95)]
+    )
     assert pace_at(home)["mode"] == "healthy"
     found = pace_at(home, env={"CYCLES_BASE_URL": "unused"})
     assert found["summary"] == "Pace is critical: 5% of the team's daily limit is left."

@@ -6,9 +6,9 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import HOUR_MS
-from tests.pace.subscription import OTHER, pace_at, remaining, report, save_state, use
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.subscription import OTHER, pace_at, remaining, report, save_state, use
 
 
 def spawn(relay, n):

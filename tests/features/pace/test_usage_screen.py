@@ -8,7 +8,7 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.errors import UserError
-from mcp_cost.policy.usage_screen import parse_boost, parse_last_day, parse_reset, parse_used
+from mcp_cost.features.pace.usage_screen import parse_boost, parse_last_day, parse_reset, parse_used
 from tests.support.lines import NOON_MS
 
 WEEK_MS = 7 * DAY_MS

@@ -12,8 +12,8 @@ from rich.cells import cell_len
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.errors import UserError
-from mcp_cost.report.scope import parse_days
-from mcp_cost.report.summary import GROUPINGS
+from mcp_cost.features.reports.scope import parse_days
+from mcp_cost.features.reports.summary import GROUPINGS
 from mcp_cost.store import sessions
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION, cost_state, prompt, response

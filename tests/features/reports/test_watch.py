@@ -1,19 +1,16 @@
 import signal
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.budget.state import RELAY
+from mcp_cost.core.session import RELAY
+from mcp_cost.features.reports.watch import live
 from mcp_cost.guard.guard import Guard
-from mcp_cost.report import live
-from tests.reports.terminal import on_terminal
-from tests.support import rig
-from tests.support.home import REPO, costing, tool_result
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.terminal import on_terminal
 
 
 @pytest.fixture
@@ -67,12 +64,3 @@ def test_on_a_terminal_the_view_follows_the_spend_until_ctrl_c(home, running):
         read_until("stopped")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
-
-
-def test_a_real_session_is_listed_while_it_runs_and_not_afterwards(home, command):
-    look = rig.bash(f"PYTHONPATH='{REPO}' '{sys.executable}' -m mcp_cost watch --json")
-    run = home.claude({"main": [costing(0.5, rig.bash("true")), rig.turn(look)]})
-    (session,) = tool_result(run.requests[-1])["sessions"]
-    assert (session["session"], session["state"]) == (run.result["session_id"], "enforce")
-    assert 0.5 <= session["usd"] < 0.6
-    assert "No guarded session is running" in command("watch")

@@ -8,14 +8,14 @@ import subprocess
 import pytest
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from mcp_cost.guard.statusline import draw
+from mcp_cost.features.statusline.draw import draw
 from mcp_cost.store import sums
 from mcp_cost.store.db import get_meta
-from tests.pace.subscription import OTHER, pace_at, remaining, report
 from tests.support import lines
 from tests.support.home import BARE_PYTHON, DATA, REPO
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
+from tests.support.subscription import OTHER, pace_at, remaining, report
 
 SAMPLE = json.loads((DATA / "claude-code/statusline.json").read_text())
 RESETS_MS = NOON_MS + HOUR_MS + 10 * MINUTE_MS

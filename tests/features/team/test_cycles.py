@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.features.team import backend, cycles_settings
+from mcp_cost.features.team import queries as rows
+from mcp_cost.features.team.tool_gate import OWN_TOOLS
 from mcp_cost.guard import status
-from mcp_cost.guard.parts.team_calls import OWN_TOOLS
-from mcp_cost.store import team as rows
-from mcp_cost.team import backend, cycles_settings
 from tests.support import cycles, lines
 from tests.support.cycles import DRIP, DROP, HANG, error
 from tests.support.home import BARE_PYTHON, REPO, TOOL

@@ -1,0 +1,68 @@
+"""The HTML report, in a real browser."""
+
+import os
+import re
+import shutil
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from mcp_cost.clock import DAY_MS
+from mcp_cost.store import decisions
+from tests.features.reports.test_page import Page
+from tests.support.lines import NOON_MS, SESSION, response
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def rendered(path, profile, make_page):
+    """The page's DOM once it has loaded, and every path that the browser asked our server for."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response_only(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(path.read_bytes())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        make_page(url)
+        flags = [
+            *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+            *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            f"--user-data-dir={profile}",
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
+        ]
+        done = subprocess.run(
+            [CHROMIUM, *flags, "--dump-dom", url], capture_output=True, text=True, timeout=120
+        )
+        server.shutdown()
+    return Page(done.stdout), asked
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+def test_in_a_browser_names_stay_text_and_nothing_is_fetched(home, command, tmp_path):
+    path, names = tmp_path / "report.html", []
+
+    def make_page(url):
+        name = f"</title></svg><img src={url}/x><script>1</script>&amp;é"
+        names.append(name)
+        home.append(response(3, cwd=name, model=name), response(1, NOON_MS + DAY_MS))
+        stop = decisions.Decision(NOON_MS, SESSION, "stop", "guard", "day_usd", f"Stopped {name}")
+        decisions.record(home.db, stop)
+        command("report", "--html", path)
+
+    page, asked = rendered(path, tmp_path / "profile", make_page)
+    (name,) = names
+    assert set(asked) - {"/favicon.ico"} == {"/"}
+    assert not {"img", "script", "link", "iframe"} & {tag for tag, _ in page.elements}
+    assert not [found for _, found in page.elements if {"src", "href", "xlink:href"} & set(found)]
+    assert not re.search(r"url\(|@import", path.read_text())
+    assert {name, f"Stopped {name}", f"2026-08-03, {name}: $6.00", "$7.00"} <= set(page.texts)
