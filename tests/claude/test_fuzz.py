@@ -148,5 +148,5 @@ def test_typed_amounts_times_and_commands_are_read_or_refused():
             read += 1
         with contextlib.suppress(UserError):
             assert clock.parse_duration(text) >= 0
-        assert all(isinstance(command.program, str) for command in shell.commands(text))
+        assert all(word for command in shell.commands(text) for word in command.words)
     assert read > 500
