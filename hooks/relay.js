@@ -11,6 +11,7 @@ let block = false // on_error, as last reported.
 let backstop // The total past which the last worker would have stopped the session.
 let live // The session that MCP_COST_RELAY names.
 let env // The first worker's variables, so that a later edit to the settings reaches no other.
+let prompters = [] // The origins whose prompts start a step, as the worker names them.
 let hung = false
 let watching = false
 let parent
@@ -84,6 +85,7 @@ async function exchange($, fields, withUsage) {
   block = answer.block
   if (fields.hook_event_name === 'Request') backstop = answer.backstop
   env ??= answer.env
+  prompters = answer.prompters ?? prompters
   $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
   if (live !== session_id) {
     $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
@@ -203,7 +205,7 @@ export const register = (on) => {
   })
 
   on('prompt.submit', async ($, e, next) => {
-    if (['composer', 'bridge', 'sdk'].includes(e.origin.kind)) backstop = undefined
+    if (prompters.includes(e.origin.kind)) backstop = undefined
     const event = { hook_event_name: 'UserPromptSubmit', prompt: e.text, origin: e.origin.kind }
     const { refuse, context } = await ask($, { ...event, model: await $.session.model() }, true)
     if (!refuse)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from mcp_cost.hints import Any
+from mcp_cost.text import storable
 
 
 def object_of(value: object, name: str) -> dict[str, Any]:
@@ -11,9 +14,15 @@ def object_of(value: object, name: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def text_of(given: dict[str, Any], field: str, most: int = 4096) -> str:
+def objects_of(value: object, name: str) -> list[dict[str, Any]]:
+    """The objects in the list under `name`."""
+    found = value.get(name) if isinstance(value, dict) else None
+    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def text_of(given: Mapping[str, Any], field: str, most: int = 4096) -> str:
     """A field as bounded text that SQLite can store, whatever the JSON held."""
     value = given.get(field)
     if not isinstance(value, str):
         return ""
-    return value[:most].replace("\0", "").encode("utf-8", "replace").decode()
+    return storable(value[:most].replace("\0", ""))

@@ -1,18 +1,27 @@
-"""What the enforcing path needs of `typing`.
+"""What the enforcing path needs of `typing` and `dataclasses`.
 
-A command hook is a new process for every tool call. Importing `typing`, and its compiling of each
-field's annotation, would be a fifth of that process's time. Type checkers see the real ones.
+A command hook is a new process for every tool call. Importing those two, and their compiling of
+each class, would slow it measurably (docs/benchmarks.md). Type checkers see the real ones.
 """
 
 from collections import namedtuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, BinaryIO, NamedTuple
+    from typing import Any, BinaryIO, NamedTuple, dataclass_transform
+
+    @dataclass_transform(kw_only_default=True)
+    class Record:
+        """A dataclass with keyword fields, whose defaults must be immutable."""
+
 else:
     Any = BinaryIO = object
 
-    class _Record(type):
+    class Record:
+        def __init__(self, **fields):
+            vars(self).update(fields)
+
+    class _Tuple(type):
         def __new__(cls, name, bases, body):
             if not bases:
                 return super().__new__(cls, name, bases, body)
@@ -24,8 +33,8 @@ else:
                     setattr(record, attribute, value)
             return record
 
-    class NamedTuple(metaclass=_Record):
+    class NamedTuple(metaclass=_Tuple):
         pass
 
 
-__all__ = ["TYPE_CHECKING", "Any", "BinaryIO", "NamedTuple"]
+__all__ = ["TYPE_CHECKING", "Any", "BinaryIO", "NamedTuple", "Record"]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,29 +16,6 @@ import zlib
 from importlib.util import find_spec
 
 ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-REQUIREMENTS = (
-    "anyio",
-    "click",
-    "genai-prices",
-    "httpx2",
-    "mcp",
-    "orjson",
-    "psycopg[binary]",
-    "pydantic",
-    "pygal",
-    "rich",
-)
-_MODULES = (
-    "anyio",
-    "click",
-    "genai_prices",
-    "httpx2",
-    "mcp",
-    "mcp_types",
-    "orjson",
-    "pydantic",
-    "rich",
-)
 _HERE, _BUILD = "--in-this-interpreter", "--build"
 _NEEDS = "mcp-cost: the server needs Python 3.11 or later. Limits are still enforced without it."
 
@@ -49,7 +27,7 @@ def main(arguments: list[str]) -> None:
         _run(arguments[1:])
     elif named := os.environ.get("MCP_COST_PYTHON"):
         _run_in(named, arguments)
-    elif sys.version_info >= (3, 11) and all(find_spec(name) for name in _MODULES):
+    elif sys.version_info >= (3, 11) and all(find_spec(name) for name in _modules()):
         _run(arguments)
     else:
         _run_in(_own_environment(), arguments)
@@ -71,7 +49,7 @@ def _run_in(python: str, arguments: list[str]) -> None:
 def _own_environment() -> str:
     from mcp_cost.paths import Paths
 
-    with open(_constraints(), "rb") as file:
+    with open(_file("constraints.txt"), "rb") as file:
         name = f"venv-{zlib.crc32(file.read()):08x}"
     folder = Paths(os.environ).state(name)
     if not _works(folder):
@@ -90,7 +68,7 @@ def _own_environment() -> str:
 def _works(folder: str) -> bool:
     if not os.path.exists(os.path.join(folder, "complete")) or not os.path.exists(_python(folder)):
         return False
-    probe = f"from importlib.util import find_spec; assert all(map(find_spec, {_MODULES}))"
+    probe = f"from importlib.util import find_spec; assert all(map(find_spec, {_modules()}))"
     return subprocess.run([_python(folder), "-I", "-c", probe], capture_output=True).returncode == 0
 
 
@@ -108,10 +86,11 @@ def _build(folder: str) -> None:
             "-q",
             "--retries=1",
             "-c",
-            _constraints(),
-            *REQUIREMENTS,
+            _file("constraints.txt"),
         ]
-        subprocess.run([_python(folder), *install], check=True)
+        subprocess.run(
+            [_python(folder), *install, *_listed("dependencies"), *_listed("team")], check=True
+        )
         with open(os.path.join(folder, "complete"), "w"):
             pass
 
@@ -129,10 +108,21 @@ def _python(folder: str) -> str:
     return os.path.join(folder, "bin", "python")
 
 
-def _constraints() -> str:
+def _listed(name: str) -> list[str]:
+    """One of pyproject.toml's lists of requirements. Python 3.9 has no TOML reader."""
+    with open(_file("pyproject.toml"), encoding="utf-8") as file:
+        return re.findall(r'"(.+?)"', re.findall(rf"(?ms)^{name} = \[(.*?)\]$", file.read())[0])
+
+
+def _modules() -> list[str]:
+    names = [re.split("[<>=]", entry)[0] for entry in _listed("dependencies") if ";" not in entry]
+    return [*(name.replace("-", "_") for name in names), "mcp_types"]  # `mcp` 1 lacks the last.
+
+
+def _file(name: str) -> str:
     from mcp_cost.paths import plugin_root
 
-    return os.path.join(plugin_root(), "constraints.txt")
+    return os.path.join(plugin_root(), name)
 
 
 if __name__ == "__main__":

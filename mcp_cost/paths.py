@@ -32,10 +32,9 @@ class Paths:
         # Outside the home, so that wiping the state does not take the code with it.
         self.installed_plugin = os.path.join(self.claude_dir, "mcp-cost-plugin")
         self.managed_dir = _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
-        self.managed = [os.path.join(self.managed_dir, "mcp-cost.json")]
-        # Added to the system's file, never in place of it, so the variable can only tighten.
-        if env.get("MCP_COST_MANAGED_FILE"):
-            self.managed.append(env["MCP_COST_MANAGED_FILE"])
+        self.system_limits = os.path.join(self.managed_dir, "mcp-cost.json")
+        # Anyone can set the variable, so its file comes first and may only tighten.
+        self.managed = [*filter(None, [env.get("MCP_COST_MANAGED_FILE")]), self.system_limits]
 
     def state(self, *names: str) -> str:
         return os.path.join(self.home, *names)

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from mcp_cost.cli.app import cli
 from mcp_cost.features.team import courier
-from tests.support import cycles, postgres
+from tests.support import cycles, postgres, released
 from tests.support.home import REPO, Home
 from tests.support.team import Couriers
 
@@ -68,6 +68,12 @@ def plugin(home):
     for name in (".claude-plugin", "hooks", "mcp_cost", "skills"):
         shutil.copytree(REPO / name, copy / name, ignore=shutil.ignore_patterns("types"))
     return copy
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The plugin's folder as it was first released."""
+    return released.unpack(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The docs' examples are true. The README's commands are run in tests/claude/test_install.py."""
+"""The docs' examples are true. The README's commands are run in tests/e2e/test_install.py."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from mcp_cost.config.known import KEYS
 from tests.support.home import REPO
 from tests.support.relay import Relay
 
-PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+PAGES = [REPO / "README.md", REPO / "CONTRIBUTING.md", *sorted(REPO.glob("docs/*.md"))]
 ALL_TEXT = "\n".join(page.read_text() for page in PAGES)
 # Examples of other programs' files: Claude Code's managed settings, and a monitor's state.
 NOT_OURS = ("enabledPlugins", "updated_at")
@@ -35,9 +35,20 @@ def test_the_readmes_stop_message_is_the_real_one(home):
     assert f"```text\n{relay.request(0.4)}\n```" in PAGES[0].read_text()
 
 
-def test_every_key_and_command_is_documented():
-    names = [*(name.rpartition(".")[2] for name in KEYS), *COMMANDS]
-    assert [name for name in names if not re.search(rf"[`. ]{name}[` ]", ALL_TEXT)] == []
+def undocumented(keys):
+    """A key counts only in full and in backquotes. Limits and their ceilings share a name."""
+    names = [re.sub(r"^(limits|ceilings)\.", "", key) for key in keys]
+    return [name for name in names if f"`{name}`" not in ALL_TEXT]
+
+
+def test_every_key_is_documented():
+    assert undocumented([*KEYS, "pace.mode", "limits.hour_usd"]) == ["pace.mode", "hour_usd"]
+
+
+def test_every_command_is_documented():
+    assert [
+        name for name in COMMANDS if not re.search(rf"(`|mcp-cost ){name}[` \n]", ALL_TEXT)
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

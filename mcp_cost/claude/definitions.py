@@ -11,6 +11,7 @@ from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.paths import Paths
+from mcp_cost.text import decode
 
 MOST_AGENT_FILES = 500
 
@@ -18,7 +19,7 @@ MOST_AGENT_FILES = 500
 def front_matter(path: str) -> dict[str, str]:
     """The one-word fields at the top of a Markdown file; none if it cannot be read."""
     try:
-        text = (read_small(path) or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = decode(read_small(path) or b"", "replace").replace("\r\n", "\n")
     except UserError:
         return {}
     head = text.partition("\n---")[0] if text.startswith("---") else ""

@@ -7,10 +7,11 @@ import os
 import sys
 
 from mcp_cost import clock
-from mcp_cost.core.session import HOOKS
+from mcp_cost.claude import payloads
+from mcp_cost.claude.ways import HOOKS
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
-from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
+from mcp_cost.guard.turn import Answer, signed
 from mcp_cost.hints import Any
 
 
@@ -19,14 +20,8 @@ def main(name: str) -> None:
     now_ms = clock.now_ms()
     pid = os.environ.get("CLAUDE_PID", "")
     env = pinning.with_parent_home(os.environ, now_ms)
-    guard = Guard(env, HOOKS, int(pid) if pid.isdigit() else os.getppid())
-    event = read_event(sys.stdin.buffer.read(MAX_EVENT_BYTES + 1))
-    if isinstance(event, str):
-        why, event = event, {"hook_event_name": name}
-        answer = guard.failure(event, why, now_ms)
-    else:
-        answer = guard.handle(event, now_ms)
-    if output := translate(event, answer):
+    guard = Guard(env, *HOOKS, int(pid) if pid.isdigit() else os.getppid())
+    if output := respond(guard, name, sys.stdin.buffer.read(payloads.MAX_BYTES + 1), now_ms):
         print(json.dumps(output))
     sys.stdout.flush()
     if name in ("PreToolUse", "PostToolBatch"):
@@ -36,18 +31,13 @@ def main(name: str) -> None:
     os._exit(0)  # Unloading the modules would add a tenth to the time.
 
 
-def read_event(data: bytes) -> dict[str, Any] | str:
-    """The payload, or why it cannot be used."""
-    if len(data) > MAX_EVENT_BYTES:
-        return f"a hook's input is over the limit of {MAX_EVENT_BYTES >> 20} MiB"
-    try:
-        event = json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        return "a hook's input is not JSON"
-    named = isinstance(event, dict) and all(
-        isinstance(event.get(field), str) for field in ("hook_event_name", "session_id")
-    )
-    return event if named else "a hook's input names no event or session"
+def respond(guard: Guard, name: str, data: bytes, now_ms: int) -> dict[str, Any]:
+    given = payloads.read(data)
+    if isinstance(given, str):
+        bare = {"hook_event_name": name}
+        return translate(bare, guard.failure(payloads.parse(bare), given, now_ms))
+    project = guard.env.get("CLAUDE_PROJECT_DIR")
+    return translate(given, guard.handle(payloads.parse({**given, "project": project}), now_ms))
 
 
 def translate(event: dict[str, Any], answer: Answer) -> dict[str, Any]:

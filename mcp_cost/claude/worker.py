@@ -7,52 +7,52 @@ import os
 import sys
 from importlib import import_module
 
-from mcp_cost import clock
-from mcp_cost.claude import environment
-from mcp_cost.claude.hook import read_event
-from mcp_cost.core.session import RELAY
+from mcp_cost import clock, origins
+from mcp_cost.claude import environment, payloads
+from mcp_cost.claude.ways import RELAY
+from mcp_cost.core.events import SessionStart, ToolCall
+from mcp_cost.core.settle import NOISE
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
-from mcp_cost.guard.turn import MAX_EVENT_BYTES, Answer, signed
+from mcp_cost.guard.turn import Answer, signed
 from mcp_cost.hints import Any
-from mcp_cost.ledger import reconcile
 from mcp_cost.money import dollars
-
-# A nested run starts from a tool call, so only these need pass on fresh totals.
-_BEQUEATH = ("SessionStart", "PreToolUse")
 
 
 def main() -> None:
-    # Loaded now, so that the wall can still be lifted if the plugin's files are replaced.
+    # Loaded now, so that a limit can still be lifted if the plugin's files are replaced.
     for module in ("guard.commands", "features.tamper.shell"):
         import_module(f"mcp_cost.{module}")
     environment.restore()
-    once = {"env": environment.for_successors()}
-    guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), RELAY, os.getppid())
-    while line := sys.stdin.buffer.readline(MAX_EVENT_BYTES + 1):
-        event = read_event(line)
+    prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
+    once = {"env": environment.for_successors(), "prompters": prompters}
+    guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), *RELAY, os.getppid())
+    while line := sys.stdin.buffer.readline(payloads.MAX_BYTES + 1):
+        given = payloads.read(line)
         while line and not line.endswith(b"\n"):
             line = sys.stdin.buffer.readline(2**20)
         del line
-        print(json.dumps({**exchange(guard, event, clock.now_ms()), **once}), flush=True)
+        print(json.dumps({**exchange(guard, given, clock.now_ms()), **once}), flush=True)
         once = {}
     guard.storage.close()
 
 
-def exchange(guard: Guard, event: dict[str, Any] | str, now_ms: int) -> dict[str, Any]:
-    if isinstance(event, str):
-        why, event = event, {"hook_event_name": "PreToolUse"}  # Only a tool's input grows so large.
-        answer = guard.failure(event, why, now_ms)
+def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[str, Any]:
+    if isinstance(given, str):
+        event = payloads.parse({"hook_event_name": "PreToolUse"})  # Only it grows so large.
+        answer = guard.failure(event, given, now_ms)
     else:
-        guard.pin = guard.pin or event.pop("pin", None)
-        if event.pop("after_hang", False):
+        guard.pin, event = guard.pin or given.get("pin"), payloads.parse(given)
+        if given.get("after_hang"):
             guard.storage.do_without("reading it did not finish", now_ms)
         answer = guard.handle(event, now_ms)
     reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
-    if guard.state and event["hook_event_name"] in _BEQUEATH:
-        reply["parent"] = pinning.bequest(guard.state, guard.paths.home)
-    if guard.state and guard.state.run and answer.headroom is not None:
-        reply["backstop"] = dollars(guard.state.run["total"] + answer.headroom + reconcile.NOISE)
+    if state := guard.state:
+        # A nested run starts from a tool call, so only these need pass on fresh totals.
+        if isinstance(event, (SessionStart, ToolCall)):
+            reply["parent"] = pinning.bequest(state, guard.paths.home)
+        if state.tally.run and answer.headroom is not None:
+            reply["backstop"] = dollars(state.tally.run.total + answer.headroom + NOISE)
     return {name: value for name, value in reply.items() if value is not None}
 
 

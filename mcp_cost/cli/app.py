@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import sys
 
@@ -9,6 +10,7 @@ import click
 
 from mcp_cost import __version__, manifest
 from mcp_cost.errors import UserError
+from mcp_cost.paths import Paths
 from mcp_cost.store.db import is_damage
 from mcp_cost.text import printable
 
@@ -42,7 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
     except UserError as error:
         _fail(str(error))
     except sqlite3.Error as error:
-        advice = "Run `mcp-cost doctor` to set it aside and rebuild it." if is_damage(error) else ""
+        damaged = is_damage(error, Paths(os.environ).ledger)
+        advice = "Run `mcp-cost doctor` to set it aside and rebuild it." if damaged else ""
         _fail(f"The ledger cannot be used: {error}. {advice}")
     except OSError as error:
         _fail(f"{error.filename or 'A file'} cannot be used: {error.strerror}.")

@@ -38,16 +38,17 @@ def check(session: str | None, as_json: bool) -> None:
 
     `claude -p` exits 0 after a stop, so run this after it in CI.
     """
-    state = Workspace().view(session).state
+    view = Workspace().view(session)
+    state, stop = view.state, view.state.step.stopped
     if as_json:
-        reason = state.stop.text if state.stop else None
+        reason = stop.text if stop else None
         found = {"stopped": bool(reason), "reason": reason, "guarded": bool(state.way)}
         print_json({"session": state.session or None, **found})
-    elif state.stop:
-        click.echo(state.stop.text)
+    elif stop:
+        click.echo(stop.text)
     else:
         click.echo("The last run was not stopped." if state.way else "No guarded run was found.")
-    sys.exit(1 if state.stop else 0)
+    sys.exit(1 if stop else 0)
 
 
 @click.command()

@@ -20,10 +20,9 @@ from mcp_cost.config.settings import Settings
 from mcp_cost.guard import controls
 from mcp_cost.ledger import history, view
 from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.transcripts import storable
 from mcp_cost.paths import Paths
 from mcp_cost.store.db import Db, connect
-from mcp_cost.text import printable
+from mcp_cost.text import printable, storable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

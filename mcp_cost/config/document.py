@@ -10,7 +10,7 @@ from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.hints import Any
-from mcp_cost.text import printable
+from mcp_cost.text import decode, printable
 
 GROUPS = {name.partition(".")[0] for name in KEYS if "." in name}
 _MOST_PROBLEMS = 10
@@ -31,7 +31,7 @@ def load_json(path: str) -> tuple[dict[str, Any], str] | None:
         return found
 
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = decode(data)
         document = json.loads(text, object_pairs_hook=once_each)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
 from mcp_cost.config.known import KEYS
-from mcp_cost.config.settings import SUBSCRIBER_DAY, Settings, is_secret
+from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.core.limits import LIMITS, PRESETS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.hints import Any
+from mcp_cost.meter.prices import mark_ups
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths, project_config
 
@@ -51,7 +52,7 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
         _add_project(settings, read[project_config(project)], project_config(project))
     _add_environment(settings, env)
     for path in paths.managed:
-        _add_managed(settings, read[path])
+        _add_managed(settings, read[path], path, trusted=path == paths.system_limits)
     _finish(settings)
     return settings
 
@@ -61,7 +62,7 @@ def with_changes(paths: Paths, changes: Mapping[str, Any]) -> Settings:
     values = {**document.read(paths.config)[0], **changes}
     settings = _from_user({name: v for name, v in values.items() if v is not REMOVE})
     for path in paths.managed:
-        _add_managed(settings, document.read(path)[0])
+        _add_managed(settings, document.read(path)[0], path, trusted=path == paths.system_limits)
     _finish(settings)
     return settings
 
@@ -88,8 +89,8 @@ def _from_user(values: Values) -> Settings:
     settings = Settings()
     for name, value in _with_preset({"preset": KEYS["preset"].default, **values}).items():
         settings.set(name, value, "user" if name in values else "preset")
-    if "limits.day_usd" in values:
-        settings.set(SUBSCRIBER_DAY, values["limits.day_usd"], "user")
+        if name in values and name.startswith("limits."):
+            settings.set(name.replace("limits.", "subscriber."), value, "user")
     return settings
 
 
@@ -103,15 +104,10 @@ def _add_project(settings: Settings, values: Values, path: str) -> None:
             most = held if held is None or ceiling is None else max(held, ceiling)
             if (chosen := tighter(KEYS[name], most, value)) != held:
                 settings.set(name, chosen, "project")
-            if limit == "day_usd":
-                _set_subscriber_day(settings, value, "project")
+            own = value if settings[f"subscriber.{limit}"] is None else settings[name]
+            settings.set(f"subscriber.{limit}", own, "project")
         elif group != "ceilings" or settings[name] is not None:
             settings.tighten(name, value, "project")
-
-
-def _set_subscriber_day(settings: Settings, value: Any, source: str) -> None:
-    own = value if settings[SUBSCRIBER_DAY] is None else settings["limits.day_usd"]
-    settings.set(SUBSCRIBER_DAY, own, source)
 
 
 def _add_environment(settings: Settings, env: Mapping[str, str]) -> None:
@@ -124,17 +120,18 @@ def _add_environment(settings: Settings, env: Mapping[str, str]) -> None:
                 settings.problems.append(f"{variable}: {error}")
                 continue
             settings.tighten(f"limits.{limit}", value, "environment")
-            if limit == "day_usd":
-                settings.tighten(SUBSCRIBER_DAY, value, "environment")
+            settings.tighten(f"subscriber.{limit}", value, "environment")
 
 
-def _add_managed(settings: Settings, values: Values) -> None:
+def _add_managed(settings: Settings, values: Values, path: str, *, trusted: bool) -> None:
     given = _with_preset(values)
     for name, value in given.items():
-        if KEYS[name].rule in (LOCKED, FREE):
+        if trusted and KEYS[name].rule in (LOCKED, FREE):
             settings.set(name, value, "managed")
         elif not name.startswith("ceilings."):
             settings.tighten(name, value, "managed")
+        if KEYS[name].rule == LOCKED and settings[name] != value:
+            settings.problems.append(f"{path}: {name} is ignored; a variable may only tighten.")
     for limit in LIMITS:
         stated = [given.get(f"{group}.{limit}") for group in ("limits", "ceilings")]
         bound = max((value for value in stated if value is not None), default=None)
@@ -143,13 +140,12 @@ def _add_managed(settings: Settings, values: Values) -> None:
         settings.tighten(f"limits.{limit}", bound, "managed")
         if settings[f"ceilings.{limit}"] is not None:
             settings.tighten(f"ceilings.{limit}", bound, "managed")
-        if limit == "day_usd":
-            settings.tighten(SUBSCRIBER_DAY, min(v for v in stated if v is not None), "managed")
+        settings.tighten(f"subscriber.{limit}", min(v for v in stated if v is not None), "managed")
         if given.get("mode", "enforce") == "enforce":
             settings.tighten(f"managed.{limit}", bound, "managed")
         # A user's own rates could price everything at nothing, and so lift the bound.
         if settings["prices"] and settings.source("prices") != "managed":
-            settings.set("prices", {}, "managed")
+            settings.set("prices", mark_ups(settings["prices"]), settings.source("prices"))
 
 
 def _finish(settings: Settings) -> None:

@@ -15,7 +15,7 @@ from mcp_cost.config.keys import (
     one_of,
     whole,
 )
-from mcp_cost.core.limits import COUNTED
+from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.errors import UserError
 from mcp_cost.hints import Any
 from mcp_cost.meter.prices import RATE_NAMES
@@ -29,18 +29,6 @@ _PRICES = {
         "required": ["input", "output"],
         "additionalProperties": False,
     },
-}
-_COVERS = {
-    "step_usd": "Dollars from one human prompt to the next.",
-    "session_usd": "Dollars for the session, its subagents and nested runs, across resumes.",
-    "rate_usd_per_min": "Dollars in the session's last 5 minutes, divided by 5.",
-    "day_usd": "Dollars for every session on this machine today.",
-    "week_usd": "Dollars for every session on this machine since Monday.",
-    "month_usd": "Dollars for every session on this machine this month.",
-    "project_month_usd": "Dollars for this project this month.",
-    "subagent_usd": "Dollars for one subagent.",
-    "subagents_per_step": "Subagents started, at any depth, from one human prompt to the next.",
-    "session_output_tokens": "Output tokens for the session.",
 }
 
 
@@ -107,10 +95,10 @@ KEYS = [
         _check_prices,
     ),
     *(
-        Key(f"{group}.{name}", None, LOWER, whole() if name in COUNTED else number(), about)
-        for name, covers in _COVERS.items()
+        Key(f"{group}.{name}", None, LOWER, number() if row.unit == MONEY else whole(), about)
+        for name, row in LIMITS.items()
         for group, about in (
-            ("limits", covers),
+            ("limits", row.about),
             ("ceilings", f"How far a project file or the model may raise {name}."),
         )
     ),

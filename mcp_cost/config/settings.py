@@ -5,20 +5,15 @@ from __future__ import annotations
 from datetime import tzinfo
 
 from mcp_cost import clock
-from mcp_cost.config.keys import FREE, LOCKED, LOWER, Key, number, tighter
+from mcp_cost.config.keys import FREE, LOWER, Key, number, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.hints import Any
 
-# Values that the layers work out rather than read.
-SUBSCRIBER_DAY = "subscriber.day_usd"  # The day limit, unless it is only the preset's.
-RULES = {
-    **KEYS,
-    **{
-        name: Key(name, None, LOWER, number(), "")
-        for name in (SUBSCRIBER_DAY, *(f"managed.{limit}" for limit in LIMITS))
-    },
-}
+# The layers also work out two values for each limit: `subscriber.KEY`, the limit unless it is only
+# a preset's, and `managed.KEY`, the administrator's bound.
+_DERIVED = [f"{group}.{limit}" for group in ("subscriber", "managed") for limit in LIMITS]
+RULES = {**KEYS, **{name: Key(name, None, LOWER, number(), "") for name in _DERIVED}}
 
 
 class Settings:
@@ -40,22 +35,17 @@ class Settings:
         self.values[name], self.sources[name] = value, source
 
     def tighten(self, name: str, value: Any, source: str) -> None:
-        chosen = tighter(RULES[name], self[name], value)
+        joins = name.startswith("team.") and self[name] is None  # That only adds a limit.
+        chosen = value if joins else tighter(RULES[name], self[name], value)
         if chosen != self[name]:
             self.set(name, chosen, source)
 
     def tighten_by(self, other: Settings) -> None:
         """Take from `other` whatever is tighter, or guards nothing."""
-        for name, key in RULES.items():
-            if name == "paused_until":
-                if other.paused_until_ms < self.paused_until_ms:
-                    self.set(name, other[name], other.source(name))
-            elif key.rule == LOCKED and name.startswith("team.") and self[name] is None:
-                # Joining a team's budget only adds a limit.
-                if other[name] is not None:
-                    self.set(name, other[name], other.source(name))
-            else:
-                self.tighten(name, other[name], other.source(name))
+        for name in RULES:
+            self.tighten(name, other[name], other.source(name))
+        if other.paused_until_ms < self.paused_until_ms:
+            self.set("paused_until", other["paused_until"], other.source("paused_until"))
 
     def looser_than(self, other: Settings) -> list[str]:
         """The keys in which this is looser than `other`, or differs where neither is tighter."""

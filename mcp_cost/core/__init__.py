@@ -1,1 +1,1 @@
-"""The rules: facts in, verdict out. No files and no clock."""
+"""The rules. Facts in, decision out: no files, no clock, nothing of Claude Code."""

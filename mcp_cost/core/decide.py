@@ -1,71 +1,66 @@
-"""The gate: may the next request go out?"""
+"""The decision: may this go ahead? The gate, `reserve` and `replay` all ask here."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from mcp_cost.hints import NamedTuple
+from mcp_cost.core import binding, wording
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.events import Event, Reservation, Spawn
+from mcp_cost.core.limits import SPAWNS
+from mcp_cost.core.session import Session
+from mcp_cost.core.standing import Gauge, Standing, need
+from mcp_cost.core.step import Stop
+from mcp_cost.hints import Record
+
+ADMIT, CAP, WAIT, ASK, STOP = "admit", "cap", "wait", "ask", "stop"
 
 
-class Gauge(NamedTuple):
-    """One limit's standing, in the units of `limits.to_units`."""
-
-    key: str
-    limit: int | None
-    used: int
-    held: int = 0
-    resets_ms: int | None = None
-    managed: bool = False  # The limit is the administrator's bound, which nothing lifts.
-
-    @property
-    def remaining(self) -> int | None:
-        return None if self.limit is None else max(0, self.limit - self.used - self.held)
+class Decision(Record):
+    verdict: str
+    # Why not. With ADMIT: what would have stopped it, had the user's limits been binding.
+    stop: Stop | None = None
+    breached: tuple[Gauge, ...] = ()
+    headroom: int | None = None  # What the session may spend and still fit one more such request.
+    max_tokens: int | None = None  # With CAP.
+    until_ms: int | None = None  # With WAIT.
 
 
-class Estimate(NamedTuple):
-    """What the next request will cost."""
-
-    likely: int = 0
-    certain: int = 0  # The prompt alone, which is paid for whatever the model answers.
-    output: int = 0
-    rewrite: int = 0  # The part that is due to a cold cache.
-
-
-class Stop(NamedTuple):
-    """A refusal. It ends every loop of the session unless it is `alone`."""
-
-    keys: tuple[str, ...]
-    text: str
-    resets_ms: int | None = None
-    alone: bool = False  # It refuses one subagent or one prompt, and is not remembered.
-    managed: bool = False  # It holds in any mode, and through a pause.
-
-
-def need(gauge: Gauge, estimate: Estimate) -> int:
-    """How much of a limit the next request would take."""
-    # Where nothing is spent yet, a guess from one huge earlier answer would refuse for ever.
-    untouched = gauge.used + gauge.held == 0
-    if gauge.key == "session_output_tokens":
-        return 0 if untouched else estimate.output
-    return estimate.certain if untouched else estimate.likely
-
-
-def headroom(gauges: Iterable[Gauge], estimate: Estimate) -> int | None:
-    """How much more the session may spend and still fit one more such request."""
-    left = [
-        gauge.limit - gauge.used - gauge.held - estimate.likely
-        for gauge in gauges
-        if gauge.limit is not None and gauge.key.endswith("_usd") and gauge.key != "subagent_usd"
-    ]
-    return min(left, default=None)
+def decide(event: Event, session: Session, standing: Standing) -> Decision:
+    now_ms, estimate = standing.now_ms, standing.estimate
+    if not isinstance(event, Reservation) and (stop := binding.stop_in_force(session, now_ms)):
+        return Decision(verdict=STOP, stop=stop)
+    gauges = [gauge for gauge in standing.gauges if _bears_on(event, gauge)]
+    in_force = gauges
+    if not binding.binds(session, now_ms):  # The administrator's may lie above the user's.
+        in_force = [gauge._replace(limit=gauge.bound) for gauge in gauges]
+    for verdict, weighed in ((STOP, in_force), (ADMIT, gauges)):
+        if breached := breaches(weighed, estimate):
+            stop = wording.stop_for(breached, estimate, now_ms, session.settings.zone)
+            return Decision(verdict=verdict, stop=stop, breached=tuple(breached))
+    return Decision(verdict=ADMIT, headroom=_headroom(in_force, estimate))
 
 
 def breaches(gauges: Iterable[Gauge], estimate: Estimate) -> list[Gauge]:
-    """The limits that the next request would pass. No request is free, so a spent limit is one."""
+    """The limits that it would pass. Nothing is free, so a spent limit is one."""
     return [
         gauge
         for gauge in gauges
         if gauge.limit is not None
-        and gauge.key != "subagents_per_step"
         and gauge.used + gauge.held + max(1, need(gauge, estimate)) > gauge.limit
     ]
+
+
+def _bears_on(event: Event, gauge: Gauge) -> bool:
+    if isinstance(event, Reservation):
+        return gauge.row.is_total
+    return (gauge.row.unit == SPAWNS) == isinstance(event, Spawn)
+
+
+def _headroom(gauges: Iterable[Gauge], estimate: Estimate) -> int | None:
+    left = [
+        gauge.limit - gauge.used - gauge.held - estimate.likely
+        for gauge in gauges
+        if gauge.limit is not None and gauge.row.is_total
+    ]
+    return min(left, default=None)

@@ -5,20 +5,45 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
-from mcp_cost.core.decide import Estimate
 from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices, canonical
 from mcp_cost.meter.usage import Usage
+from mcp_cost.money import USD
 
 SAMPLES = 5
 # System prompt, tools and a summary: about the size of a context that starts afresh.
 FRESH_CONTEXT_TOKENS = 20_000
+# About a fresh context on the costliest model. One freak must not refuse the next session.
+COSTLIEST_OPENING = USD // 2
+
+
+class Estimate(NamedTuple):
+    """What the next request will cost."""
+
+    likely: int = 0
+    certain: int = 0  # The prompt alone, which is paid for whatever the model answers.
+    output: int = 0
+    rewrite: int = 0  # The part that is due to a cold cache.
 
 
 class Sample(NamedTuple):
     at_ms: int
     model: str
     usage: Usage
+
+
+def for_loop(
+    own: Sequence[Sample],
+    others: Sequence[Sample],
+    model: str,
+    prices: Prices,
+    now_ms: int,
+    compacted_ms: int,
+) -> Estimate | None:
+    """From the loop's own requests, else from the session's other loops', if there are any."""
+    if own:
+        return next_request(own, model or own[-1].model, prices, now_ms, compacted_ms)
+    return first_request(others, model or others[-1].model, prices, now_ms) if others else None
 
 
 def next_request(
@@ -51,8 +76,6 @@ def next_request(
 
 def first_request(samples: Sequence[Sample], model: str, prices: Prices, now_ms: int) -> Estimate:
     """For a loop with no past, from other loops' requests. None of it is certain."""
-    if not samples:
-        return Estimate()
     usage = _like(samples)
     return Estimate(prices.price(model, usage, now_ms).cost, 0, usage.output)
 
@@ -71,3 +94,9 @@ def _like(samples: Sequence[Sample]) -> Usage:
         cache_write_5m=typical.cache_write_5m,
         cache_write_1h=typical.cache_write_1h,
     )
+
+
+def opening(earlier: Sequence[Sequence[int]], now_ms: int) -> Estimate:
+    """For a new session, from the time and cost of other sessions' first requests."""
+    recent = sorted(cost for at_ms, cost in earlier if now_ms - at_ms < 24 * HOUR_MS)
+    return Estimate(likely=min(recent[(len(recent) - 1) // 2], COSTLIEST_OPENING) if recent else 0)

@@ -1,88 +1,84 @@
-"""The limits, their presets and their calendar periods."""
+"""The table of limits. Config keys, presets, queries, messages and replay all follow from it."""
 
 from __future__ import annotations
 
-from datetime import timedelta, tzinfo
-
-from mcp_cost import clock
+from mcp_cost.core.periods import DAY, MONTH, SESSION, STEP, WEEK, WINDOW, WINDOW_MINUTES
+from mcp_cost.hints import Any, Record
 from mcp_cost.money import dollars, microcents, show_usd
 
-RATE_WINDOW_MINUTES = 5
-RATE_WINDOW_MS = RATE_WINDOW_MINUTES * clock.MINUTE_MS
+# What is counted.
+MONEY, OUTPUT, SPAWNS = "money", "output", "spawns"
+# Whose use is counted. A family is a session, its subagents and the runs nested in it.
+AGENT, FAMILY, PROJECT, MACHINE = "agent", "family", "project", "machine"
 
-# Key, and what to call it in a sentence.
-LIMITS = {
-    "step_usd": "step",
-    "session_usd": "session",
-    "rate_usd_per_min": "rate",
-    "day_usd": "daily",
-    "week_usd": "weekly",
-    "month_usd": "monthly",
-    "project_month_usd": "project's monthly",
-    "subagent_usd": "subagent",
-    "subagents_per_step": "subagents-per-step",
-    "session_output_tokens": "output token",
-}
-COUNTED = ("subagents_per_step", "session_output_tokens")
-PERIODS = {
-    "day_usd": "day",
-    "week_usd": "week",
-    "month_usd": "month",
-    "project_month_usd": "month",
-}
 
-PRESETS: dict[str, dict[str, float]] = {
-    "standard": {
-        "limits.step_usd": 25,
-        "limits.session_usd": 100,
-        "limits.rate_usd_per_min": 3,
-        "limits.day_usd": 200,
-        "limits.subagents_per_step": 20,
-    },
+class Limit(Record):
+    key: str
+    title: str  # What to call it in a sentence.
+    about: str
+    scope: str
+    period: str
+    unit: str = MONEY
+    standard: float | None = None  # Its value in each preset.
+    strict: float | None = None
+    strict_ceiling: float | None = None
+    spares_subscribers: bool = False  # The preset's value is not for those who pay by the month.
+
+    @property
+    def is_total(self) -> bool:
+        """Dollars that every loop draws on, and that only a new period brings back."""
+        return self.unit == MONEY and self.period != WINDOW and self.scope != AGENT
+
+    def to_units(self, value: float) -> int:
+        """A configured value in the gate's integers. A rate becomes a sum over its window."""
+        return microcents(value) * self._minutes if self.unit == MONEY else int(value)
+
+    def from_units(self, amount: int) -> float:
+        return dollars(round(amount / self._minutes)) if self.unit == MONEY else amount
+
+    def show(self, amount: int) -> str:
+        if self.unit != MONEY:
+            return f"{amount:,}"
+        return show_usd(round(amount / self._minutes)) + "/min" * (self.period == WINDOW)
+
+    @property
+    def _minutes(self) -> int:
+        return WINDOW_MINUTES if self.period == WINDOW else 1
+
+
+# fmt: off
+_TABLE = (
+    Limit(key="step_usd", title="step", scope=FAMILY, period=STEP, standard=25, strict=2,
+          about="Dollars from one human prompt to the next."),
+    Limit(key="session_usd", title="session", scope=FAMILY, period=SESSION, standard=100, strict=10,
+          about="Dollars for the session, its subagents and nested runs, across resumes."),
+    Limit(key="rate_usd_per_min", title="rate", scope=FAMILY, period=WINDOW, standard=3, strict=0.5,
+          about="Dollars in the session's last 5 minutes, divided by 5."),
+    Limit(key="day_usd", title="daily", scope=MACHINE, period=DAY, standard=200, strict=25,
+          spares_subscribers=True, about="Dollars for every session on this machine today."),
+    Limit(key="week_usd", title="weekly", scope=MACHINE, period=WEEK,
+          about="Dollars for every session on this machine since Monday."),
+    Limit(key="month_usd", title="monthly", scope=MACHINE, period=MONTH,
+          about="Dollars for every session on this machine this month."),
+    Limit(key="project_month_usd", title="project's monthly", scope=PROJECT, period=MONTH,
+          about="Dollars for this project this month."),
+    Limit(key="subagent_usd", title="subagent", scope=AGENT, period=SESSION, strict=1,
+          about="Dollars for one subagent."),
+    Limit(key="subagents_per_step", title="subagents-per-step", scope=FAMILY, period=STEP,
+          unit=SPAWNS, standard=20, strict=8,
+          about="Subagents started, at any depth, from one human prompt to the next."),
+    Limit(key="session_output_tokens", title="output token", scope=FAMILY, period=SESSION,
+          unit=OUTPUT, strict=200_000, strict_ceiling=350_000,
+          about="Output tokens for the session."),
+)
+# fmt: on
+LIMITS = {limit.key: limit for limit in _TABLE}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "standard": {f"limits.{row.key}": row.standard for row in _TABLE if row.standard},
     "strict": {
-        "limits.step_usd": 2,
-        "limits.session_usd": 10,
-        "limits.rate_usd_per_min": 0.5,
-        "limits.day_usd": 25,
-        "limits.subagent_usd": 1,
-        "limits.subagents_per_step": 8,
-        "limits.session_output_tokens": 200_000,
-        "ceilings.session_output_tokens": 350_000,
+        **{f"limits.{row.key}": row.strict for row in _TABLE if row.strict},
+        **{f"ceilings.{row.key}": row.strict_ceiling for row in _TABLE if row.strict_ceiling},
         "context.block": True,
     },
 }
-
-
-def to_units(key: str, value: float) -> int:
-    """A configured value in the gate's integers. The rate becomes a sum over its window."""
-    if key in COUNTED:
-        return int(value)
-    return microcents(value) * (RATE_WINDOW_MINUTES if key == "rate_usd_per_min" else 1)
-
-
-def from_units(key: str, amount: int) -> float:
-    if key in COUNTED:
-        return amount
-    return dollars(round(amount / RATE_WINDOW_MINUTES) if key == "rate_usd_per_min" else amount)
-
-
-def show_units(key: str, amount: int) -> str:
-    if key in COUNTED:
-        return f"{amount:,}"
-    if key == "rate_usd_per_min":
-        return f"{show_usd(round(amount / RATE_WINDOW_MINUTES))}/min"
-    return show_usd(amount)
-
-
-def period_bounds(period: str, at_ms: int, tz: tzinfo | None) -> tuple[int, int]:
-    """Start and end of the day, week (from Monday) or month that holds `at_ms`."""
-    start = clock.local(at_ms, tz).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
-    if period == "day":
-        end = start + timedelta(days=1)
-    elif period == "week":
-        start -= timedelta(days=start.weekday())
-        end = start + timedelta(days=7)
-    else:
-        start = start.replace(day=1)
-        end = (start + timedelta(days=32)).replace(day=1)
-    return clock.epoch_ms(start), clock.epoch_ms(end)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from mcp_cost.hints import Any
+from mcp_cost.core.events import ToolCall
 
 REMEMBERED = 16  # Also the longest cycle of different calls that is noticed.
 
@@ -18,10 +18,9 @@ def fingerprint(text: str) -> str:
     return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
 
 
-def call_fingerprint(call: Mapping[str, Any]) -> str:
-    name, given, result = call.get("tool_name"), call.get("tool_input"), call.get("tool_response")
-    if isinstance(given, dict):
-        given = {key: value for key, value in given.items() if key != "description"}
+def call_fingerprint(call: ToolCall) -> str:
+    name, result = call.tool, call.result
+    given: object = {key: value for key, value in call.input.items() if key != "description"}
     if isinstance(result, str) and result.startswith(("Exit code ", "<tool_use_error>")):
         result = re.sub(r"\d{1,9}(\.\d{1,9})? ?m?s\b", "", result[:50_000])  # Timings differ.
         if _only_the_failure_matters(given, result):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from mcp_cost.features.pace.allowance import LENGTH_MS
+from mcp_cost.clock import DAY_MS, HOUR_MS
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.hints import NamedTuple
 
+SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
+LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}
 HEALTHY, MODERATE, LOW, CRITICAL = MODES = ("healthy", "moderate", "low", "critical")
 MEASURED, CALIBRATED = "measured", "estimated-calibrated"
 PLAN_DEFAULT, NO_SIGNAL = "estimated-plan-default", "none"
@@ -16,10 +19,7 @@ _NAMES = {
     "short_window": "5-hour window",
     "weekly": "weekly window",
     "context": "context window",
-    "day_usd": "daily limit",
-    "week_usd": "weekly limit",
-    "month_usd": "monthly limit",
-    "project_month_usd": "project's monthly limit",
+    **{key: f"{row.title} limit" for key, row in LIMITS.items()},
     "member_day_usd": "daily share for you",
     "member_week_usd": "weekly share for you",
     "member_month_usd": "monthly share for you",
@@ -73,6 +73,15 @@ def left(used: float, size: float = 100) -> float:
     return round(min(100, max(0, 100 - 100 * used / size)), 6) if size else 0.0
 
 
+def in_dollars(
+    key: str, limit: int | None, used: int, resets_ms: int | None, source: str
+) -> Window:
+    """A limit that nothing was spent against is no signal."""
+    size = limit or 0
+    applies = used > 0 or not size
+    return Window(key, left(used, size), MEASURED, source, resets_ms, size=size, applies=applies)
+
+
 def mode_of(window: Window | None, task_size: str = "medium") -> str:
     remaining = 100 if window is None or window.remaining is None else window.remaining
     rank = (remaining <= 60) + (remaining < 30) + (remaining < 10)
@@ -87,6 +96,10 @@ def tightest(windows: Iterable[Window], task_size: str = "medium") -> Window | N
         key=lambda window: (-MODES.index(mode_of(window, task_size)), window.remaining),
         default=None,
     )
+
+
+def mode_now(windows: Iterable[Window]) -> str:
+    return mode_of(tightest(windows))
 
 
 def way_for(mode: str, task_size: str = "medium") -> Way:

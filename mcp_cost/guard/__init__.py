@@ -1,1 +1,1 @@
-"""Harness events to facts, and verdicts to harness answers. Standard library only."""
+"""Run the core against the ledger, one event at a time, and let the features take part."""

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from mcp_cost import clock, manifest
+from mcp_cost import clock, manifest, origins
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
-from mcp_cost.core import decide
-from mcp_cost.core.limits import LIMITS, PERIODS, show_units, to_units
+from mcp_cost.core import binding
+from mcp_cost.core.decide import breaches
+from mcp_cost.core.events import Command
+from mcp_cost.core.limits import LIMITS, SPAWNS
+from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
-from mcp_cost.guard import controls, grants, pinning, requests, status
+from mcp_cost.guard import controls, grants, pinning, status
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import gauges
 from mcp_cost.money import microcents, parse_amount
@@ -19,22 +23,24 @@ DEFAULT_PAUSE_MS = clock.HOUR_MS
 LONGEST_PAUSE_MS = 7 * clock.DAY_MS
 # Claude Code's own commands that start another session's budget, or can unload the plugin.
 _ESCAPES = ("clear", "resume", "branch", "fork", "plugin", "reload-plugins")
-_MODEL_ORIGINS = ("scheduled-trigger", "task-notification", "peer", "peer-send-message")
 
 
-def on_command(turn: Turn) -> None:
-    plugin, _, name = turn.text("command_name").partition(":")
-    if plugin == "btw":
-        requests.on_side_call(turn)
-    elif plugin in _ESCAPES and turn.text("origin") in _MODEL_ORIGINS and turn.stance == "enforce":
-        turn.answer.reply = f"/{plugin} could lift this session's limits, so only you may run it."
-        turn.log("denial", plugin, f"Refused /{plugin}: no person typed it.", "model")
-    elif plugin == "mcp-cost" and name in (*_COMMANDS, *manifest.targets("slash")):
-        command = _COMMANDS.get(name) or manifest.load(manifest.targets("slash")[name])
-        try:
-            turn.answer.reply = command(turn, turn.text("command_args").strip())
-        except UserError as error:
-            turn.answer.reply = str(error)
+def on_command(turn: Turn, command: Command) -> None:
+    name, of_features = command.name, manifest.targets("slash")
+    if not command.plugin and name in _ESCAPES and command.origin == origins.MODEL and turn.binds():
+        turn.answer.reply = f"/{name} could lift this session's limits, so only you may run it."
+        turn.log("denial", name, f"Refused /{name}: no person typed it.", "model")
+    elif command.plugin == "mcp-cost" and name in _COMMANDS:
+        _reply(turn, _COMMANDS[name], command.arguments)
+    elif command.plugin == "mcp-cost" and name in of_features:  # These can be slow.
+        turn.afterwards = partial(_reply, turn, manifest.load(of_features[name]), command.arguments)
+
+
+def _reply(turn: Turn, run: Callable[[Turn, str], str], arguments: str) -> None:
+    try:
+        turn.answer.reply = run(turn, arguments)
+    except UserError as error:
+        turn.answer.reply = str(error)
 
 
 def pause_length(text: str) -> int:
@@ -45,9 +51,7 @@ def pause_length(text: str) -> int:
 
 
 def _by_user(turn: Turn) -> bool:
-    """A command hook gets no origin, but only a typed command reaches it as an expansion."""
-    origin = turn.text("origin")
-    return not turn.state.nested and (not origin or origin in requests.HUMAN_ORIGINS)
+    return isinstance(turn.event, Command) and turn.state.is_user(turn.event)
 
 
 def _require_user(turn: Turn, command: str) -> None:
@@ -86,7 +90,7 @@ def _limit(turn: Turn, arguments: str) -> str:
     state.settings.tighten_by(loaded)
     pinning.forget_raises(turn, name.removeprefix("limits."))
     if _by_user(turn):
-        state.stopped = None
+        state.step.go_on()
     key = name.removeprefix("limits.")
     text = f"{key} is now {controls.show(name, value)}, for every session."
     held_at, source = state.settings[name], state.settings.source(name)
@@ -94,7 +98,7 @@ def _limit(turn: Turn, arguments: str) -> str:
         return text
     if _by_user(turn) and key in LIMITS and value is not None and source != "managed":
         # What the user types outranks a project file or a variable, for as long as they are here.
-        state.raised[key] = [to_units(key, value), clock.FOREVER_MS]
+        state.leeway.raise_to(key, LIMITS[key].to_units(value))
         return f"{text} New sessions here get {held_at:g}, from the {source} setting."
     return f"{text} Here the {source} setting keeps it at {controls.show(name, held_at)}."
 
@@ -104,40 +108,40 @@ def _extend(turn: Turn, arguments: str) -> str:
     if not arguments:
         raise UserError("Usage: /mcp-cost:extend USD, for example /mcp-cost:extend 5.")
     state, amount = turn.state, microcents(parse_amount(arguments))
-    measured = gauges.measure(turn)
-    keys = {gauge.key for gauge in decide.breaches(measured, gauges.next_request(turn))}
-    keys = (keys | set(state.stop.keys if state.stop else ())) & set(LIMITS) or {"session_usd"}
+    found = gauges.standing_of(turn)
+    keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
+    keys = (keys | set(turn.stop.keys if turn.stop else ())) & set(LIMITS) or {"session_usd"}
     lines = []
-    for gauge in measured:
-        if gauge.key in keys and gauge.limit is not None and gauge.key != "subagents_per_step":
+    for gauge in found.gauges:
+        if gauge.key in keys and gauge.limit is not None and gauge.row.unit != SPAWNS:
             raised = max(gauge.limit, gauge.used) + grants.in_units(turn, gauge.key, amount)
-            until_ms = gauge.resets_ms if gauge.key in PERIODS else None
-            state.raised[gauge.key] = [raised, until_ms or clock.FOREVER_MS]
-            limit, managed = gauges.limit_of(state, gauge.key, turn.now_ms)
+            until_ms = gauge.resets_ms if gauge.row.period in CALENDAR else None
+            state.leeway.raise_to(gauge.key, raised, until_ms)
+            limit = turn.limit(gauge.key) or 0
             lines.append(
-                f"{gauge.key} is {show_units(gauge.key, limit or 0)} for this session"
-                + (", the most your administrator allows." if managed else ".")
+                f"{gauge.key} is {gauge.row.show(limit)} for this session"
+                + (", the most your administrator allows." if limit == gauge.bound else ".")
             )
             turn.log("grant", gauge.key, lines[-1], "user")
-    state.stopped = None
+    state.step.go_on()
     return "\n".join(lines) or "No limit is in the way, so there is nothing to extend."
 
 
 def _pause(turn: Turn, arguments: str) -> str:
     _require_user(turn, "pause")
     state = turn.state
-    state.paused_until_ms, state.stopped = turn.now_ms + pause_length(arguments), None
-    state.paused_ms = turn.now_ms
-    until = clock.show_moment(state.paused_until_ms, turn.now_ms, turn.settings.zone)
+    state.leeway.pause(turn.now_ms, turn.now_ms + pause_length(arguments))
+    state.step.go_on()
+    until = clock.show_moment(state.leeway.paused_until_ms, turn.now_ms, turn.settings.zone)
     turn.log("change", "pause", f"Paused until {until}.", "user")
     text = f"Limits are paused for this session until {until}. Spend is still counted."
-    if any(gauges.managed_bound(state, key) is not None for key in LIMITS):
+    if any(binding.managed_bound(state, key) is not None for key in LIMITS):
         text += " Your administrator's limits still hold."
     return text
 
 
 def _resume(turn: Turn, _: str) -> str:
-    turn.state.paused_until_ms = 0
+    turn.state.leeway.resume()
     actor = "user" if _by_user(turn) else "model"
     if layers.load(turn.paths, {})["paused_until"]:
         changes = {"paused_until": REMOVE}
@@ -157,7 +161,8 @@ def _reload(turn: Turn, _: str) -> str:
         for name in loaded.looser_than(state.settings)
         if loaded.source(name) != "the limit"
     ]
-    state.settings, state.stopped = loaded, None
+    state.settings = loaded
+    state.step.go_on()
     controls.acknowledge(turn.db, layers.load(turn.paths, {}))
     text = f"Reloaded. {'; '.join(changes)}." if changes else "Reloaded. Nothing is looser."
     turn.log("change", "reload", text, "user")

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from mcp_cost import files, processes
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
-from mcp_cost.core.session import HOOKS, SessionState
+from mcp_cost.core import events
+from mcp_cost.core.events import Abilities, Event
+from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
-from mcp_cost.fields import text_of
-from mcp_cost.guard import dispatch, metering, parts, pinning, reading
+from mcp_cost.guard import metering, parts, pinning, reading
+from mcp_cost.guard.dispatch import dispatch
 from mcp_cost.guard.storage import Storage
 from mcp_cost.guard.turn import Answer, Turn
-from mcp_cost.hints import Any
-from mcp_cost.ledger import scan
+from mcp_cost.ledger import pin, scan
 from mcp_cost.ledger.view import View
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices, load_table
@@ -24,38 +25,34 @@ from mcp_cost.store import db as store
 from mcp_cost.store import decisions, guards, sessions
 from mcp_cost.store.db import Db, Transaction
 
-# The relay reports spend as it happens, so it reads the transcript only when the user is not
-# waiting. The command hooks have nothing else to go by.
-_RELAY_READS = ("Stop", "SessionEnd")
-_HOOKS_SKIP = (
-    "PreToolUse",
-    "PostToolUseFailure",
-    "ConfigChange",
-    "Elicitation",
-    "ElicitationResult",
+# A harness that reports spend as it happens needs the transcript only when nobody is waiting.
+_READ_WHEN_GATED = (events.TurnEnd, events.SessionEnd)
+_NEVER_READ = (
+    *(events.ToolCall, events.ToolFailure, events.SettingsChange),
+    *(events.Dialog, events.DialogAnswer),
 )
 
 
 class Guard:
     def __init__(
-        self, env: Mapping[str, str], way: str, cli_pid: int, *, scans: bool = True
+        self, env: Mapping[str, str], way: str, can: Abilities, cli_pid: int, *, scans: bool = True
     ) -> None:
-        self.env, self.way, self.cli_pid, self.scans = env, way, cli_pid, scans
+        self.env, self.way, self.can, self.cli_pid, self.scans = env, way, can, cli_pid, scans
         self.paths = Paths(env)
         self.storage = Storage(self.paths.ledger)
-        self.pin: str | None = None  # The state after the last event; the relay's alone.
-        self.state: SessionState | None = None
+        self.pin: str | None = None  # The state after the last event, if the harness remembers it.
+        self.state: Session | None = None
         self._attached: tuple[Db, str] | None = None
         self._loaded: tuple[object, Settings] | None = None
         self._followed: object = None
         self._prices: tuple[object, Prices] | None = None
 
-    def handle(self, event: dict[str, Any], now_ms: int) -> Answer:
+    def handle(self, event: Event, now_ms: int) -> Answer:
         """The error boundary: whatever fails, the user is told and `on_error` decides."""
         without_file = False
         for attempt in range(3):
             try:
-                return self._handle(event, now_ms)
+                turn = self._decide(event, now_ms)
             except Exception as error:  # noqa: BLE001
                 # Any exception may come from an edited store, so the last try does without it.
                 self._forget()
@@ -64,94 +61,113 @@ class Guard:
                     break
                 self.storage.recover(error, now_ms, last_try=attempt > 0)
                 without_file = bool(self.storage.trouble)
+            else:
+                return self._finish(turn)
         self.storage.try_again()  # The fault was not the file's.
         return self.failure(event, f"{why} in the guard", now_ms)
 
-    def failure(self, event: dict[str, Any], why: str, now_ms: int) -> Answer:
+    def failure(self, event: Event, why: str, now_ms: int) -> Answer:
         answer, text = Answer(), f"The guard failed ({why}), so this was not checked."
         answer.for_user.append(text)
         if self.on_error(event) == "block":
             answer.block(event, text)
-        elif event.get("hook_event_name") == "PreToolUse" and self.env.get("CYCLES_BASE_URL"):
-            from mcp_cost.features.team import cycles_settings
-
-            if cycles_settings.opted_in(self.env):
-                answer.deny = f"{text} Cycles could not be asked, so the call is denied."
+        elif reason := parts.on_failure(self._settings(event), self.env, event):
+            answer.deny = f"{text} {reason}"
         try:
-            entry = (now_ms, text_of(event, "session_id"), "error", "guard", "failure", text)
+            entry = (now_ms, event.session, "error", "guard", "failure", text)
             decisions.record(self.storage.get(now_ms), decisions.Decision(*entry))
         except (sqlite3.Error, OSError, UserError):
             pass  # The user is told all the same.
         return answer
 
-    def on_error(self, event: dict[str, Any]) -> str:
-        state = self.state or SessionState.loads(self.pin)
-        settings = state.settings if state else self._load(self._project(event))
+    def on_error(self, event: Event) -> str:
+        settings = self._settings(event)
         return "allow" if settings["mode"] == "off" else str(settings["on_error"])
+
+    def _settings(self, event: Event) -> Settings:
+        state = self.state or pin.loads(self.pin)
+        return state.settings if state else self._load(event.project)
 
     def _forget(self) -> None:
         """Drop whatever a failed attempt half changed. The pin is as it was before the event."""
         self.state = self._attached = self._followed = None
 
-    def _handle(self, event: dict[str, Any], now_ms: int) -> Answer:
-        db = self.storage.get(now_ms)
+    def _decide(self, event: Event, now_ms: int) -> Turn:
+        """Safe to repeat after a failure, as nothing counts until its transaction ends."""
+        db, remembers = self.storage.get(now_ms), self.can.remembers
         turn, is_new = self._turn(db, event, now_ms)
-        if self.way == HOOKS:
-            reading.await_line(event)
-        attaching = is_new if self.way == HOOKS else self._attached != (db, turn.state.session)
-        reads = turn.name not in _HOOKS_SKIP if self.way == HOOKS else turn.name in _RELAY_READS
-        pin_suffices = self.storage.trouble and self.way != HOOKS and turn.state.run
-        if (attaching or reads) and turn.state.transcript and not pin_suffices:
-            scan.read_files(db, turn.prices, transcripts.of_session(turn.state.transcript), now_ms)
-        scanning = self.scans and not self.storage.trouble
-        if scanning and turn.name == "SessionStart":
-            reading.catch_up_briefly(turn)
+        attaching = self._attached != (db, event.session) if remembers else is_new
+        self._read(turn, attaching)
         parts.ask(turn, lambda part: part.prepare(turn))
-
         with Transaction(db):
-            if self.way == HOOKS:  # Another hook may have changed it since.
+            if not remembers:  # Another hook may have changed it since.
                 answer = turn.answer
                 turn, is_new = self._turn(db, event, now_ms)
                 turn.answer = answer
             if attaching:
                 self._attach(turn, is_new)
             self._follow_files(turn)
-            dispatch.dispatch(turn)
+            dispatch(turn)
             self._report_storage(turn)
             state = turn.state
-            published = state.dumps()
+            published = pin.dumps(state)
             guards.publish(db, state.slot, now_ms, state.process, published)
-        if self.way != HOOKS:
+        if remembers:
             has_secrets = any(map(is_secret, state.settings.values))
-            self.state, self.pin = state, state.dumps(secrets=True) if has_secrets else published
-            self._attached = (db, state.session)
-        if scanning and turn.name in ("SessionStart", "Stop"):
-            reading.scan_history_soon(turn)
-        parts.ask(turn, lambda part: part.finish(turn))
+            self.pin = pin.dumps(state, secrets=True) if has_secrets else published
+            self.state, self._attached = state, (db, state.session)
+        return turn
+
+    def _finish(self, turn: Turn) -> Answer:
+        """The event has been counted, so a failure here must not send it round again."""
+        try:
+            if self._scanning and turn.at(events.SessionStart, events.TurnEnd):
+                reading.scan_history_soon(turn)
+            if turn.afterwards:
+                turn.afterwards()
+            parts.ask(turn, lambda part: part.finish(turn))
+        except Exception as error:  # noqa: BLE001
+            self.storage.recover(error, turn.now_ms, last_try=False)
+            turn.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
         return turn.answer
 
-    def _turn(self, db: Db, event: dict[str, Any], now_ms: int) -> tuple[Turn, bool]:
-        session = text_of(event, "session_id", 200)
-        if self.way == HOOKS:
-            saved = guards.state(db, pinning.side_slot(session, self.cli_pid))
-            state = SessionState.loads(saved or guards.state(db, session))
-            resumed = (
-                event.get("hook_event_name") == "SessionStart" and event.get("source") != "compact"
-            )
-            state = None if resumed else state
+    @property
+    def _scanning(self) -> bool:
+        return self.scans and not self.storage.trouble
+
+    def _read(self, turn: Turn, attaching: bool) -> None:
+        state = turn.state
+        if self.can.gates:
+            pin_suffices = self.storage.trouble and state.tally.run
+            due = (attaching or turn.at(*_READ_WHEN_GATED)) and not pin_suffices
         else:
-            state = self.state or SessionState.loads(self.pin)
-        is_new = state is None or state.session != session
+            reading.await_line(turn.event)
+            due = attaching or not turn.at(*_NEVER_READ)
+        if due and state.transcript:
+            own = transcripts.of_session(state.transcript)
+            scan.read_files(turn.db, turn.prices, own, turn.now_ms)
+        if self._scanning and turn.at(events.SessionStart):
+            reading.catch_up_briefly(turn)
+
+    def _turn(self, db: Db, event: Event, now_ms: int) -> tuple[Turn, bool]:
+        source = event.source if isinstance(event, events.SessionStart) else None
+        if self.can.remembers:
+            state = self.state or pin.loads(self.pin)
+        elif source in (None, "compact"):
+            saved = guards.state(db, pinning.side_slot(event.session, self.cli_pid))
+            state = pin.loads(saved or guards.state(db, event.session))
+        else:
+            state = None
+        is_new = state is None or state.session != event.session
         if state is None or is_new:
-            project = self._project(event)
-            lineage = processes.lineage(self.cli_pid)
-            state = pinning.begin(
-                db, self.env, session, self._load(project), lineage, state, now_ms
-            )
-            state.project, state.price_file = project, self._price_file()
-        if event.get("hook_event_name") != "SessionEnd" or not state.way:  # Always a hook's.
-            state.way = self.way
-        state.transcript = text_of(event, "transcript_path") or state.transcript
+            loaded, lineage = self._load(event.project), processes.lineage(self.cli_pid)
+            state = pinning.begin(db, self.env, event.session, loaded, lineage, state, now_ms)
+            state.project, state.price_file = event.project, self._price_file()
+        state.seen_ms, state.ended = now_ms, isinstance(event, events.SessionEnd)
+        if not (state.ended and state.way):  # The last event is always a command hook's.
+            state.way, state.can = self.way, self.can
+        state.transcript = event.transcript or state.transcript
+        state.forked_ms = now_ms if source == "fork" else state.forked_ms
         view = View(db, self.paths, self.env, self._priced(state), state, now_ms)
         return Turn(view, event), is_new
 
@@ -159,7 +175,8 @@ class Guard:
         """Make a store that has not seen this session, or has lost it, whole again."""
         db, state = turn.db, turn.state
         sessions.note_project(db, state.session, state.project, turn.now_ms)
-        state.step_ms = state.step_ms or sessions.last_prompt(db, state.session)
+        if not state.step.step_ms:
+            state.step.date(sessions.last_prompt(db, state.session))
         if state.root != state.session:
             sessions.note_root(db, state.session, state.root)
         metering.record_run(turn, reconciled=not self.storage.trouble)
@@ -183,10 +200,6 @@ class Guard:
             if turn.settings["on_error"] == "block":
                 turn.answer.block(turn.event, text)
 
-    def _project(self, event: dict[str, Any]) -> str:
-        in_env = text_of(dict(self.env), "CLAUDE_PROJECT_DIR") if self.way == HOOKS else ""
-        return in_env or text_of(event, "project") or text_of(event, "cwd")
-
     def _load(self, project: str) -> Settings:
         version = (project, [files.stamp(path) for path in layers.files(self.paths, project)])
         if self._loaded is None or self._loaded[0] != version:
@@ -197,12 +210,12 @@ class Guard:
         loaded = self._load(turn.state.project)
         if self._followed != (turn.state.session, loaded):
             pinning.follow_files(turn, loaded)
-            self._followed = (turn.state.session, loaded) if self.way != HOOKS else None
+            self._followed = (turn.state.session, loaded) if self.can.remembers else None
 
     def _price_file(self) -> str:
         return str(files.stamp(self.paths.refreshed_prices))
 
-    def _priced(self, state: SessionState) -> Prices:
+    def _priced(self, state: Session) -> Prices:
         """A table that changed since the session began could be forged, so it is passed over."""
         overrides = state.settings["prices"]
         if self._prices is None or self._prices[0] != overrides:

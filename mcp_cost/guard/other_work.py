@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 
-from mcp_cost.core import decide
-from mcp_cost.core.decide import Estimate, Gauge
+from mcp_cost.core import events
+from mcp_cost.core.decide import STOP, decide
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.standing import Gauge, Standing
 from mcp_cost.errors import UserError
 from mcp_cost.guard import grants
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger import gauges
+from mcp_cost.ledger.projects import project_of
 from mcp_cost.ledger.view import View
 from mcp_cost.money import show_usd
 from mcp_cost.store import charges, guards
@@ -38,17 +41,16 @@ def reserve(view: View, name: str, amount: int, lifetime_ms: int) -> Reservation
                     )
                 return Reservation("held", hold.expires_ms)
         grants.take_up(view)
-        enforcing = state.stance(view.now_ms) == "enforce"
-        breached = [
-            gauge
-            for gauge in decide.breaches(gauges.measure(view), Estimate(amount, amount))
-            if gauge.key != "session_output_tokens" and (enforcing or gauge.managed)
-        ]
-        if breached:
-            return Reservation("refused", breached=tuple(breached))
+        found = Standing(view.now_ms, gauges.measure(view), Estimate(amount, amount))
+        decision = decide(events.Reservation(), state, found)
+        if decision.verdict == STOP:
+            return Reservation("refused", breached=decision.breached)
         expires_ms = view.now_ms + lifetime_ms
         guards.put_hold(
-            view.db, guards.Hold(key, state.root, state.session, state.project, amount, expires_ms)
+            view.db,
+            guards.Hold(
+                key, state.root, state.session, project_of(state.project), amount, expires_ms
+            ),
         )
     return Reservation("held", expires_ms)
 
@@ -61,7 +63,7 @@ def settle(view: View, name: str, amount: int) -> None:
         if booked and booked.cost != amount:
             raise UserError(f"{name!r} was settled at {show_usd(booked.cost)}, which is final.")
         if not booked:
-            place = (state.session, "", state.project, view.now_ms, MODEL_NAME)
+            place = (state.session, "", project_of(state.project), view.now_ms, MODEL_NAME)
             charges.add(view.db, [Charge(key, 0, "external", *place, cost=amount)])
         guards.drop_hold(view.db, key)
 

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.decide import Estimate, Stop
+from collections.abc import Mapping
+
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.events import Event, Prompt, Spawn, ToolCall
+from mcp_cost.core.step import Stop
+from mcp_cost.core.windows import Window
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.ledger.view import View
@@ -28,7 +33,7 @@ class Part:
     def on_event(self, turn: Turn) -> None:
         """Any event, once its spend is booked and before it is judged."""
 
-    def on_prompt(self, turn: Turn, human: bool) -> Stop | None:
+    def on_prompt(self, turn: Turn, prompt: Prompt, by_user: bool) -> Stop | None:
         """A prompt that the limits let through."""
         return None
 
@@ -36,10 +41,10 @@ class Part:
         """A request is about to go out, and the limits allow it. It may be asked twice."""
         return None
 
-    def on_spawn(self, turn: Turn, agent_type: str, model: str) -> None:
+    def on_spawn(self, turn: Turn, spawn: Spawn) -> None:
         """A subagent is about to start. Refuse with `turn.deny`."""
 
-    def on_tool(self, turn: Turn) -> None:
+    def on_tool(self, turn: Turn, call: ToolCall) -> None:
         """A tool is about to run. Refuse with `turn.deny`."""
 
     def on_notices(self, turn: Turn) -> None:
@@ -47,6 +52,21 @@ class Part:
 
     def finish(self, turn: Turn) -> None:
         """After any event, with no lock held. It may change the answer, but not the state."""
+
+    def on_failure(self, env: Mapping[str, str], event: Event) -> str:
+        """The guard could not check this event. A reason, if its tool call must then be denied."""
+        return ""
+
+    def explain(self, view: View, stop: Stop) -> str:
+        """A sentence to add to a limit's stop message."""
+        return ""
+
+    def windows(self, view: View) -> list[Window]:
+        """Allowances and budgets that it knows the standing of."""
+        return []
+
+    def take_shares(self, view: View, shares: dict[str, Any]) -> None:
+        """The allowance windows that a status line was given."""
 
     def describe(self, view: View) -> dict[str, Any]:
         """Fields to add to `status` and `balance`."""

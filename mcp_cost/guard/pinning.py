@@ -8,9 +8,12 @@ from collections.abc import Mapping
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.core.limits import PERIODS
-from mcp_cost.core.session import SessionState
+from mcp_cost.core.leeway import Leeway
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.periods import CALENDAR
+from mcp_cost.core.session import Session
 from mcp_cost.guard.turn import Turn
+from mcp_cost.ledger import pin
 from mcp_cost.store import guards, sessions
 from mcp_cost.store.db import Db, get_meta
 
@@ -21,34 +24,25 @@ _INHERITED = (
     *("floors", "burn", "step_ms", "spawns", "forked_ms"),
 )
 # What a session keeps from one process to the next.
-_RESUMED = (
-    "raised",
-    "approved",
-    "granted",
-    "paused_ms",
-    "paused_until_ms",
-    "forked_ms",
-    "said",
-    "parts",
-)
+_RESUMED = (*vars(Leeway()), "forked_ms", "said", "parts")
 
 
-def bequest(state: SessionState, home: str) -> str:
+def bequest(state: Session, home: str) -> str:
     """The value of PARENT_VARIABLE: it reaches a nested run even if the store is wiped."""
-    fields = {name: getattr(state, name) for name in (*_INHERITED, "session", "process", "seen_ms")}
-    settings = state.settings.to_json()
-    return json.dumps({**fields, "settings": settings, "home": home}, separators=(",", ":"))
+    every = pin.fields(state)
+    fields = {name: every[name] for name in (*_INHERITED, "session", "process", "seen_ms")}
+    return pin.as_text({**fields, "settings": state.settings.to_json(), "home": home})
 
 
-def parent_in(env: Mapping[str, str], now_ms: int) -> SessionState | None:
-    parent = SessionState.loads(env.get(PARENT_VARIABLE))
+def parent_in(env: Mapping[str, str], now_ms: int) -> Session | None:
+    parent = pin.loads(env.get(PARENT_VARIABLE))
     # An editor or tmux server started from a session carries the variable long after it.
     return parent if parent and now_ms - parent.seen_ms < DAY_MS else None
 
 
 def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
     """A nested run uses its parent's store, whichever home it was given."""
-    home = getattr(parent_in(env, now_ms), "home", None)
+    home = parent_in(env, now_ms) and json.loads(env[PARENT_VARIABLE]).get("home")
     return {**env, "MCP_COST_HOME": home} if home else env
 
 
@@ -58,15 +52,15 @@ def begin(
     session: str,
     loaded: Settings,
     lineage: list[str],
-    previous: SessionState | None,
+    previous: Session | None,
     now_ms: int,
-) -> SessionState:
+) -> Session:
     """The state of a session that this process has not handled. `previous` is its last one."""
-    state = SessionState(session, loaded.copy())
+    state = Session(session, loaded.copy())
     state.process = lineage[0] if lineage else ""
-    state.subscriber = get_meta(db, "subscriber", False)
-    state.step_ms = sessions.last_prompt(db, session)
-    elders = [SessionState.loads(guards.state_in_process(db, name)) for name in lineage]
+    state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
+    state.step.date(sessions.last_prompt(db, session))
+    elders = [pin.loads(guards.state_in_process(db, name)) for name in lineage]
     elders = [parent_in(env, now_ms), *elders]
     same_process = [e for e in (previous, *elders) if e and e.process == state.process != ""]
     parents = [e for e in elders if e and e.process != state.process]
@@ -75,7 +69,7 @@ def begin(
 
     if parents:
         # The variable can be forged and the store can be edited, so both must agree to loosen.
-        _copy(parents[0], state, _INHERITED)
+        pin.copy(parents[0], state, _INHERITED)
         state.settings, state.nested = parents[0].settings.copy(), True
         for other in parents[1:]:
             if other.root == state.root:
@@ -84,15 +78,17 @@ def begin(
         if any(parent.session == session for parent in parents):
             state.slot = side_slot(session, state.process.partition(":")[0])
         return state
-    if earlier := SessionState.loads(guards.state(db, session)):
-        _copy(earlier, state, _RESUMED)
+    if earlier := pin.loads(guards.state(db, session)):
+        pin.copy(earlier, state, _RESUMED)
     if before := previous or next(iter(same_process), None):  # After /clear or /resume.
         state.settings = before.settings.copy()
         state.settings.tighten_by(loaded)
-        state.subscriber, state.model = before.subscriber, before.model
-        state.floors = {key: floor for key, floor in before.floors.items() if key in PERIODS}
+        pin.copy(before, state, ("subscriber", "model"))
         if before.session == session:
-            state.floors, state.step_ms = before.floors, before.step_ms
+            pin.copy(before, state, ("floors", "step_ms"))
+        for key, floor in before.tally.floors.items():
+            if LIMITS[key].period in CALENDAR:
+                state.tally.keep(key, *floor)
     return state
 
 
@@ -138,11 +134,5 @@ def follow_files(turn: Turn, loaded: Settings) -> None:
 
 
 def forget_raises(turn: Turn, key: str) -> None:
-    for raises in (turn.state.raised, turn.state.approved, turn.state.granted):
-        raises.pop(key, None)
+    turn.state.leeway.forget(key)
     guards.drop_grant(turn.db, turn.state.session, key)
-
-
-def _copy(source: SessionState, target: SessionState, names: tuple[str, ...]) -> None:
-    for name in names:
-        setattr(target, name, getattr(source, name))

@@ -7,9 +7,8 @@ import sys
 import time
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.fields import text_of
+from mcp_cost.core.events import Event, LoopEnd, ToolResults
 from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import Any
 from mcp_cost.ledger import scan
 from mcp_cost.meter import transcripts
 from mcp_cost.store.db import get_meta, set_meta
@@ -21,13 +20,11 @@ _BRIEF_S, _BRIEF_BYTES, _BRIEF_FILES = 0.05, 2**22, 50
 _TAIL_BYTES = 2**18
 
 
-def await_line(event: dict[str, Any]) -> None:
-    """Without the relay: wait until the response that called these tools is on disk."""
-    calls = event.get("tool_calls")
-    if isinstance(calls, list) and calls and isinstance(calls[-1], dict):
-        path, agent = text_of(event, "transcript_path"), text_of(event, "agent_id")
-        await_call(path, agent, text_of(calls[-1], "tool_use_id"), LINE_WAIT_S)
-    elif event.get("stop_hook_active"):
+def await_line(event: Event) -> None:
+    """Where no response is reported: wait until the one that called these tools is on disk."""
+    if isinstance(event, ToolResults) and event.calls:
+        await_call(event.transcript, event.agent, event.calls[-1].id, LINE_WAIT_S)
+    elif isinstance(event, LoopEnd) and event.sent_back:
         time.sleep(0.15)  # The last line has no id to look for.
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from mcp_cost import clock
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import from_units, show_units
-from mcp_cost.core.session import HOOKS, RELAY
+from mcp_cost.core import binding
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.periods import WINDOW
+from mcp_cost.core.session import Session
+from mcp_cost.core.standing import Gauge
 from mcp_cost.guard import grants, parts
 from mcp_cost.hints import Any
 from mcp_cost.ledger import gauges
@@ -15,22 +17,18 @@ from mcp_cost.money import dollars, show_usd
 from mcp_cost.text import printable
 
 ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
-WAYS = {
-    RELAY: "the relay, which checks every request",
-    HOOKS: "command hooks, which check between tool calls",
-}
 
 
 def describe(view: View, agent: str = "") -> dict[str, Any]:
     state, context = view.state, context_use(view)
     grants.take_up(view)
-    stance = state.stance(view.now_ms)
+    stance = view.stance
     found: dict[str, Any] = {
         "session": state.session or None,
         "mode": view.settings["mode"],
-        "paused_until": clock.iso(state.pause_ends_ms) if stance == "paused" else None,
+        "paused_until": clock.iso(binding.pause_ends_ms(state)) if stance == "paused" else None,
         "way_in": state.way or None,
-        "stopped": state.stop.text if state.stop else None,
+        "stopped": view.stop.text if view.stop else None,
         "limits": {g.key: _figures(view, g) for g in gauges.measure(view, agent, every=True)},
         "context": {
             "tokens": context.tokens,
@@ -40,7 +38,7 @@ def describe(view: View, agent: str = "") -> dict[str, Any]:
         "next_request_usd": dollars(gauges.next_request(view, agent).likely),
         "problems": view.settings.problems,
     }
-    for part in parts.active(view):
+    for part in parts.of(view):
         found.update(part.describe(view))
     return found
 
@@ -55,11 +53,11 @@ def render(view: View) -> str:
         )
     if state.session and (likely := gauges.next_request(view).likely):
         lines.append(f"Next request: about {show_usd(likely)}.")
-    for part in parts.active(view):
+    for part in parts.of(view):
         lines += part.status_lines(view)
     lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
-    if state.stop:
-        lines.append(state.stop.text)
+    if view.stop:
+        lines.append(view.stop.text)
     return "\n".join([*lines, ESTIMATE_NOTE])
 
 
@@ -69,9 +67,9 @@ def limit_table(view: View) -> list[str]:
         if gauge.limit is None and gauge.key not in ("session_usd", "day_usd"):
             continue
         key, amounts = gauge.key, (gauge.used, gauge.limit, gauge.remaining)
-        used, limit, left = ("off" if n is None else show_units(key, n) for n in amounts)
+        used, limit, left = ("off" if n is None else LIMITS[key].show(n) for n in amounts)
         resets = ""
-        if gauge.resets_ms and key != "rate_usd_per_min":
+        if gauge.resets_ms and gauge.row.period != WINDOW:
             resets = f"in {clock.show_duration(gauge.resets_ms - view.now_ms)}"
         rows.append((key, used, limit, "" if gauge.limit is None else left, resets))
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
@@ -81,25 +79,31 @@ def limit_table(view: View) -> list[str]:
     ]
 
 
+def way_in(state: Session) -> str:
+    if state.can.gates:
+        return "the relay, which checks every request"
+    return "command hooks, which check between tool calls"
+
+
 def _heading(view: View) -> str:
     state = view.state
-    stance = state.stance(view.now_ms)
+    stance = view.stance
     doing = {"enforce": "Enforcing", "observe": "Observing only", "off": "Switched off"}.get(stance)
     if doing is None:
-        until = clock.show_moment(state.pause_ends_ms, view.now_ms, view.settings.zone)
+        until = clock.show_moment(binding.pause_ends_ms(state), view.now_ms, view.settings.zone)
         doing = f"Paused until {until}"
     if not state.way:
         unguarded = f"Session {printable(state.session, 36)} ran without the guard."
         return f"Mode: {stance}. {unguarded if state.session else 'No session has run yet.'}"
     nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
-    return f"{doing}. Session {printable(state.session, 36)}{nested}.\nWay in: {WAYS[state.way]}."
+    return f"{doing}. Session {printable(state.session, 36)}{nested}.\nWay in: {way_in(state)}."
 
 
 def _figures(view: View, gauge: Gauge) -> dict[str, Any]:
     def shown(amount: int | None) -> float | None:
-        return None if amount is None else from_units(gauge.key, amount)
+        return None if amount is None else gauge.row.from_units(amount)
 
-    ceiling = gauge.limit and max(gauge.limit, gauges.ceiling_of(view.state, gauge.key))
+    ceiling = gauge.limit and max(gauge.limit, binding.ceiling_of(view.state, gauge.key))
     return {
         "limit": shown(gauge.limit),
         "used": shown(gauge.used),

@@ -41,7 +41,7 @@ class Storage:
         """Set a damaged file aside. After any other failure, do without the file for a while."""
         still_ours = self._inode == self._inode_on_disk()
         self.close()
-        if store.is_damage(error) and not last_try and not self.trouble:
+        if not last_try and not self.trouble and store.is_damage(error, self.path):
             try:
                 if still_ours:  # Else another guard has replaced it already.
                     store.set_aside(self.path, now_ms)

@@ -1,44 +1,29 @@
-"""Judge tool calls, settings changes and budget dialogs."""
+"""Judge tool calls, and hear the user's answer to our server's dialog."""
 
 from __future__ import annotations
 
-from mcp_cost.core.session import HOOKS
-from mcp_cost.fields import text_of
-from mcp_cost.guard import grants, parts, requests, spawns
-from mcp_cost.guard.turn import OWN_SERVER, OWN_TOOL_PREFIX, Turn
+from mcp_cost.core.events import Dialog, DialogAnswer, ToolCall
+from mcp_cost.guard import grants, parts
+from mcp_cost.guard.turn import Turn
 from mcp_cost.store import guards
 
 
-def on_tool(turn: Turn) -> None:
-    state, tool, given = turn.state, turn.text("tool_name"), turn.mapping("tool_input")
-    if tool.startswith(OWN_TOOL_PREFIX):
-        guards.note_call(turn.db, turn.text("tool_use_id"), state.session, turn.agent, turn.now_ms)
-    if tool in ("CronCreate", "ScheduleWakeup"):
-        scheduled = requests.schedule_fingerprint(text_of(given, "prompt"))
-        state.scheduled = [*state.scheduled[-99:], scheduled]
-    if tool == "WebSearch" and state.stop and turn.stance == "enforce":
-        turn.answer.deny = state.stop.text  # It makes a request that nothing else can gate.
-        return
-    parts.ask(turn, lambda part: None if turn.answer.deny else part.on_tool(turn))
-    if tool in ("Agent", "Task") and state.way == HOOKS and not turn.answer.deny:
-        spawns.admit(turn, text_of(given, "subagent_type"), text_of(given, "model"))
+def on_tool(turn: Turn, call: ToolCall) -> None:
+    if call.is_own:
+        guards.note_call(turn.db, call.id, turn.state.session, turn.agent, turn.now_ms)
+    if call.schedules is not None:
+        turn.state.step.schedule(call.schedules)
+    if call.searches and turn.stop:
+        turn.answer.deny = turn.stop.text
+    parts.ask(turn, lambda part: None if turn.answer.deny else part.on_tool(turn, call))
 
 
-def on_dialog(turn: Turn) -> None:
-    """Only Claude Code can say that the user accepted; a row in the store could be forged."""
-    state = turn.state
-    if turn.text("mcp_server_name") != OWN_SERVER or state.nested:
-        return
-    if turn.name == "Elicitation":
-        if asked := grants.read_question(turn.text("message")):
-            state.asked = [*state.asked[-9:], list(asked)]
-    elif state.asked:
-        # An answer does not name its question, so with several open it buys the least.
-        accepted = turn.text("action") == "accept"
-        asked_for = (min if accepted else max)(state.asked, key=lambda entry: entry[1])
-        state.asked.remove(asked_for)
-        if accepted:
-            turn.log(
-                "grant", asked_for[0], f"Agreed to raise {asked_for[0]} past its ceiling.", "user"
-            )
-            state.approved[asked_for[0]] = max(asked_for[1], state.approved.get(asked_for[0], 0))
+def on_dialog(turn: Turn, dialog: Dialog) -> None:
+    if not turn.state.nested and (asked := grants.read_question(dialog.message)):
+        turn.state.leeway.open_dialog(*asked)
+
+
+def on_dialog_answer(turn: Turn, answer: DialogAnswer) -> None:
+    """Only the harness can say that the user accepted; a row in the store could be forged."""
+    if key := turn.state.leeway.close_dialog(answer.accepted):
+        turn.log("grant", key, f"Agreed to raise {key} past its ceiling.", "user")

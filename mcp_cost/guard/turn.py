@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.decide import Stop
-from mcp_cost.fields import object_of, text_of
+from collections.abc import Callable
+
+from mcp_cost.core import events
+from mcp_cost.core.events import Event
+from mcp_cost.core.step import Stop
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
 from mcp_cost.store import decisions
 
-OWN_SERVER = "plugin:mcp-cost:cost"
-OWN_TOOL_PREFIX = "mcp__plugin_mcp-cost_cost__"
-OWN_COMMAND_PREFIX = "/mcp-cost:"
-MAX_EVENT_BYTES = 64 * 2**20
-MOST_SAID = 200
-_SPEND = ("Request", "UserPromptSubmit", "PostToolBatch", "PreCompact", "Stop", "SubagentStop")
+_SPEND = (events.Request, events.Prompt, events.ToolResults, events.SideCall, events.LoopEnd)
 # Only these can put words before the model without causing a request.
-_CARRY_CONTEXT = ("SessionStart", "UserPromptSubmit", "PostToolBatch")
+_CARRY_CONTEXT = (events.SessionStart, events.Prompt, events.ToolResults)
 
 
 class Answer:
-    """What the guard decided. Each way in translates it; none of its fields can allow anything."""
+    """What the guard decided. The harness translates it; none of its fields can allow anything."""
 
     def __init__(self) -> None:
         self.refuse: str | None = None  # End this loop, or block this prompt or compaction.
@@ -28,69 +26,53 @@ class Answer:
         self.for_user: list[str] = []
         self.for_model: list[str] = []
         self.subagent_model: str | None = None
-        self.status_line: str | None = None  # The relay shows it; empty clears it.
-        self.headroom: int | None = None  # The relay stops by it, should no worker answer.
-        self.want_breakdown = False  # The relay follows up with a `Breakdown` event.
+        self.status_line: str | None = None  # Empty clears it.
+        self.headroom: int | None = None  # The harness stops by it, should no guard answer.
+        self.want_breakdown = False  # The harness follows up with a `Breakdown` event.
 
-    def block(self, event: dict[str, Any], why: str) -> None:
+    def block(self, event: Event, why: str) -> None:
         """`on_error: block`: refuse whatever would spend. Our own commands still answer."""
         text = f'{why} Work is blocked because "on_error" is "block". `mcp-cost doctor` says more.'
-        name = event.get("hook_event_name")
-        if name in ("PreToolUse", "Spawn"):
+        if isinstance(event, (events.ToolCall, events.Spawn)):
             self.deny = self.refuse = text
-        elif name in _SPEND and not text_of(event, "prompt").startswith(OWN_COMMAND_PREFIX):
+        elif isinstance(event, _SPEND) and not is_own_command(event):
             self.refuse = text
 
 
 class Turn(View):
-    """`event` is a command hook's payload, or one of the relay's own; docs/architecture.md."""
-
-    def __init__(self, view: View, event: dict[str, Any]) -> None:
+    def __init__(self, view: View, event: Event) -> None:
         super().__init__(view.db, view.paths, view.env, view.prices, view.state, view.now_ms)
         self.event = event
-        self.name = self.text("hook_event_name")
-        self.agent = self.text("agent_id")
+        self.agent = event.agent
         self.answer = Answer()
+        self.afterwards: Callable[[], None] | None = None  # Run once the lock is released.
 
-    def text(self, field: str) -> str:
-        return text_of(self.event, field)
-
-    def mapping(self, field: str) -> dict[str, Any]:
-        return object_of(self.event, field)
+    def at(self, *kinds: type[Event]) -> bool:
+        return isinstance(self.event, kinds)
 
     @property
-    def stance(self) -> str:
-        return self.state.stance(self.now_ms)
+    def is_quiet(self) -> bool:
+        return self.stance in ("off", "paused")
 
     def memory(self, part: str) -> dict[str, Any]:
-        """A part's own JSON, pinned with the session. Keep it small: every reply carries it."""
+        """A part's own JSON, saved with the session. Keep it small: every reply carries it."""
         return self.state.parts.setdefault(part, {})
 
     def first_time(self, notice: str, again_after_ms: int | None = None) -> bool:
-        said = self.state.said
-        last_ms = said.get(notice)
-        if last_ms is not None and (
-            again_after_ms is None or self.now_ms - last_ms < again_after_ms
-        ):
-            return False
-        said[notice] = self.now_ms
-        if len(said) > MOST_SAID:
-            del said[next(iter(said))]
-        return True
+        return self.state.talk.first_time(notice, self.now_ms, again_after_ms)
 
     def tell_user(self, text: str) -> None:
         self.answer.for_user.append(text)
 
     def tell_model(self, text: str) -> None:
         """The main loop always hears it, if need be later. A subagent hears what arose in it."""
-        if self.agent and self.name in _CARRY_CONTEXT:
+        if self.agent and self.at(*_CARRY_CONTEXT):
             self.answer.for_model.append(text)
-        self.state.for_model = [*self.state.for_model[-7:], text]
+        self.state.talk.keep_for_model(text)
 
     def deliver_notes(self) -> None:
-        if self.name in _CARRY_CONTEXT and not self.agent and not self.answer.refuse:
-            self.answer.for_model += self.state.for_model
-            self.state.for_model = []
+        if self.at(*_CARRY_CONTEXT) and not self.agent and not self.answer.refuse:
+            self.answer.for_model += self.state.talk.take_for_model()
 
     def notify(self, key: str, text: str, advice: str = "") -> None:
         """A notice to user and model. The advice is for the model alone."""
@@ -103,30 +85,34 @@ class Turn(View):
         decisions.record(self.db, entry)
 
     def deny(self, key: str, reason: str, *, managed: bool = False) -> bool:
-        """Refuse a tool call or spawn, if the mode allows; return whether it was refused."""
-        if self.stance == "enforce" or managed:
-            self.answer.deny = reason
-            self.log("denial", key, reason, "model")
-            return True
-        self._observe(key, f"would have denied a call. {reason}")
-        return False
+        """Refuse a tool call or spawn, if that binds now; return whether it was refused."""
+        if not self.binds(managed=managed):
+            self._observe(key, f"would have denied a call. {reason}")
+            return False
+        self.answer.deny = reason
+        self.log("denial", key, reason, "model")
+        return True
 
-    def stop(self, stop: Stop) -> bool:
-        """Refuse a request or prompt, if the mode allows; return whether it was refused."""
-        if self.stance != "enforce" and not stop.managed:
+    def halt(self, stop: Stop) -> bool:
+        """Refuse a request or prompt, if the stop binds now; return whether it was refused."""
+        if not self.binds(managed=stop.managed):
             first_line = stop.text.partition("\n")[0].replace("Stopped", "stopped", 1)
             self._observe(stop.keys[0], f"would have {first_line}")
             return False
         self.answer.refuse = stop.text
-        self.log("stop", stop.keys[0], stop.text)
-        if not stop.alone:
-            self.state.stopped = list(stop)
+        if stop != self.state.step.stopped:
+            self.log("stop", stop.keys[0], stop.text)
+            self.state.step.stop(stop)
         return True
 
     def _observe(self, key: str, what: str) -> None:
         if self.stance == "observe" and self.first_time(f"observed:{key}"):
             self.tell_user(f"Observing only; {what}")
             self.log("notice", key, f"Observing only; {what}")
+
+
+def is_own_command(event: Event) -> bool:
+    return isinstance(event, events.Prompt) and event.is_own_command
 
 
 def signed(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.session import RELAY
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger.view import View
 from mcp_cost.store import charges, sessions
@@ -19,14 +18,14 @@ class ContextUse(NamedTuple):
 
 def context_use(view: View) -> ContextUse:
     state = view.state
-    tokens, model = state.context_tokens, state.model
-    if state.way != RELAY or not state.run:
+    tokens, model = state.conversation.context_tokens, state.conversation.model
+    if not (state.can.gates and state.tally.run):
         last = charges.latest(view.db, state.session, "", 1)
         live = last and last[0].at_ms > sessions.compacted_ms(view.db, state.session)
         tokens, model = last[0].context if live else None, model or (last[0].model if last else "")
     window = view.settings["context.limit"]
     if not window:
-        window = state.context_window or view.prices.window(model)
+        window = state.conversation.context_window or view.prices.window(model)
         if tokens and tokens > window:
             window = 1_000_000  # A transcript does not say that `[1m]` was asked for.
     return ContextUse(tokens, int(window))

@@ -7,12 +7,10 @@ afresh from the totals and the lines, so it gives way when a late line arrives.
 from __future__ import annotations
 
 from mcp_cost.clock import FOREVER_MS
+from mcp_cost.core.settle import NOISE
 from mcp_cost.store import charges, copies, sessions, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import Db
-
-# The CLI adds floats and we round each request, so the two differ by a trifle: $0.00001.
-NOISE = 1000
 
 
 def reconcile_with_forks(db: Db, session: str, seen: tuple[str, ...] = ()) -> None:

@@ -7,8 +7,11 @@ from collections.abc import Mapping
 from mcp_cost import processes
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.core.session import RELAY, SessionState
+from mcp_cost.core import binding
+from mcp_cost.core.session import Session
+from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
+from mcp_cost.ledger import pin
 from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards, sessions
@@ -22,7 +25,7 @@ class View:
         paths: Paths,
         env: Mapping[str, str],
         prices: Prices,
-        state: SessionState,
+        state: Session,
         now_ms: int,
     ) -> None:
         self.db, self.paths, self.env = db, paths, env
@@ -33,25 +36,34 @@ class View:
         return self.state.settings
 
     @property
-    def has_team(self) -> bool:
-        """Whether there is any reason to load the team code."""
-        values = self.settings.values
-        return bool(
-            values.get("team.budget") or values.get("team.url") or self.env.get("CYCLES_BASE_URL")
-        )
+    def stance(self) -> str:
+        """`enforce`, `observe`, `off` or `paused`."""
+        return binding.stance(self.state, self.now_ms)
+
+    def binds(self, *, managed: bool = False) -> bool:
+        return binding.binds(self.state, self.now_ms, managed=managed)
+
+    @property
+    def stop(self) -> Stop | None:
+        """The stop that is in force."""
+        return binding.stop_in_force(self.state, self.now_ms)
+
+    def limit(self, key: str) -> int | None:
+        return binding.limit_of(self.state, key, self.now_ms)
 
 
 def load_prices(paths: Paths, settings: Settings) -> Prices:
     return Prices(load_table(paths.refreshed_prices), settings["prices"])
 
 
-def heed_resume(db: Db, state: SessionState) -> None:
+def heed_resume(db: Db, state: Session) -> None:
     """`mcp-cost resume` ends every session's pause. It only tightens, so the store may say so."""
-    if state.paused_until_ms and get_meta(db, "resumed_ms", 0) > state.paused_ms:
-        state.paused_until_ms = 0
+    leeway = state.leeway
+    if leeway.paused_until_ms and get_meta(db, "resumed_ms", 0) > leeway.paused_ms:
+        leeway.resume()
 
 
-def is_running(state: SessionState) -> bool:
+def is_running(state: Session) -> bool:
     return not state.ended and processes.is_running(state.process)
 
 
@@ -59,28 +71,29 @@ def view_of(
     db: Db, paths: Paths, env: Mapping[str, str], now_ms: int, session: str, project: str
 ) -> View:
     """A session as seen from outside its guard. `project` is used if the session has none."""
-    state = SessionState.loads(guards.state(db, session))
+    state = pin.loads(guards.state(db, session))
     project = (state and state.project) or sessions.project(db, session) or project
     settings = layers.load(paths, env, project)
     if state is None:
-        state = SessionState(session, settings)
-        state.subscriber = get_meta(db, "subscriber", False)
+        state = Session(session, settings)
+        state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
     elif is_running(state):
         state.settings.tighten_by(settings)
         state.settings.problems = settings.problems
     else:
         # Its next run pins afresh.
-        state.settings, state.flights, state.floors, state.burn = settings, {}, {}, []
+        state.settings = settings
+        pin.copy(Session(session, settings), state, ("flights", "floors", "burn"))
     state.project = project
     heed_resume(db, state)
-    if not state.way or (state.way == RELAY and state.ended):
-        state.step_ms = max(state.step_ms, sessions.last_prompt(db, session))
+    if not state.way or (state.can.remembers and state.ended):
+        state.step.date(sessions.last_prompt(db, session))
     return View(db, paths, env, load_prices(paths, state.settings), state, now_ms)
 
 
-def recent_states(db: Db, most: int = 200) -> list[SessionState]:
+def recent_states(db: Db, most: int = 200) -> list[Session]:
     """The guarded sessions, the last one seen first."""
-    return [state for text in guards.recent_states(db, most) if (state := SessionState.loads(text))]
+    return [state for text in guards.recent_states(db, most) if (state := pin.loads(text))]
 
 
 def choose_session(db: Db, env: Mapping[str, str], project: str, named: str | None = None) -> str:

@@ -5,23 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from mcp_cost import origins
 from mcp_cost.clock import parse_iso
 from mcp_cost.fields import object_of
 from mcp_cost.hints import Any
 from mcp_cost.meter.records import Loads, records
 from mcp_cost.meter.usage import MAX_TOKENS, Counts, Usage, read_counts, read_usage
 from mcp_cost.money import MAX_USD, microcents
+from mcp_cost.text import storable
 
 # Real ids have 20 characters or more. Some gateways give every response the same short one.
 _SHORT_ID = 16
-_NOT_A_PROMPT = (
-    "<task-notification",
-    "<local-command",
-    "<command-name",
-    "<bash-",
-    "<teammate-message",
-    "[Request interrupted",
-)
 
 # Plain tuples, because a first scan makes them by the hundred thousand and sends them between
 # processes, where named ones cost several times as much.
@@ -155,11 +149,8 @@ class Facts:
             command := re.search(r"<command-name>/([\w.-]+:[\w.:-]+)<", content[:400])
         ):
             self.uses[f"{_name(record.get('uuid'))}:{at_ms}"] = (command[1], session, at_ms)
-        if (
-            record.get("turnOrigin") in (None, "human", "sdk")
-            and object_of(record, "origin").get("kind") in (None, "human")
-            and not content.startswith(_NOT_A_PROMPT)
-        ):
+        kinds = (None, record.get("turnOrigin"), object_of(record, "origin").get("kind"))
+        if all(origins.of(kind, content) in origins.PROMPTERS for kind in kinds):
             self.prompts.append((session, at_ms))
 
     def _use(self, block: dict[str, Any], session: str, at_ms: int) -> None:
@@ -227,4 +218,4 @@ def _name(value: object, most: int = 200) -> str:
     """An id or name that SQLite can store: bounded, and with no lone surrogate."""
     if type(value) is not str:
         return ""
-    return value[:most] if value.isascii() else value[:most].encode("utf-8", "replace").decode()
+    return value[:most] if value.isascii() else storable(value[:most])

@@ -111,6 +111,17 @@ def full_rates(given: Mapping[str, float]) -> list[float]:
     ]
 
 
+def mark_ups(overrides: Mapping[str, Mapping[str, float]]) -> dict[str, Mapping[str, float]]:
+    """The overrides in which no rate is below the list's."""
+    prices = Prices(load_table(), overrides)
+    probes = [Usage._make(10**6 * (name == one) for one in Usage._fields) for name in RATE_NAMES]
+    return {
+        model: rates
+        for model, rates in overrides.items()
+        if all(own >= listed for own, listed, _ in (prices.price(model, u, 2**62) for u in probes))
+    }
+
+
 def span_at(spans: list[dict[str, Any]], at_ms: int) -> dict[str, Any]:
     for span in spans[:0:-1]:
         if span["from_ms"] <= at_ms:

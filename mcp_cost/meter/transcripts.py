@@ -12,6 +12,7 @@ from mcp_cost.files import read_small
 from mcp_cost.hints import BinaryIO, NamedTuple
 from mcp_cost.meter.lines import Facts
 from mcp_cost.meter.records import Loads
+from mcp_cost.text import storable
 
 MAX_LINE_BYTES = 64 * 2**20
 STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a gate.
@@ -52,11 +53,6 @@ def of_session(transcript: str) -> list[str]:
 
 def version(found: os.stat_result) -> str:
     return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
-
-
-def storable(path: str) -> str:
-    """A path as SQLite can store it, even if its bytes are not UTF-8."""
-    return path.encode("utf-8", "backslashreplace").decode()
 
 
 def read_stretch(path: str, bookmark: Bookmark, loads: Loads = json.loads) -> Stretch | None:

@@ -1,28 +1,25 @@
 """The tools `balance`, `request_budget`, `reserve` and `settle`."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from mcp.server.mcpserver import Elicit, ElicitationResult, MCPServer, Resolve
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
-from mcp_cost.core.limits import from_units, show_units
+from mcp_cost.core.limits import LIMITS, SPAWNS
+from mcp_cost.core.periods import WINDOW
 from mcp_cost.guard import grants, other_work, status
 from mcp_cost.money import dollars, microcents
 from mcp_cost.server.calls import Call, calling_session
 from mcp_cost.store import decisions
 
-Raisable = Literal[
-    "session_usd",
-    "step_usd",
-    "day_usd",
-    "week_usd",
-    "month_usd",
-    "project_month_usd",
-    "subagent_usd",
-    "session_output_tokens",
-]
+# Not the rate limit, nor a count of subagents: dollars buy neither.
+_RAISABLE = [key for key, row in LIMITS.items() if row.period != WINDOW and row.unit != SPAWNS]
+if TYPE_CHECKING:
+    Raisable = str
+else:
+    Raisable = Literal[tuple(sorted(_RAISABLE, key=lambda key: key != "session_usd"))]
 Dollars = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
 WorkId = Annotated[
     str,
@@ -111,18 +108,20 @@ def request_budget(
         agreed = consent.action == "accept" and not isinstance(consent.data, NotAsked)
         if ask.possible and (agreed or ask.wanted <= ask.ceiling):
             grants.grant(view, ask, "user" if agreed else "model")
-            message = f"{limit} is now {show_units(limit, ask.wanted)} for this session."
-            return Grant(granted=True, limit=from_units(limit, ask.wanted), message=message)
-        refusal = f"Refused to raise {limit} to {show_units(limit, ask.wanted)}."
+            message = f"{limit} is now {LIMITS[limit].show(ask.wanted)} for this session."
+            return Grant(granted=True, limit=LIMITS[limit].from_units(ask.wanted), message=message)
+        refusal = f"Refused to raise {limit} to {LIMITS[limit].show(ask.wanted)}."
         entry = (view.now_ms, view.state.session, "denial", "model", limit, refusal)
         decisions.record(view.db, decisions.Decision(*entry))
     room = max(0, ask.ceiling - ask.limit) if ask.possible else 0
     advice = (
-        f"Up to {show_units(limit, room)} more needs no approval."
+        f"Up to {LIMITS[limit].show(room)} more needs no approval."
         if room
         else "Finish within what is left, and tell the user what remains to be done."
     )
-    return Grant(granted=False, limit=from_units(limit, ask.limit), message=f"{refusal} {advice}")
+    return Grant(
+        granted=False, limit=LIMITS[limit].from_units(ask.limit), message=f"{refusal} {advice}"
+    )
 
 
 def reserve(
@@ -134,7 +133,7 @@ def reserve(
     """Hold dollars against the limits before other paid work, such as an API job or cloud run."""
     with calling_session(ctx) as view:
         outcome = other_work.reserve(view, id, microcents(usd), minutes * clock.MINUTE_MS)
-    left = [f"{g.key} has {show_units(g.key, g.remaining or 0)} left" for g in outcome.breached]
+    left = [f"{g.key} has {g.row.show(g.remaining or 0)} left" for g in outcome.breached]
     message = {
         "held": "Go ahead, then call settle with the real cost.",
         "settled": "This id is already settled. Use a new one for new work.",

@@ -13,15 +13,15 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
-from mcp_cost.core.session import HOOKS, RELAY, SessionState
 from mcp_cost.errors import UserError
 from mcp_cost.guard import pinning, reading
-from mcp_cost.ledger import history, scan
+from mcp_cost.ledger import history, pin, scan
 from mcp_cost.ledger.view import View, choose_session, view_of
 from mcp_cost.meter import transcripts
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards
 from mcp_cost.store.db import Db, connect
+from mcp_cost.text import storable
 
 Call = Context[Any, Any]
 SETTLE_WAIT_S = 2.0
@@ -45,7 +45,7 @@ def calling_session(ctx: Call) -> Iterator[CallView]:
             if at_ms:
                 _await_own_response(db, session, agent, call_id, at_ms)
             seen = view_of(db, paths, env, clock.now_ms(), session, project)
-            if seen.state.way == HOOKS:
+            if seen.state.way and not seen.state.can.gates:
                 own = transcripts.of_session(seen.state.transcript)
                 scan.read_files(db, seen.prices, own, seen.now_ms)
             elif not seen.state.way:  # No guard keeps the ledger current for this client.
@@ -66,7 +66,7 @@ def calling_session(ctx: Call) -> Iterator[CallView]:
 def _own_session(db: Db) -> str:
     """The variable goes stale at /clear, so the session last seen in our parent comes first."""
     for process in processes.lineage(os.getppid())[:2]:
-        if state := SessionState.loads(guards.state_in_process(db, process)):
+        if state := pin.loads(guards.state_in_process(db, process)):
             return state.session
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
@@ -74,18 +74,18 @@ def _own_session(db: Db) -> str:
 def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: int) -> None:
     """A tool runs while the response that called it still streams. Let that one be counted."""
     deadline = time.monotonic() + SETTLE_WAIT_S
-    while (state := SessionState.loads(guards.state(db, session))) and time.monotonic() < deadline:
-        if state.way != RELAY:
+    while (state := pin.loads(guards.state(db, session))) and time.monotonic() < deadline:
+        if not state.can.gates:
             reading.await_call(state.transcript, agent, call_id, SETTLE_WAIT_S)
             return
-        if not any(f["agent"] == agent and f["at_ms"] <= at_ms for f in state.flights.values()):
+        if not any(f.agent == agent and f.at_ms <= at_ms for f in state.tally.flights.values()):
             return
         time.sleep(0.01)
 
 
 def own_project() -> str:
     """Not the session's: a client that has none is given the latest, which may be anywhere."""
-    return transcripts.storable(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
+    return storable(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def connect(path: str, now_ms: int, lock_wait_s: float = LOCK_WAIT_S) -> Db:
     try:
         return _open(path, lock_wait_s)
     except sqlite3.DatabaseError as error:
-        if not is_damage(error):
+        if not is_damage(error, path):
             raise
     set_aside(path, now_ms)
     return _open(path, lock_wait_s)
@@ -39,10 +39,16 @@ def in_memory() -> Db:
     return db
 
 
-def is_damage(error: BaseException) -> bool:
-    """Whether the file is at fault, rather than the disk or a lock. 3.9 has no error codes."""
-    signs = ("malformed", "not a database", "no such table", "no such column", "unsupported file")
-    return isinstance(error, sqlite3.DatabaseError) and any(sign in str(error) for sign in signs)
+def is_damage(error: BaseException, path: str) -> bool:
+    """Whether the file is at fault, rather than the disk, a lock or our own query."""
+    text = str(error) if isinstance(error, sqlite3.DatabaseError) else ""  # 3.9 has no error codes.
+    if any(sign in text for sign in ("no such table", "no such column", "has no column")):
+        db = sqlite3.connect(path)
+        try:
+            return not _has_our_tables(db)
+        finally:
+            db.close()
+    return any(sign in text for sign in ("malformed", "not a database", "unsupported file"))
 
 
 def set_aside(path: str, now_ms: int) -> None:
@@ -79,16 +85,19 @@ def kept_aside(path: str) -> list[str]:
     return [os.path.join(folder, n) for n in sorted(found)]
 
 
-def is_sound(db: Db) -> bool:
+def is_sound(db: Db, path: str) -> bool:
     """Whether SQLite finds no fault in the file, and none of our tables has gone."""
-    listing = "SELECT name FROM sqlite_master"
     try:
-        whole = set(db.execute(listing)) >= set(in_memory().execute(listing))
-        return whole and db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+        return _has_our_tables(db) and db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
     except sqlite3.DatabaseError as error:
-        if is_damage(error):
+        if is_damage(error, path):
             return False
         raise
+
+
+def _has_our_tables(db: sqlite3.Connection) -> bool:
+    listing = "SELECT t.name, c.name FROM sqlite_master t LEFT JOIN pragma_table_info(t.name) c"
+    return set(db.execute(listing)) >= set(in_memory().execute(listing))
 
 
 def is_on_disk(db: Db) -> bool:

@@ -17,6 +17,10 @@ class Hold(NamedTuple):
     amount: int
     expires_ms: int
 
+    @property
+    def is_reservation(self) -> bool:
+        return self.id.startswith("external:")
+
 
 def publish(db: Db, session: str, seen_ms: int, process: str, state: str) -> None:
     db.execute(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from mcp_cost.meter.transcripts import Bookmark, storable
+from mcp_cost.meter.transcripts import Bookmark
 from mcp_cost.store.db import Db
+from mcp_cost.text import storable
 
 
 def project(db: Db, session: str) -> str:

@@ -11,18 +11,20 @@ _FAMILY = "session IN (SELECT ?1 UNION ALL SELECT id FROM sessions WHERE root = 
 
 
 def family(db: Db, root: str) -> tuple[int, int]:
-    """Cost and output tokens."""
+    """Cost and output tokens, as from the others here."""
     cost, output = db.execute(
         f"SELECT sum(cost), sum(output) FROM agent_sums WHERE {_FAMILY}", (root,)
     ).fetchone()
     return cost or 0, output or 0
 
 
-def family_since(db: Db, root: str, since_ms: int, until_ms: int) -> tuple[int, int]:
-    """Cost and output tokens."""
+def family_since(
+    db: Db, root: str, since_ms: int, until_ms: int, *, other_work: bool = True
+) -> tuple[int, int]:
     cost, output = db.execute(
-        f"SELECT sum(cost), sum(output) FROM charges WHERE {_FAMILY} AND at_ms BETWEEN ?2 AND ?3",
-        (root, since_ms, until_ms),
+        f"""SELECT sum(cost), sum(output) FROM charges
+        WHERE {_FAMILY} AND at_ms BETWEEN ?2 AND ?3 AND (?4 OR kind != 'external')""",
+        (root, since_ms, until_ms, other_work),
     ).fetchone()
     return cost or 0, output or 0
 
@@ -42,3 +44,32 @@ def period(db: Db, start_ms: int, end_ms: int, project: str | None = None) -> in
         (start_ms // SLOT_MS, end_ms // SLOT_MS, project),
     ).fetchone()
     return int(row[0] or 0)
+
+
+def cost_between(db: Db, start_ms: int, end_ms: int) -> int:
+    """Every session's cost between any two times."""
+    return between(db, "total(cost)", "total(cost)", start_ms, end_ms, "")
+
+
+def between(db: Db, of_slots: str, of_charges: str, start_ms: int, end_ms: int, model: str) -> int:
+    """Whole quarter hours, less the charges in the first and last that lie outside the span."""
+    first, after = start_ms // SLOT_MS, -(-end_ms // SLOT_MS)
+    total = db.execute(
+        f"SELECT {of_slots} FROM slot_sums WHERE slot >= ? AND slot < ? AND instr(lower(model), ?)",
+        (first, after, model),
+    ).fetchone()[0]
+    for from_ms, to_ms in ((first * SLOT_MS, start_ms), (end_ms, after * SLOT_MS)):
+        slot = from_ms // SLOT_MS
+        if (
+            from_ms < to_ms
+            and db.execute("SELECT 1 FROM slot_sums WHERE slot = ?", (slot,)).fetchone()
+        ):
+            # Charges are indexed by session, so the slot's projects narrow down whose to look at.
+            total -= db.execute(
+                f"""SELECT {of_charges} FROM charges WHERE session IN (
+                    SELECT id FROM sessions
+                    WHERE project IN (SELECT project FROM slot_sums WHERE slot = ?)
+                ) AND at_ms >= ? AND at_ms < ? AND instr(lower(model), ?)""",
+                (slot, from_ms, to_ms, model),
+            ).fetchone()[0]
+    return max(0, round(float(total)))

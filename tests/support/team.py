@@ -43,7 +43,12 @@ class Session(Relay):
 
     def done(self, *call_ids, response="ok", **fields):
         listed = [
-            {"tool_name": "Bash", "tool_input": i, "tool_use_id": i, "tool_response": response}
+            {
+                "tool_name": "Bash",
+                "tool_input": {"command": i},
+                "tool_use_id": i,
+                "tool_response": response,
+            }
             for i in call_ids
         ]
         return self.send("PostToolBatch", tool_calls=listed, **fields)

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ def on_terminal(home, *arguments, **env):
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
+        # A shell ignores SIGINT for its background jobs, and their children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     os.close(theirs)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from mcp_cost.features.audit import queries
 from mcp_cost.features.audit.queries import Item
-from mcp_cost.fields import text_of
+from mcp_cost.fields import objects_of, text_of
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import count
@@ -12,8 +14,7 @@ from mcp_cost.meter.usage import count
 MOST_ITEMS = 5000  # Of each kind.
 
 
-def record(turn: Turn) -> None:
-    found = turn.mapping("breakdown")
+def record(turn: Turn, found: Mapping[str, Any]) -> None:
     if not isinstance(found.get("mcpTools"), list):
         return  # Not a shape we know. The audit says "not measured", where this would say zero.
     items = [
@@ -33,9 +34,7 @@ def record(turn: Turn) -> None:
 
 
 def _listed(holder: object, field: str) -> list[dict[str, Any]]:
-    listed = holder.get(field) if isinstance(holder, dict) else None
-    entries = listed[:MOST_ITEMS] if isinstance(listed, list) else []
-    return [entry for entry in entries if isinstance(entry, dict)]
+    return objects_of(holder, field)[:MOST_ITEMS]
 
 
 def _item(kind: str, entry: dict[str, Any], name: str, owner: str) -> Item:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.session import RELAY
+from mcp_cost.claude.payloads import OWN_TOOL_PREFIX
+from mcp_cost.core import events
 from mcp_cost.guard.part import Part
-from mcp_cost.guard.turn import OWN_TOOL_PREFIX, Turn
+from mcp_cost.guard.turn import Turn
 
 # After a search, a deferred tool looks like one that is always loaded. So measure before it.
 _MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
@@ -12,15 +13,18 @@ _MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
 
 class Audit(Part):
     def on_event(self, turn: Turn) -> None:
-        if turn.state.way != RELAY:
+        event = turn.event
+        if not turn.state.can.draws:
             return
-        if turn.name == "Breakdown":
+        if isinstance(event, events.Breakdown):
             from mcp_cost.features.audit import breakdown
 
-            breakdown.record(turn)
-        elif turn.name == "SessionStart" and turn.text("source") in ("resume", "fork"):
+            breakdown.record(turn, event.listing)
+        elif isinstance(event, events.SessionStart) and event.source in ("resume", "fork"):
             turn.memory("audit")["measured"] = True  # It has a past of searches.
-        elif turn.name == "Stop" or turn.text("tool_name") in _MEASURE_BEFORE:
+        elif turn.at(events.TurnEnd) or (
+            isinstance(event, events.ToolCall) and event.tool in _MEASURE_BEFORE
+        ):
             memory = turn.memory("audit")
             if not (memory.get("measured") or turn.agent or turn.state.nested):
                 memory["measured"] = turn.answer.want_breakdown = True

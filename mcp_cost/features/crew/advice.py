@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from mcp_cost.core.limits import COUNTED
+from mcp_cost.core.limits import LIMITS, MONEY
+from mcp_cost.core.periods import WINDOW
+from mcp_cost.core.windows import mode_now, way_for
 from mcp_cost.features.crew import costs, routing
-from mcp_cost.features.pace.current import current_pace
+from mcp_cost.guard import parts
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.money import dollars, show_usd
@@ -15,19 +17,16 @@ from mcp_cost.money import dollars, show_usd
 def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
     """`loop` is the subagent that asks, if one does."""
     step, *later = routing.steps(task)
-    pace = current_pace(view)
-    mode, tier = pace["mode"], routing.CREW[step.agent]
-    enforcing = view.state.stance(view.now_ms) == "enforce"
+    mode, tier = mode_now(parts.windows(view)), routing.CREW[step.agent]
     notes, fits_pace = [], True
     if cap := routing.cap_for(tier, mode):
-        if view.settings["routing.enforce"] and enforcing:
+        if view.settings["routing.enforce"] and view.binds():
             notes.append(f"The pace is {mode}, so it will be started on {cap}, not {tier}.")
             tier = cap
         else:
             notes.append(f'The pace is {mode}: pass model "{cap}", or put this off.')
             fits_pace = False
-    running = sum(until_ms > view.now_ms for until_ms in view.state.running.values())
-    if running >= pace["max_subagents"]:
+    if len(view.state.step.at_work(view.now_ms)) >= way_for(mode).max_subagents:
         notes.append(f"The {mode} pace leaves no room for another subagent now.")
         fits_pace = False
 
@@ -67,7 +66,7 @@ def _budget(view: View, cost: costs.Expected) -> tuple[int | None, list[str], bo
     totals = [
         (room, key)
         for key, room in left.items()
-        if room is not None and key not in (*COUNTED, "rate_usd_per_min")
+        if room is not None and LIMITS[key].unit == MONEY and LIMITS[key].period != WINDOW
     ]
     if not totals:
         return None, notes, fits

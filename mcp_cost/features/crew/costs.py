@@ -58,7 +58,7 @@ def expected(view: View, agent: str, tier: str, files: int) -> Expected:
             for row in rows
         )
         for run, rows in runs.items()
-        if view.state.running.get(run, 0) <= view.now_ms
+        if view.state.step.running.get(run, 0) <= view.now_ms
     )
     if len(costs) >= LEAST_RUNS:
         median = (costs[len(costs) // 2] + costs[(len(costs) - 1) // 2]) // 2
@@ -106,8 +106,8 @@ def _warm(view: View, model: str, last: Usage, shape: Shape) -> int:
 
 def _model_for(view: View, tier: str) -> str:
     """Claude Code takes an alias for the session's own model if that is of the tier."""
-    if routing.tier_of(view.state.model) == tier:
-        return view.state.model
+    if routing.tier_of(view.state.conversation.model) == tier:
+        return view.state.conversation.model
     versions = [name for name in view.prices.table["models"] if name.startswith(f"{tier}-")]
     latest = max(versions, key=lambda name: [int(n) for n in name.split("-") if n.isdigit()])
     return f"claude-{latest}"

@@ -34,7 +34,7 @@ def examine_from_outside(
     paths, trouble = Paths(env), []
     try:
         db = store.connect(paths.ledger, now_ms)
-        if not store.is_sound(db):
+        if not store.is_sound(db, paths.ledger):
             db.close()
             store.set_aside(paths.ledger, now_ms)
             db = store.connect(paths.ledger, now_ms)
@@ -52,7 +52,7 @@ def in_session(turn: Turn, _: str) -> str:
 
 def examine(view: View) -> list[Finding]:
     findings = [*_mode(view), *_hooks(view), *_self_test(view), *_store(view), *_prices(view)]
-    for part in parts.active(view):
+    for part in parts.of(view):
         findings += part.diagnose(view)
     return findings
 
@@ -83,7 +83,7 @@ def render(findings: list[Finding], view: View) -> str:
 
 
 def _mode(view: View) -> Iterator[Finding]:
-    stance = view.state.stance(view.now_ms)
+    stance = view.stance
     if stance == "enforce":
         yield Finding("mode", "ok", "enforce")
     else:
@@ -128,7 +128,7 @@ def _hooks(view: View) -> Iterator[Finding]:
         yield Finding("way in", "warning", "the guard has not run yet. Start Claude Code.")
     else:
         ago = clock.show_duration(view.now_ms - last.seen_ms)
-        yield Finding("way in", "ok", f"{status.WAYS[last.way]}; last ran {ago} ago")
+        yield Finding("way in", "ok", f"{status.way_in(last)}; last ran {ago} ago")
 
 
 def _self_test(view: View) -> Iterator[Finding]:

@@ -6,9 +6,11 @@ gone out, and `written` once it may have a handoff of its own.
 
 from __future__ import annotations
 
-from mcp_cost.core.decide import Stop
+from mcp_cost.core import events
+from mcp_cost.core.step import Stop
+from mcp_cost.features.handoff import saved
 from mcp_cost.guard.part import Part
-from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
+from mcp_cost.guard.turn import Turn, is_own_command
 from mcp_cost.ledger.context import context_use
 
 _NEARING, _FULL = 1, 2
@@ -17,18 +19,18 @@ _NEARING, _FULL = 1, 2
 class Context(Part):
     def on_event(self, turn: Turn) -> None:
         memory = turn.memory("context")
-        if turn.name == "SessionStart":
-            memory["fresh"] = turn.text("source") in ("startup", "clear")
-        elif turn.name in ("Request", "PreToolUse", "Stop"):
+        if isinstance(turn.event, events.SessionStart):
+            memory["fresh"] = turn.event.source in ("startup", "clear")
+        elif turn.at(events.Request, events.ToolCall, events.TurnEnd):
             memory.pop("fresh", None)
-        if turn.state.stop:
+        if turn.stop:
             memory["written"] = True
-        if turn.name == "Stop" and turn.stance not in ("off", "paused"):
+        if turn.at(events.TurnEnd) and not turn.is_quiet:
             self.on_notices(turn)  # A last response calls no tools, so nothing else would see it.
 
-    def on_prompt(self, turn: Turn, human: bool) -> Stop | None:
+    def on_prompt(self, turn: Turn, prompt: events.Prompt, by_user: bool) -> Stop | None:
         # A finished agent's result is let through, since it cannot be sent again.
-        if not turn.settings["context.block"] or turn.text("prompt").startswith("<task-notif"):
+        if not turn.settings["context.block"] or prompt.is_result:
             return None
         stage, standing = _stage(turn)
         if stage < _FULL:
@@ -53,32 +55,26 @@ class Context(Part):
     def finish(self, turn: Turn) -> None:
         state, memory = turn.state, turn.state.parts.get("context", {})
         if not turn.settings["context.handoff"] or state.nested or turn.stance == "off":
-            if turn.name == "SessionStart":  # What was written earlier still expires.
-                from mcp_cost.features.handoff import saved
-
+            if turn.at(events.SessionStart):  # What was written earlier still expires.
                 saved.sweep(turn)
             return
-        stop = state.stop
+        stop = turn.stop
         if stop and "loop" not in stop.keys:
             if turn.answer.refuse:
-                from mcp_cost.features.handoff import saved
-
                 saved.write_at_stop(turn, stop)
-        elif memory.get("due_ms") == turn.now_ms or (turn.name == "Stop" and memory.get("written")):
-            from mcp_cost.features.handoff import saved
-
+        elif memory.get("due_ms") == turn.now_ms or (
+            turn.at(events.TurnEnd) and memory.get("written")
+        ):
             if _stage(turn)[0] == _FULL:
                 saved.write_for_context(turn)
             else:
                 saved.withdraw(turn)
         elif (
-            turn.name == "UserPromptSubmit"
+            turn.at(events.Prompt)
             and memory.get("fresh")
             and not turn.answer.refuse
-            and not turn.text("prompt").startswith(OWN_COMMAND_PREFIX)
+            and not is_own_command(turn.event)
         ):
-            from mcp_cost.features.handoff import saved
-
             saved.deliver(turn)
 
 

@@ -12,7 +12,8 @@ import os
 import zlib
 
 from mcp_cost import clock
-from mcp_cost.core.decide import Stop
+from mcp_cost.core import events
+from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.guard.turn import Turn
@@ -20,7 +21,7 @@ from mcp_cost.hints import Any
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.store.db import get_meta, set_meta
-from mcp_cost.text import printable
+from mcp_cost.text import decode, printable
 
 KEPT_MS = 7 * clock.DAY_MS
 MOST_NOTES = 4000
@@ -45,7 +46,7 @@ def checkpoint(view: View, notes: str) -> int:
 def write_at_stop(turn: Turn, stop: Stop) -> None:
     """Once a step, and again at `Stop`, by when the transcript has caught up."""
     saved = _load(_path(turn))
-    occasion = [turn.state.step_ms, turn.name == "Stop"]
+    occasion = [turn.state.step.step_ms, turn.at(events.TurnEnd)]
     if saved.get("occasion", []) < occasion and gauges.samples(turn, ""):
         _write_and_say(turn, saved, why=stop.text.partition("\n")[0], occasion=occasion)
 
@@ -110,12 +111,12 @@ def _write_and_say(turn: Turn, saved: dict[str, Any], **fields: object) -> None:
 
 def _write(view: View, saved: dict[str, Any], **fields: object) -> None:
     from mcp_cost.features.handoff import (
-        facts as handoff_facts,  # It runs git, which a delivery does not need.
+        facts,  # It runs git, which a delivery does not need.
     )
 
     project = view.state.project
-    facts = handoff_facts.gather(view.state.transcript, project)
-    document = {**saved, **fields, "facts": facts, "project": project, "at_ms": view.now_ms}
+    found = facts.gather(view.state.transcript, project)
+    document = {**saved, **fields, "facts": found, "project": project, "at_ms": view.now_ms}
     write_whole(_path(view), json.dumps(document, indent=2).encode())
 
 
@@ -135,7 +136,7 @@ def _take_project_file(view: View) -> str:
     if not data or get_meta(view.db, key) == zlib.crc32(data):
         return ""
     set_meta(view.db, key, zlib.crc32(data))
-    return data.decode(json.detect_encoding(data), "replace").strip()
+    return decode(data, "replace").strip()
 
 
 def _fit(texts: list[str], room: int) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import json
 import os
 import tomllib
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from mcp_cost.files import read_small
 from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths
+from mcp_cost.text import decode
 
 USER, PROJECT = "user", "project"
 _COST_GUARD = {
@@ -118,7 +118,7 @@ def _load_toml(path: str) -> dict[str, Any] | None:
     if data is None:
         return None
     try:
-        loaded = tomllib.loads(data.decode(json.detect_encoding(data)))
+        loaded = tomllib.loads(decode(data))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:

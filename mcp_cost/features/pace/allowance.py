@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from mcp_cost.core.windows import LENGTH_MS, SHORT, WEEKLY
 from mcp_cost.hints import NamedTuple
 
-SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
-LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}
 CLAUDE_CODE_NAMES = {"five_hour": SHORT, "seven_day": WEEKLY}
 BY_HAND = "calibrate"  # The source of a figure that was typed in.
 

@@ -6,17 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from mcp_cost import clock
+from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, WEEKLY
 from mcp_cost.errors import UserError
 from mcp_cost.features.pace import promotions, readings, usage_screen
-from mcp_cost.features.pace.allowance import (
-    BY_HAND,
-    LENGTH_MS,
-    MODEL_WEEKLY,
-    SHORT,
-    WEEKLY,
-    Reading,
-    family,
-)
+from mcp_cost.features.pace.allowance import BY_HAND, Reading, family
 from mcp_cost.features.pace.current import current_pace
 from mcp_cost.ledger.view import View
 from mcp_cost.store import decisions

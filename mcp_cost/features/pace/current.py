@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from mcp_cost import clock
 from mcp_cost.core import windows as pace
+from mcp_cost.core.windows import LENGTH_MS
 from mcp_cost.errors import UserError
 from mcp_cost.features.pace import forecast, words
 from mcp_cost.features.pace import plan as account
-from mcp_cost.features.pace.allowance import LENGTH_MS
 from mcp_cost.features.pace.survey import Survey, detects_plan
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
@@ -31,7 +31,7 @@ def current_pace(
     windows = survey.windows()
     governing = pace.tightest(windows, task_size)
     mode = pace.mode_of(governing, task_size)
-    cap = pace.subagent_cap(windows) if view.state.stance(view.now_ms) == "enforce" else None
+    cap = pace.subagent_cap(windows) if view.binds() else None
     doubts = [
         f"The {window.name} is uncertain: {window.doubt}. Calibrate to firm it up."
         for window in windows

@@ -3,17 +3,9 @@
 from __future__ import annotations
 
 from mcp_cost.clock import DAY_MS
-from mcp_cost.core.windows import CALIBRATED, CRITICAL, Window, left, mode_of
+from mcp_cost.core.windows import CALIBRATED, CRITICAL, LENGTH_MS, SHORT, Window, left, mode_of
 from mcp_cost.features.pace import promotions, queries, sizes
-from mcp_cost.features.pace.allowance import (
-    AHEAD_MS,
-    BY_HAND,
-    LENGTH_MS,
-    SHORT,
-    TRUSTED_MS,
-    Calibration,
-    Reading,
-)
+from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, TRUSTED_MS, Calibration, Reading
 from mcp_cost.features.pace.readings import FLOORS
 from mcp_cost.features.pace.sizes import STATED, Budget
 from mcp_cost.ledger.view import View

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from mcp_cost.core.windows import Window
+from mcp_cost.core.windows import LENGTH_MS, SHORT, Window
 from mcp_cost.features.pace import queries
-from mcp_cost.features.pace.allowance import AHEAD_MS, LENGTH_MS, SHORT
+from mcp_cost.features.pace.allowance import AHEAD_MS
 from mcp_cost.ledger.view import View
 from mcp_cost.store import charges, sessions, sums
 
@@ -43,5 +43,5 @@ def _recent_use(view: View, window: Window) -> tuple[float, int]:
     elif key == "project_month_usd":
         used = sums.period(db, since_ms, until_ms, view.state.project)
     else:
-        used = queries.cost(db, since_ms, until_ms)
+        used = sums.cost_between(db, since_ms, until_ms)
     return 100 * used / window.size, span_ms

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.decide import Estimate, Stop
+from mcp_cost.core import events
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.step import Stop
+from mcp_cost.core.windows import Window
+from mcp_cost.features.pace import pacing, survey
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -10,41 +14,38 @@ from mcp_cost.ledger.view import View
 
 
 class Pace(Part):
-    """Each method imports what it needs, so that the other events do not pay for it."""
-
     def prepare(self, turn: Turn) -> None:
-        if turn.name == "SessionStart" and turn.stance != "off":
-            from mcp_cost.features.pace import plan, survey
+        if turn.at(events.SessionStart) and turn.stance != "off":
+            from mcp_cost.features.pace import plan
 
             if survey.detects_plan(turn):
                 plan.refresh(turn)
 
     def on_event(self, turn: Turn) -> None:
-        if turn.name == "SessionStart" and turn.text("source") == "compact":
+        event = turn.event
+        if isinstance(event, events.SessionStart) and event.source == "compact":
             turn.memory("pace").pop("told", None)  # The summary may have dropped it.
         # Only these follow an answer from the API. At other events the figures may be hours old.
-        fresh = turn.name == "Spawn" or (turn.name == "Response" and turn.mapping("response"))
-        if fresh and (windows := turn.mapping("session_usage").get("rateLimits")):
-            from mcp_cost.features.pace import pacing
-
-            pacing.take_readings(turn, windows)
+        fresh = turn.at(events.Spawn) or (isinstance(event, events.Response) and event.usage)
+        if fresh and event.report and event.report.shares:
+            pacing.take_readings(turn, event.report.shares)
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
         if not turn.settings["pace.reserve_percent"]:
             return None
-        from mcp_cost.features.pace import pacing
-
         return pacing.keep_reserve(turn)
 
-    def on_spawn(self, turn: Turn, agent_type: str, model: str) -> None:
-        from mcp_cost.features.pace import pacing
-
-        pacing.cap_subagents(turn, model)
+    def on_spawn(self, turn: Turn, spawn: events.Spawn) -> None:
+        pacing.cap_subagents(turn, spawn.model)
 
     def on_notices(self, turn: Turn) -> None:
-        from mcp_cost.features.pace import pacing
-
         pacing.announce(turn)
+
+    def windows(self, view: View) -> list[Window]:
+        return survey.Survey(view).windows()
+
+    def take_shares(self, view: View, shares: dict[str, Any]) -> None:
+        pacing.take_shares(view, shares)
 
     def describe(self, view: View) -> dict[str, Any]:
         from mcp_cost.features.pace.current import current_pace

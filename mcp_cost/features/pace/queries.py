@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mcp_cost.features.pace.allowance import Calibration, Reading
 from mcp_cost.store.db import Db, get_meta
-from mcp_cost.store.sums import SLOT_MS
+from mcp_cost.store.sums import SLOT_MS, between
 
 # The weights are input 1, cache write 1.25, cache read 0.1 and output 5.
 _WEIGHTED = "total(input + 1.25 * ({}) + 0.1 * cache_read + 5 * output)"
@@ -34,11 +34,7 @@ def weighted_tokens(db: Db, start_ms: int, end_ms: int, model: str = "") -> int:
     """Every session's use of the models whose name holds `model`."""
     of_slots = _WEIGHTED.format("cache_write")
     of_charges = _WEIGHTED.format("cache_write_5m + cache_write_1h")
-    return _between(db, of_slots, of_charges, start_ms, end_ms, model)
-
-
-def cost(db: Db, start_ms: int, end_ms: int) -> int:
-    return _between(db, "total(cost)", "total(cost)", start_ms, end_ms, "")
+    return between(db, of_slots, of_charges, start_ms, end_ms, model)
 
 
 def busy_slots(db: Db, start_ms: int, end_ms: int) -> list[int]:
@@ -55,27 +51,3 @@ def busy_slots(db: Db, start_ms: int, end_ms: int) -> list[int]:
 def is_scanned(db: Db) -> bool:
     """Whether the history has been read to its end."""
     return bool(get_meta(db, "scanned_ms", -1) >= get_meta(db, "scan_started_ms", 0))
-
-
-def _between(db: Db, of_slots: str, of_charges: str, start_ms: int, end_ms: int, model: str) -> int:
-    """Whole quarter hours, less the charges in the first and last that lie outside the span."""
-    first, after = start_ms // SLOT_MS, -(-end_ms // SLOT_MS)
-    total = db.execute(
-        f"SELECT {of_slots} FROM slot_sums WHERE slot >= ? AND slot < ? AND instr(lower(model), ?)",
-        (first, after, model),
-    ).fetchone()[0]
-    for from_ms, to_ms in ((first * SLOT_MS, start_ms), (end_ms, after * SLOT_MS)):
-        slot = from_ms // SLOT_MS
-        if (
-            from_ms < to_ms
-            and db.execute("SELECT 1 FROM slot_sums WHERE slot = ?", (slot,)).fetchone()
-        ):
-            # Charges are indexed by session, so the slot's projects narrow down whose to look at.
-            total -= db.execute(
-                f"""SELECT {of_charges} FROM charges WHERE session IN (
-                    SELECT id FROM sessions
-                    WHERE project IN (SELECT project FROM slot_sums WHERE slot = ?)
-                ) AND at_ms >= ? AND at_ms < ? AND instr(lower(model), ?)""",
-                (slot, from_ms, to_ms, model),
-            ).fetchone()[0]
-    return max(0, round(float(total)))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from mcp_cost import clock
+from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY
 from mcp_cost.features.pace import queries
 from mcp_cost.features.pace.allowance import (
     AHEAD_MS,
     BY_HAND,
     LEAST_TO_LEARN_FROM,
-    LENGTH_MS,
-    MODEL_WEEKLY,
     Calibration,
     Reading,
     learn,

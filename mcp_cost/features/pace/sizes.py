@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from mcp_cost.core.windows import CALIBRATED, PLAN_DEFAULT
-from mcp_cost.features.pace.allowance import LENGTH_MS, SHORT, TRUSTED_MS, WEEKLY, Calibration
+from mcp_cost.core.windows import CALIBRATED, LENGTH_MS, PLAN_DEFAULT, SHORT, WEEKLY
+from mcp_cost.features.pace.allowance import TRUSTED_MS, Calibration
 from mcp_cost.features.pace.promotions import Promotion
 from mcp_cost.hints import NamedTuple
 

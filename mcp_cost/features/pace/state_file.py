@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 
 from mcp_cost.config.document import load_json
+from mcp_cost.core.windows import LENGTH_MS
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace.allowance import AHEAD_MS, CLAUDE_CODE_NAMES, LENGTH_MS, Reading, family
+from mcp_cost.features.pace.allowance import AHEAD_MS, CLAUDE_CODE_NAMES, Reading, family
 from mcp_cost.features.pace.readings import moment, share
 from mcp_cost.hints import Any, NamedTuple
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 
 from mcp_cost.clock import HOUR_MS
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import PERIODS
-from mcp_cost.core.session import RELAY
-from mcp_cost.core.windows import MEASURED, Window, left
+from mcp_cost.core.periods import CALENDAR
+from mcp_cost.core.windows import LENGTH_MS, MEASURED, Window, in_dollars, left
 from mcp_cost.features.pace import queries
-from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, LENGTH_MS, Calibration, Reading
+from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, Calibration, Reading
+from mcp_cost.guard import parts
 from mcp_cost.hints import TYPE_CHECKING
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.context import context_use
@@ -34,7 +33,9 @@ class Survey:
         self.notes: list[str] = []
         state = view.state
         # Responses that carried no allowance: what subscribed sessions saw is not this one's.
-        self._on_api_key = state.way == RELAY and bool(state.samples) and not state.subscriber
+        self._on_api_key = (
+            state.can.gates and bool(state.tally.samples) and not state.conversation.subscriber
+        )
         self._file = self._read_state_file()
         self.plan = self._choose_plan(plan, detect_plan and detects_plan(view))
 
@@ -43,7 +44,7 @@ class Survey:
 
     def allowance(self, model: str = "") -> list[Window]:
         """The subscription's windows, for work on `model` or else the session's own."""
-        view, model = self.view, (model or self.view.state.model).lower()
+        view, model = self.view, (model or self.view.state.conversation.model).lower()
         measured, calibrations = self._measurements(), queries.calibrations(view.db)
         if self._on_api_key:
             calibrations = {k: c for k, c in calibrations.items() if c.anchor.source == BY_HAND}
@@ -118,20 +119,17 @@ class Survey:
             return []
         last = [] if state.way else charges.latest(view.db, state.session, "", 1)
         at_work = guarded or any(view.now_ms - row.at_ms < HOUR_MS for row in last)
-        source = "relay" if state.way == RELAY else "transcript"
+        source = "relay" if state.can.gates else "transcript"
         return [Window("context", left(tokens, size), MEASURED, source, size=size, applies=at_work)]
 
     def dollars(self) -> list[Window]:
-        view, found = self.view, []
-        for key in PERIODS:
-            if (limit := gauges.limit_of(view.state, key, view.now_ms)[0]) is not None:
-                resets_ms, used = gauges.used_of(view, key)
-                found.append(_in_dollars(Gauge(key, limit, used, 0, resets_ms), "ledger"))
-        if view.has_team:
-            from mcp_cost.features.team import standing
-
-            found += [_in_dollars(g, "team") for g in standing.gauges(view) if g.limit is not None]
-        return found
+        on = (gauge for gauge in gauges.measure(self.view) if gauge.limit is not None)
+        own = [
+            in_dollars(g.key, g.limit, g.used, g.resets_ms, "ledger")
+            for g in on
+            if g.row.period in CALENDAR
+        ]
+        return [*own, *parts.windows(self.view, but="pace")]
 
     def _read_state_file(self) -> StateFile | None:
         paths, path = self.view.paths, self.view.env.get("CLAUDE_PACE_STATE")
@@ -161,10 +159,3 @@ class Survey:
 def detects_plan(view: View) -> bool:
     switch = view.env.get("CLAUDE_PACE_DETECT_PLAN", "")
     return switch.strip().lower() not in ("0", "false", "no", "off")
-
-
-def _in_dollars(gauge: Gauge, source: str) -> Window:
-    """A limit that nothing was spent against is no signal."""
-    size = gauge.limit or 0
-    window = Window(gauge.key, left(gauge.used, size), MEASURED, source, gauge.resets_ms, size=size)
-    return window._replace(applies=gauge.used > 0 or not size)

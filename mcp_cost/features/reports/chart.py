@@ -9,7 +9,7 @@ import pygal  # type: ignore[import-untyped]
 from pygal.etree import etree  # type: ignore[import-untyped]
 from pygal.style import Style  # type: ignore[import-untyped]
 
-from mcp_cost.core.limits import period_bounds
+from mcp_cost.core.periods import period_bounds
 from mcp_cost.features.reports.summary import Summary, period_name
 from mcp_cost.money import dollars, microcents, show_usd
 from mcp_cost.text import printable

@@ -13,7 +13,6 @@ from mcp_cost.features.reports import chart, queries, words
 from mcp_cost.features.reports.figures import Figures
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.summary import Summary, summarise
-from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.money import show_usd
 from mcp_cost.store import decisions
@@ -30,7 +29,7 @@ def render(view: View, scope: Scope, by: str, tz: tzinfo | None) -> str:
         return summarise(view.db, view.prices, grouping, scope, tz)
 
     def limit(key: str) -> int | None:
-        return gauges.limit_of(view.state, key, view.now_ms)[0]
+        return view.limit(key)
 
     sessions = summed("session")
     totals, stops = sessions.totals, _stops(view, scope)
@@ -79,7 +78,7 @@ def _tiles(totals: Figures, sessions: int, stops: int) -> str:
 
 def _over_time(summary: Summary, limit: int | None, scope: Scope, tz: tzinfo | None) -> str:
     period, names = summary.by, chart.periods(summary, tz)
-    kind = LIMITS[f"{period}_usd"]
+    kind = LIMITS[f"{period}_usd"].title
     about = f"No {kind} limit is set."
     if limit is not None:
         over = sum(row.cost > limit for row in summary.rows.values())

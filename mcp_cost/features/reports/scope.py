@@ -10,8 +10,8 @@ from mcp_cost import clock
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.queries import Scope
-from mcp_cost.meter.transcripts import storable
 from mcp_cost.store.db import Db
+from mcp_cost.text import storable
 
 
 def between(since: str | None, until: str | None, now_ms: int, tz: tzinfo | None) -> Scope:

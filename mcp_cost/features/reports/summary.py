@@ -8,7 +8,7 @@ from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.core.limits import period_bounds
+from mcp_cost.core.periods import period_bounds
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.figures import Figures, rewrite_cost
 from mcp_cost.features.reports.queries import Scope

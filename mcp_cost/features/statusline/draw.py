@@ -9,13 +9,12 @@ import sys
 from collections.abc import Mapping
 
 from mcp_cost import clock
-from mcp_cost.core.session import RELAY
 from mcp_cost.core.windows import MEASURED, Window, left
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace.survey import Survey
 from mcp_cost.features.statusline import words
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
+from mcp_cost.guard import parts
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View, view_of
 from mcp_cost.meter.usage import count, read_usage
@@ -47,7 +46,7 @@ def draw(data: bytes, env: Mapping[str, str], now_ms: int) -> str:
         try:
             project = text_of(object_of(given, "workspace"), "project_dir") or text_of(given, "cwd")
             view = view_of(db, paths, env, now_ms, text_of(given, "session_id", 200), project)
-            if view.state.way != RELAY or view.state.ended:
+            if not view.state.can.gates or view.state.ended:
                 from mcp_cost.features.statusline import intake
 
                 intake.take_in(view, given)
@@ -74,11 +73,11 @@ def _read(data: bytes) -> dict[str, Any]:
 
 def _windows(view: View, given: dict[str, Any]) -> list[Window]:
     """Claude Code's own figure for the context replaces ours, and is null after a compaction."""
-    view.state.model = text_of(object_of(given, "model"), "id") or view.state.model
-    survey, context = Survey(view), object_of(given, "context_window")
+    view.state.conversation.note(text_of(object_of(given, "model"), "id"))
+    windows, context = parts.windows(view), object_of(given, "context_window")
     if not context:
-        return survey.windows()
-    windows = [*survey.allowance(), *survey.dollars()]
+        return windows
+    windows = [window for window in windows if window.key != "context"]
     own_size = count(context.get("context_window_size"))
     size = view.settings["context.limit"] or own_size
     tokens = read_usage(object_of(context, "current_usage")).prompt

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mcp_cost.features.pace.allowance import LENGTH_MS
 from mcp_cost.fields import object_of, text_of
+from mcp_cost.guard import parts
 from mcp_cost.hints import Any
 from mcp_cost.ledger import reconcile, scan
 from mcp_cost.ledger.view import View
@@ -19,17 +19,18 @@ def take_in(view: View, given: dict[str, Any]) -> None:
     if transcript := text_of(given, "transcript_path"):
         scan.read_files(db, view.prices, transcripts.of_session(transcript), view.now_ms)
     if not state.way:  # No hook says when the step began, but the lines just read do.
-        state.step_ms = sessions.last_prompt(db, state.session)
+        state.step.date(sessions.last_prompt(db, state.session))
     answered = bool(count(object_of(given, "prompt_cache").get("requests")))  # In this process.
     _book_total(view, object_of(given, "cost").get("total_cost_usd"), answered=answered)
     limits = object_of(given, "rate_limits")
     subscriber = bool(limits.get("five_hour") or limits.get("seven_day"))
     if subscriber or answered:  # Before a response, a subscriber has no limits to show either.
-        state.subscriber = subscriber
+        state.conversation.bill_to(subscriber=subscriber)
         if subscriber != get_meta(db, "subscriber", False):
             set_meta(db, "subscriber", subscriber)
     if subscriber:
-        _record_limits(view, limits)
+        for part in parts.of(view):
+            part.take_shares(view, limits)
 
 
 def _book_total(view: View, usd: object, *, answered: bool) -> None:
@@ -55,14 +56,3 @@ def _book_total(view: View, usd: object, *, answered: bool) -> None:
         sessions.note_project(db, session, view.state.project, view.now_ms)
         totals.add_total(db, session, microcents(usd), at_ms, live=live)
         reconcile.reconcile(db, session)
-
-
-def _record_limits(view: View, limits: dict[str, Any]) -> None:
-    """An idle session goes on showing what its last response said, so that dates the figures."""
-    from mcp_cost.features.pace import readings, state_file
-
-    last = charges.latest(view.db, view.state.session, None, 1)
-    at_ms = min(last[0].at_ms, view.now_ms) if last else view.now_ms
-    for reading in state_file.windows_in(limits, at_ms, "status line", []):
-        if reading.window in LENGTH_MS:
-            readings.record(view.db, reading, view.now_ms, dated=bool(last))

@@ -5,20 +5,21 @@ from __future__ import annotations
 import os
 
 from mcp_cost import clock
+from mcp_cost.core import binding
 from mcp_cost.core import windows as pace
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import LIMITS, RATE_WINDOW_MINUTES
-from mcp_cost.core.windows import Window
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.periods import WINDOW_MINUTES
+from mcp_cost.core.standing import Gauge
+from mcp_cost.core.windows import LENGTH_MS, SHORT, Window
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace import queries
-from mcp_cost.features.pace.allowance import AHEAD_MS, LENGTH_MS, SHORT
-from mcp_cost.features.pace.survey import Survey
 from mcp_cost.files import read_small
+from mcp_cost.guard import parts
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
+from mcp_cost.store import sums
 from mcp_cost.text import printable
 
 PLAIN, GREEN, AMBER, RED = 0, 32, 33, 31  # As the terminal numbers them.
@@ -26,7 +27,11 @@ MARK = "# mcp-cost status line"  # A shell comment that ends the command we inst
 _SEPARATOR = " | "
 _MODE_COLOURS = dict(zip(pace.MODES, (GREEN, GREEN, AMBER, RED)))
 _ALWAYS = ("session_usd", "rate_usd_per_min", "step_usd")
-_LABELS = {**LIMITS, "project_month_usd": "project", "session_output_tokens": "output"}
+_LABELS = {
+    **{key: row.title for key, row in LIMITS.items()},
+    "project_month_usd": "project",
+    "session_output_tokens": "output",
+}
 # Below these, dividing the one by the other says nothing.
 _LEAST_SHARE, _LEAST_SPEND = 0.5, USD // 20
 
@@ -52,7 +57,7 @@ def is_installed(paths: Paths) -> bool:
 
 def compact(view: View) -> str:
     """Only what is worth a glance. The relay has neither colours nor a width."""
-    windows = Survey(view).windows()
+    windows = parts.windows(view)
     session = next(gauge for gauge in gauges.measure(view) if gauge.key == "session_usd")
     state, mode = _state(view), _mode(windows)
     texts = [state.text] if state.colour != GREEN else []
@@ -95,15 +100,15 @@ def _fit(pieces: list[Piece], columns: int) -> list[Piece]:
 
 
 def _state(view: View) -> Piece:
-    state, stance = view.state, view.state.stance(view.now_ms)
-    if (stop := state.stop) and (stance == "enforce" or stop.managed):
+    state, stance = view.state, view.stance
+    if stop := view.stop:
         key = stop.keys[0]
-        reason = f"{LIMITS[key]} limit" if key in LIMITS else key.replace("_usd", " limit")
+        reason = f"{LIMITS[key].title} limit" if key in LIMITS else key.replace("_usd", " limit")
         reason = "reserve" if key == "pace.reserve_percent" else printable(reason, 30)
         text = f"halted: {reason.replace('_', ' ')}"
         return Piece(text, text, RED, 99)
     if stance == "paused":
-        lasts = clock.show_duration(state.pause_ends_ms - view.now_ms)
+        lasts = clock.show_duration(binding.pause_ends_ms(state) - view.now_ms)
         return Piece(f"paused for {lasts}", "paused", AMBER, 99)
     if stance != "enforce":
         text = "observing" if stance == "observe" else "off"
@@ -114,7 +119,7 @@ def _state(view: View) -> Piece:
 
 
 def _spend(gauge: Gauge) -> Piece:
-    per, unit = (RATE_WINDOW_MINUTES, "/min") if gauge.key == "rate_usd_per_min" else (1, "")
+    per, unit = (WINDOW_MINUTES, "/min") if gauge.key == "rate_usd_per_min" else (1, "")
     label, used = _LABELS[gauge.key], show_usd(gauge.used // per)
     worth = {"session_usd": 8, "step_usd": 3}.get(gauge.key, 2)
     if gauge.limit is None:
@@ -140,7 +145,9 @@ def _slot(view: View, window: Window) -> Piece:
     piece, used = _share(view, window), 100 - (window.remaining or 0)
     if window.quality != pace.MEASURED or not window.resets_ms:
         return piece
-    spent = queries.cost(view.db, window.resets_ms - LENGTH_MS[SHORT], view.now_ms + AHEAD_MS)
+    spent = sums.cost_between(
+        view.db, window.resets_ms - LENGTH_MS[SHORT], view.now_ms + clock.HOUR_MS
+    )
     if used < _LEAST_SHARE or spent < _LEAST_SPEND:
         return piece._replace(text=f"5h calibrating, {used:.0f}%")
     whole = 100 * spent / used
@@ -149,7 +156,7 @@ def _slot(view: View, window: Window) -> Piece:
 
 
 def _mode(windows: list[Window]) -> Piece:
-    mode = pace.mode_of(pace.tightest(windows))
+    mode = pace.mode_now(windows)
     return Piece(f"pace {mode}", mode, _MODE_COLOURS[mode], 7)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from mcp_cost.core.events import SettingsChange, ToolCall
 from mcp_cost.errors import UserError
 from mcp_cost.features.tamper import rules
 from mcp_cost.files import read_small
@@ -14,20 +15,18 @@ from mcp_cost.guard.turn import Turn
 
 class Tamper(Part):
     def on_event(self, turn: Turn) -> None:
-        if turn.name == "ConfigChange":
-            _on_config_change(turn)
+        if isinstance(turn.event, SettingsChange):
+            _on_config_change(turn, turn.event)
 
-    def on_tool(self, turn: Turn) -> None:
-        if reason := rules.objection(
-            turn.text("tool_name"), turn.mapping("tool_input"), _places(turn)
-        ):
+    def on_tool(self, turn: Turn, call: ToolCall) -> None:
+        if reason := rules.objection(call.tool, call.input, _places(turn)):
             advice = "For more budget, call request_budget or ask the user."
             turn.deny("tamper", f"Denied: {reason}. {advice}")
 
 
-def _on_config_change(turn: Turn) -> None:
-    path = turn.text("file_path")
-    if turn.text("source") in ("policy_settings", "skills") or not _switches_hooks_off(path):
+def _on_config_change(turn: Turn, change: SettingsChange) -> None:
+    path = change.path
+    if change.source in ("policy_settings", "skills") or not _switches_hooks_off(path):
         return
     reason = (
         f"disableAllHooks in {path} is ignored while this session runs, because it would lift "
@@ -59,7 +58,7 @@ def _places(turn: Turn) -> rules.Places:
     if (project + os.sep).startswith(paths.home + os.sep):
         guarded[:1] = [paths.config, paths.ledger]  # The project itself is ordinary work.
     folders = [*paths.claude_dirs, os.path.join(project, ".claude"), paths.managed_dir]
-    return rules.Places(turn.text("cwd") or project, variables, guarded, folders)
+    return rules.Places(turn.event.cwd or project, variables, guarded, folders)
 
 
 PART = Tamper()

@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
-from mcp_cost.core.decide import Estimate, Stop
-from mcp_cost.features.team import courier, cycles_settings, routes
+from mcp_cost.core import events
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.step import Stop
+from mcp_cost.core.windows import Window
+from mcp_cost.features.team import (
+    courier,
+    cycles_settings,
+    routes,
+    spend_gate,
+    standing,
+    status,
+    tool_gate,
+)
 from mcp_cost.features.team import queries as rows
 from mcp_cost.guard.part import Finding, Part
 from mcp_cost.guard.turn import Turn
@@ -13,7 +25,13 @@ from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
 
 # These bring no model spend, and none follows from them.
-_NO_SPEND = ("PreToolUse", "PostToolUseFailure", "Spawn", "SubagentStart", "ConfigChange")
+_NO_SPEND = (
+    events.ToolCall,
+    events.ToolFailure,
+    events.Spawn,
+    events.AgentStart,
+    events.SettingsChange,
+)
 
 
 class Team(Part):
@@ -22,86 +40,67 @@ class Team(Part):
     def prepare(self, turn: Turn) -> None:
         self.began_s = time.monotonic()
         for route in _spent_from(turn):
-            from mcp_cost.features.team import spend_gate
-
             spend_gate.await_slice(turn, route, self.began_s)
-        if turn.name == "PreToolUse" and cycles_settings.opted_in(turn.env):
-            from mcp_cost.features.team import tool_gate
-
-            tool_gate.reserve(turn)
+        if isinstance(turn.event, events.ToolCall) and cycles_settings.opted_in(turn.env):
+            tool_gate.reserve(turn, turn.event)
 
     def on_event(self, turn: Turn) -> None:
         for route in _spent_from(turn):
-            from mcp_cost.features.team import spend_gate
-
             spend_gate.keep_account(turn, route)
         if cycles_settings.opted_in(turn.env):
-            from mcp_cost.features.team import tool_gate
-
             tool_gate.on_event(turn)
 
-    def on_prompt(self, turn: Turn, human: bool) -> None:
-        if human and cycles_settings.opted_in(turn.env):
-            from mcp_cost.features.team import tool_gate
-
+    def on_prompt(self, turn: Turn, prompt: events.Prompt, by_user: bool) -> None:
+        if by_user and cycles_settings.opted_in(turn.env):
             tool_gate.on_human_prompt(turn)
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
-        from mcp_cost.features.team import spend_gate
-
         stops = (spend_gate.judge(turn, route, estimate) for route in routes.for_spend(turn))
         return next(filter(None, stops), None)
 
-    def on_tool(self, turn: Turn) -> None:
+    def on_tool(self, turn: Turn, call: events.ToolCall) -> None:
         if cycles_settings.opted_in(turn.env):
-            from mcp_cost.features.team import tool_gate
-
-            tool_gate.judge(turn)
+            tool_gate.judge(turn, call)
 
     def on_notices(self, turn: Turn) -> None:
-        from mcp_cost.features.team import status
-
         status.give_notices(turn)
 
     def finish(self, turn: Turn) -> None:
         if cycles_settings.opted_in(turn.env):
-            from mcp_cost.features.team import tool_gate
-
             tool_gate.finish(turn, self.began_s)
-        elif turn.name in _NO_SPEND:
+        elif turn.at(*_NO_SPEND):
             return
         for route in _spent_from(turn) if turn.answer.refuse else ():
-            from mcp_cost.features.team import spend_gate
-
             spend_gate.settle_at_stop(turn, route)
-        starting = turn.name == "SessionStart" and turn.text("source") != "compact"
+        starting = isinstance(turn.event, events.SessionStart) and turn.event.source != "compact"
         for route in routes.every(turn):
             if route.problem:
                 continue
-            if starting or turn.name == "SessionEnd":
+            if starting or turn.at(events.SessionEnd):
                 rows.retry_refused(turn.db, route.id)
                 courier.start(turn, route)
             else:
                 courier.start_if_due(turn, route)
 
-    def describe(self, view: View) -> dict[str, Any]:
-        from mcp_cost.features.team import status
+    def on_failure(self, env: Mapping[str, str], event: events.Event) -> str:
+        gated = isinstance(event, events.ToolCall) and cycles_settings.opted_in(env)
+        return "Cycles could not be asked, so the call is denied." if gated else ""
 
+    def windows(self, view: View) -> list[Window]:
+        return standing.windows(view)
+
+    def describe(self, view: View) -> dict[str, Any]:
         return status.describe(view)
 
     def status_lines(self, view: View) -> list[str]:
-        from mcp_cost.features.team import status
-
         return status.lines(view)
 
     def diagnose(self, view: View) -> list[Finding]:
-        from mcp_cost.features.team import status
-
         return list(status.diagnose(view))
 
 
 def _spent_from(turn: Turn) -> list[routes.Route]:
-    return [] if turn.name in _NO_SPEND else routes.for_spend(turn)
+    return [] if turn.at(*_NO_SPEND) else routes.for_spend(turn)
 
 
 PART = Team()

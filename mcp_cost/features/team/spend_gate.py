@@ -6,24 +6,22 @@ import os
 import time
 
 from mcp_cost.clock import FOREVER_MS
-from mcp_cost.core.decide import Estimate, Stop
-from mcp_cost.core.session import HOOKS, RELAY
+from mcp_cost.core import events
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.step import Stop
 from mcp_cost.features.team import courier, link
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import OPENING, Account
 from mcp_cost.features.team.backend import EXCEEDED, UNREACHABLE, Outcome
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.turn import OWN_COMMAND_PREFIX, Turn
+from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
 from mcp_cost.ledger import gauges
-from mcp_cost.meter.usage import read_usage
 from mcp_cost.money import show_usd
 from mcp_cost.store.db import Transaction, is_on_disk
 
-# The relay allows an event 6 seconds, but has two events before each request to wait in.
-WAIT_S = {RELAY: 4.0, HOOKS: 8.0}
-_BEFORE_A_REQUEST = ("UserPromptSubmit", "PostToolBatch")
-_TRANSCRIPT_READ = ("SessionStart", "Stop", "SessionEnd")
+_BEFORE_A_REQUEST = (events.Prompt, events.ToolResults)
+_TRANSCRIPT_READ = (events.SessionStart, events.TurnEnd, events.SessionEnd)
 _KEYS = ("team",)
 
 
@@ -31,15 +29,15 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> None:
     """With no lock held: wait for the server only if the slices cannot cover the next request."""
     if route.problem or not _may_spend(turn):
         return
-    db, need = turn.db, gauges.next_request(turn, turn.agent, turn.text("model")).likely or OPENING
-    pinned = _pinned(turn, route) if turn.state.way == RELAY else None
+    db, need = turn.db, gauges.next_request(turn, turn.agent, turn.event.model).likely or OPENING
+    pinned = _pinned(turn, route) if turn.state.can.remembers else None
     account = pinned if pinned and not pinned.shared else _account(turn, route)
     if _shortfall(turn, account, need) <= 0 or not is_on_disk(db):
         return
     known = link.load(db, route.id)
     # In an outage the courier retries by itself, and only a prompt waits for it.
     worth_a_wait = route.fails_closed(turn.settings) or not known.backing_off(turn.now_ms)
-    if known.outage and not (turn.name == "UserPromptSubmit" and worth_a_wait):
+    if known.outage and not (turn.at(events.Prompt) and worth_a_wait):
         return
     asked, must_start = "", bool(known.outage)
     while True:
@@ -63,19 +61,19 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> None:
 
 def keep_account(turn: Turn, route: Route) -> None:
     # The relay's next event is the request itself.
-    if route.problem or (turn.state.way == RELAY and turn.name == "PostToolBatch"):
+    if route.problem or (turn.state.can.gates and turn.at(events.ToolResults)):
         return
-    state, account = turn.state, _account(turn, route)
+    account = _account(turn, route)
     _hear(turn, account)
     account.collect(turn.now_ms)
     need = turn.memory("team").get(route.id, {}).get("need", OPENING)
-    if turn.name == "SessionEnd":
+    if turn.at(events.SessionEnd):
         account.close(turn.now_ms)
     else:
         # The user may now be away for longer than a slice lasts.
-        if turn.name == "Stop" and not link.load(turn.db, route.id).outage:
-            account.settle(give_back=bool(state.stop))
-        if not state.stop:
+        if turn.at(events.TurnEnd) and not link.load(turn.db, route.id).outage:
+            account.settle(give_back=bool(turn.stop))
+        if not turn.stop:
             account.renew_ahead(need, _in_flight(turn), turn.now_ms)
     _save(turn, account)
 
@@ -116,7 +114,7 @@ def tell_of_outage(turn: Turn, route: Route, why: str, since_ms: int) -> None:
 
 def settle_at_stop(turn: Turn, route: Route) -> None:
     """No Stop event follows a command hook's refusal, nor a refused prompt."""
-    if turn.state.stop and not route.problem and not turn.state.flights:
+    if turn.stop and not route.problem and not turn.state.tally.flights:
         with Transaction(turn.db):
             account = _account(turn, route)
             account.settle(give_back=True)
@@ -124,18 +122,18 @@ def settle_at_stop(turn: Turn, route: Route) -> None:
 
 
 def _may_spend(turn: Turn) -> bool:
-    if turn.name == "UserPromptSubmit":
-        return not turn.text("prompt").startswith(OWN_COMMAND_PREFIX)
-    if turn.state.stop:
+    event = turn.event
+    if isinstance(event, events.Prompt):
+        return not event.is_own_command
+    if turn.stop:
         return False
-    if turn.name in ("Stop", "SubagentStop"):
-        return turn.state.way == HOOKS and bool(turn.event.get("stop_hook_active"))
-    side_call = turn.name == "PreCompact" or turn.text("command_name") == "btw"
-    return side_call or turn.name in ("Request", "PostToolBatch")
+    if isinstance(event, events.LoopEnd):
+        return event.sent_back and not turn.state.can.gates
+    return turn.at(events.SideCall, events.Request, events.ToolResults)
 
 
 def _answered(turn: Turn, account: Account, failures: int, began_s: float) -> bool:
-    wait_s = WAIT_S[turn.state.way]
+    wait_s = turn.state.can.patience_s
     while time.monotonic() - began_s < wait_s:
         job = rows.job(turn.db, account.route, account.asked)
         if job is None or job.answer:
@@ -143,7 +141,7 @@ def _answered(turn: Turn, account: Account, failures: int, began_s: float) -> bo
         if link.load(turn.db, account.route).failures > failures:
             return False
         time.sleep(0.01)
-    if turn.state.way == HOOKS or turn.name not in _BEFORE_A_REQUEST:
+    if not (turn.state.can.gates and turn.at(*_BEFORE_A_REQUEST)):
         silence = Outcome(UNREACHABLE, why="no answer in time; `mcp-cost team sync` says more")
         link.note(turn.db, account.route, silence, turn.now_ms)
     return False
@@ -168,7 +166,7 @@ def _account(turn: Turn, route: Route) -> Account:
     # A session can be open twice, and each relay hears only its own responses.
     account.shared = account.shared or account.process not in ("", state.process)
     account.process = state.process
-    if state.way == HOOKS or account.shared or turn.name in _TRANSCRIPT_READ:
+    if not state.can.gates or account.shared or turn.at(*_TRANSCRIPT_READ):
         account.count(rows.spend_by_model(turn.db, state.session, account.since_ms, FOREVER_MS))
     return account
 
@@ -176,16 +174,17 @@ def _account(turn: Turn, route: Route) -> Account:
 def _hear(turn: Turn, account: Account) -> None:
     """Count what the relay reports in the pin itself, where no edit to the ledger reaches it."""
     state = turn.state
-    if state.way != RELAY:
+    if not state.can.gates:
         return
     memory = turn.memory("team").setdefault(account.route, {})
-    epoch, excess = [state.run.get("since_ms"), account.since_ms], state.run.get("excess", 0)
+    run = state.tally.run
+    epoch, excess = [run and run.since_ms, account.since_ms], run.excess if run else 0
     # At the end of a turn the ledger was counted, and it may know more than the relay.
-    if memory.get("epoch") != epoch or (turn.name == "Stop" and not state.flights):
+    if memory.get("epoch") != epoch or (turn.at(events.TurnEnd) and not state.tally.flights):
         memory.update(epoch=epoch, heard=dict(account.counted))
         memory["heard"][""] = account.counted.get("", 0) - excess
     heard = memory["heard"]
-    if turn.name == "Response" and any(read_usage(turn.mapping("response"))):
+    if isinstance(turn.event, events.Response) and any(turn.event.usage or ()):
         at_ms, model, usage = gauges.samples(turn, turn.agent)[-1]
         heard[model] = heard.get(model, 0) + turn.prices.price(model, usage, at_ms).cost
     account.count({**heard, "": heard[""] + excess})
@@ -199,8 +198,8 @@ def _save(turn: Turn, account: Account) -> None:
 def _in_flight(turn: Turn) -> int:
     """With command hooks, a loop's own hold stands for a response that is counted already."""
     flights = gauges.in_flight(turn).values()
-    hooks = turn.state.way == HOOKS
-    return sum(f["cost"] or OPENING for f in flights if not (hooks and f["agent"] == turn.agent))
+    hooks = not turn.state.can.gates
+    return sum(f.cost or OPENING for f in flights if not (hooks and f.agent == turn.agent))
 
 
 def _shortfall(turn: Turn, account: Account, need: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mcp_cost.core.decide import Gauge
+from mcp_cost.core.windows import Window, in_dollars
 from mcp_cost.ledger.view import View
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mcp_cost.features.team.routes import Route
 
 
-def gauges(view: View) -> list[Gauge]:
+def windows(view: View) -> list[Window]:
     """In microcents, keyed `team_day_usd`, `team_member_month_usd`, `team_cycles_usd` and so on."""
     if not (view.settings["team.budget"] or view.settings["team.cycles_model_spend"]):
         return []
@@ -25,7 +25,7 @@ def gauges(view: View) -> list[Gauge]:
             limit = row.remaining + row.spent + row.held if row.limit is None else row.limit
             key = key_of("cycles" if route.cycles else row.scope)
             used = limit - row.remaining - row.held
-            found.append(Gauge(key, limit, used, row.held, row.resets_ms, managed=True))
+            found.append(in_dollars(key, limit, used, row.resets_ms, "team"))
     return found
 
 

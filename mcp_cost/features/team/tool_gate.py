@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 import time
 
-from mcp_cost.core.decide import Stop
+from mcp_cost.claude.payloads import OWN_TOOL_PREFIX
+from mcp_cost.core import events
+from mcp_cost.core.step import Stop
 from mcp_cost.features.team import calls, link, outbox, routes
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.backend import GRANTED
 from mcp_cost.features.team.queries import Job
 from mcp_cost.features.team.routes import Route
 from mcp_cost.features.team.spend_gate import tell_of_outage
-from mcp_cost.fields import text_of
-from mcp_cost.guard.turn import OWN_TOOL_PREFIX, Turn
+from mcp_cost.guard.turn import Turn
 from mcp_cost.store.db import Transaction, is_on_disk
 from mcp_cost.text import printable
 
@@ -27,12 +28,12 @@ OWN_TOOLS = frozenset(
 MOST_REFUSED_ROUNDS = 3
 # A request may take 4 seconds, and the relay allows an event 6. The courier sends the rest.
 _START_SENDING_WITHIN_S = 1.0
-_SETTLED_AT_ONCE = ("PreToolUse", "PostToolUseFailure", "PostToolBatch")
+_SETTLED_AT_ONCE = (events.ToolCall, events.ToolFailure, events.ToolResults)
 
 
-def reserve(turn: Turn) -> None:
+def reserve(turn: Turn, call: events.ToolCall) -> None:
     """With no lock held. The answer reaches `judge` in the call's row."""
-    route, tool, call_id = _route(turn), turn.text("tool_name"), turn.text("tool_use_id")
+    route, tool, call_id = _route(turn), call.tool, call.id
     if not (route.cycles and tool and call_id and is_on_disk(turn.db)) or _exempt(route, tool):
         return
     state, cost = turn.state, route.cycles.cost
@@ -49,12 +50,12 @@ def reserve(turn: Turn) -> None:
         _sender(turn, route).send(job)
 
 
-def judge(turn: Turn) -> None:
-    route, tool = _route(turn), turn.text("tool_name")
+def judge(turn: Turn, call: events.ToolCall) -> None:
+    route, tool = _route(turn), call.tool
     if _exempt(route, tool):
         return
     memory = turn.memory("team")
-    if why := _objection(turn, route, tool):
+    if why := _objection(turn, route, call):
         memory["refused"] = why
         advice = "Do not retry it; tell the user."
         turn.deny(
@@ -66,13 +67,13 @@ def judge(turn: Turn) -> None:
 
 def on_event(turn: Turn) -> None:
     route = _route(turn)
-    if turn.name == "PostToolUseFailure":
-        if job := _open_call(turn, route, turn.text("tool_use_id")):
+    if isinstance(turn.event, events.ToolFailure):
+        if job := _open_call(turn, route, turn.event.id):
             outbox.abandon(turn.db, job)
-    elif turn.name == "PostToolBatch":
-        _settle_round(turn, route)
+    elif isinstance(turn.event, events.ToolResults):
+        _settle_round(turn, route, turn.event)
         _count_refusals(turn)
-    elif turn.name == "SessionStart" and route.problem:
+    elif turn.at(events.SessionStart) and route.problem:
         turn.tell_user(f"{route.problem} Until that is mended, every tool call is denied.")
 
 
@@ -84,26 +85,28 @@ def on_human_prompt(turn: Turn) -> None:
 
 def finish(turn: Turn, began_s: float) -> None:
     route, db = _route(turn), turn.db
-    if turn.name == "PreToolUse" and turn.answer.deny:  # By Cycles, or by any other rule.
+    if (
+        isinstance(turn.event, events.ToolCall) and turn.answer.deny
+    ):  # By Cycles, or by any other rule.
         with Transaction(db):
-            if job := _open_call(turn, route, turn.text("tool_use_id")):
+            if job := _open_call(turn, route, turn.event.id):
                 outbox.abandon(db, job)
-    elif turn.name in ("UserPromptSubmit", "SessionEnd"):
+    elif turn.at(events.Prompt, events.SessionEnd):
         _settle_leftovers(turn, route)
     # At once, so that the next call finds a released hold free.
-    waiting = turn.name in _SETTLED_AT_ONCE and rows.next_to_send(db, route.id, turn.state.session)
+    waiting = turn.at(*_SETTLED_AT_ONCE) and rows.next_to_send(db, route.id, turn.state.session)
     if waiting and route.cycles and not link.load(db, route.id).outage:
         _sender(turn, route).drain(
             turn.state.session, lambda: time.monotonic() - began_s < _START_SENDING_WITHIN_S
         )
 
 
-def _objection(turn: Turn, route: Route, tool: str) -> str | None:
+def _objection(turn: Turn, route: Route, call: events.ToolCall) -> str | None:
     if route.problem:
         return route.problem.rstrip(".")
-    if not (tool and turn.text("tool_use_id")):
+    if not (call.tool and call.id):
         return "the hook's input names no tool or call, so Cycles cannot be asked"
-    job = _open_call(turn, route, turn.text("tool_use_id"))
+    job = _open_call(turn, route, call.id)
     if job is None:
         return "its Cycles charge could not be saved. `mcp-cost doctor` says more"
     answer = outbox.answer_of(job)
@@ -115,21 +118,16 @@ def _objection(turn: Turn, route: Route, tool: str) -> str | None:
             return f"Cycles cannot be reached ({known.outage}), and it is set to fail closed"
         tell_of_outage(turn, route, known.outage, known.outage_ms)
         return None
-    return calls.forbidden(tool, answer.caps or {}) if answer.status == GRANTED else answer.why
+    return calls.forbidden(call.tool, answer.caps or {}) if answer.status == GRANTED else answer.why
 
 
-def _settle_round(turn: Turn, route: Route) -> None:
-    listed, errored = turn.event.get("tool_calls"), turn.event.get("errored_calls")
+def _settle_round(turn: Turn, route: Route, results: events.ToolResults) -> None:
     caps: dict[str, object] = {}
-    for call in listed if isinstance(listed, list) else ():
-        call_id = text_of(call, "tool_use_id") if isinstance(call, dict) else ""
-        if job := _open_call(turn, route, call_id):
+    for call in results.calls:
+        if job := _open_call(turn, route, call.id):
             caps.update((job.answer or {}).get("caps") or {})
             # The relay knows. A command hook has only the words to go by.
-            known = isinstance(errored, list)
-            failed = (
-                call_id in (errored or ()) if known else calls.never_ran(call.get("tool_response"))
-            )
+            failed = calls.never_ran(call.result) if call.failed is None else call.failed
             (outbox.abandon if failed else calls.charge)(turn.db, job)
     advice = ", ".join(f"{name} {cap}" for name, cap in caps.items() if isinstance(cap, int))
     memory = turn.memory("team")
@@ -143,9 +141,9 @@ def _count_refusals(turn: Turn) -> None:
     memory = turn.memory("team")
     if why := memory.pop("refused", None):
         memory["refused_rounds"] = rounds = memory.get("refused_rounds", 0) + 1
-        if rounds >= MOST_REFUSED_ROUNDS and not turn.state.stop:
+        if rounds >= MOST_REFUSED_ROUNDS and not turn.stop:
             text = f"Stopped after {rounds} rounds of denied tool calls: {why}."
-            turn.stop(Stop(("cycles",), f"{text}\nYour next prompt tries again.", managed=True))
+            turn.halt(Stop(("cycles",), f"{text}\nYour next prompt tries again.", managed=True))
 
 
 def _settle_leftovers(turn: Turn, route: Route) -> None:
@@ -153,7 +151,7 @@ def _settle_leftovers(turn: Turn, route: Route) -> None:
     for job in rows.of_kind(turn.db, route.id, outbox.CALL):
         if job.session == turn.state.session:
             ran = calls.succeeded(turn.state.transcript, job.body["call_id"])
-            if ran is not None or turn.name == "SessionEnd":
+            if ran is not None or turn.at(events.SessionEnd):
                 with Transaction(turn.db):
                     if rows.job(turn.db, route.id, job.key) == job:
                         (calls.charge if ran else outbox.abandon)(turn.db, job)

@@ -13,8 +13,8 @@ import threading
 
 import pytest
 
+from mcp_cost.claude.ways import RELAY
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.core.session import RELAY
 from mcp_cost.guard.guard import Guard
 from mcp_cost.store.db import Transaction
 from tests.support import cycles, lines
@@ -26,7 +26,7 @@ class Mortal(Session):
     """A session that the sweep can tell is dead."""
 
     def restart(self):
-        self.guard = Guard(self.env, RELAY, os.getpid(), scans=False)
+        self.guard = Guard(self.env, *RELAY, os.getpid(), scans=False)
 
 
 def killed_at(step, work, home):

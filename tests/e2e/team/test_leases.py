@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from mcp_cost.claude.ways import RELAY
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.features.team import courier, spend_gate, standing
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
@@ -297,7 +298,7 @@ def test_an_outage_does_not_undo_a_refusal(home, join, couriers):
 def test_a_courier_that_never_answers_is_an_outage_and_is_waited_for_once(home, join, monkeypatch):
     join(50)
     monkeypatch.setattr(courier, "start", lambda *_: None)
-    monkeypatch.setattr(spend_gate, "WAIT_S", {"relay": 0.05})
+    monkeypatch.setattr(RELAY.can, "patience_s", 0.05)
     session = Session(home)
     assert session.request(0.1) is None
     assert "no answer in time" in session.for_user[-1]

@@ -10,6 +10,7 @@ from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.errors import UserError
 from mcp_cost.features.pace import queries, readings
 from mcp_cost.features.pace.allowance import Reading
+from mcp_cost.store import sums
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
@@ -164,7 +165,7 @@ def test_use_in_any_span_agrees_with_adding_it_up(home):
         start_ms, end_ms = sorted(chance.choice(uses)[0] + chance.choice((0, 1)) for _ in range(2))
         output = sum(n for at_ms, n in uses if start_ms <= at_ms < end_ms)
         assert queries.weighted_tokens(home.db, start_ms, end_ms) == 5 * output
-        assert queries.cost(home.db, start_ms, end_ms) == 1000 * output
+        assert sums.cost_between(home.db, start_ms, end_ms) == 1000 * output
 
 
 @pytest.mark.parametrize("seed", range(3))

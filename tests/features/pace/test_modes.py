@@ -7,7 +7,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from mcp_cost.core.decide import Gauge
+from mcp_cost.core.windows import in_dollars
 from mcp_cost.store.db import set_meta
 from tests.support import lines
 from tests.support.lines import NOON_MS
@@ -85,7 +85,8 @@ def test_a_dollar_limit_sets_the_pace_but_only_as_advice(home, key):
 
 def test_a_teams_budget_is_a_window(home, monkeypatch):
     monkeypatch.setattr(
-        "mcp_cost.features.team.standing.gauges", lambda _: [Gauge("team_day_usd", 100, 95)]
+        "mcp_cost.features.team.standing.windows",
+        lambda _: [in_dollars("team_day_usd", 100, 95, None, "team")],
     )
     assert pace_at(home)["mode"] == "healthy"
     found = pace_at(home, env={"CYCLES_BASE_URL": "unused"})

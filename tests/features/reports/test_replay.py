@@ -51,7 +51,7 @@ def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
                 agent = None
                 home.append(prompt(at_ms - 2, session=session), session=session)
                 if session not in expected and relay.prompt().get("refuse"):
-                    expected[session] = (relay.guard.state.stop.keys[0], spent)
+                    expected[session] = (relay.guard.state.step.stopped.keys[0], spent)
             read, write = contexts.get(agent, 0), dice.randint(1000, 40_000)
             contexts[agent] = read + write
             usage = {
@@ -63,7 +63,7 @@ def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
             line = response(0, at_ms, usage=usage, session=session, agent=agent)
             home.append(line, session=session, agent=agent)
             if session not in expected and relay.request(usd, agent, **usage):
-                expected[session] = (relay.guard.state.stop.keys[0], spent)
+                expected[session] = (relay.guard.state.step.stopped.keys[0], spent)
             spent += usd
     assert expected
     found = {

@@ -1,53 +1,48 @@
-"""Walk through history, and tell what the gate would have known before each request.
+"""Walk through history, and give the core the standing that it would have had at each request.
 
-The estimate is the guard's own, fed through the state that the relay pins. The sums are kept
-here, in memory: asking a store for them at every request would take minutes on a long history.
+The totals are the core's own tallies: asking the ledger for them each time would take minutes.
 """
 
 from __future__ import annotations
 
 import heapq
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
-from datetime import tzinfo
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from mcp_cost.clock import FOREVER_MS
-from mcp_cost.core.decide import Estimate
-from mcp_cost.core.estimate import SAMPLES
-from mcp_cost.core.limits import PERIODS, RATE_WINDOW_MS, period_bounds
-from mcp_cost.core.session import RELAY, SessionState
+from mcp_cost.config.settings import Settings
+from mcp_cost.core import estimate, events, periods, standing
+from mcp_cost.core.estimate import Estimate, Sample
+from mcp_cost.core.limits import LIMITS, MACHINE, PROJECT, Limit
+from mcp_cost.core.session import Session
+from mcp_cost.core.settle import ANY_LOOP, Tally
+from mcp_cost.core.standing import Standing
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT
 from mcp_cost.features.reports.replay import timeline
-from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.store import decisions
 from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import in_memory
 from mcp_cost.store.decisions import Decision
 
-SPAWNS = "subagents_per_step"
+_SPAWNS = "subagents_per_step"
+_SHARED = [row for row in LIMITS.values() if row.scope in (MACHINE, PROJECT)]
 
 
 class Attempt(NamedTuple):
-    """A request about to go out or, with no estimate, a subagent about to start."""
+    """A request about to go out, or a subagent about to start."""
 
     family: Family
-    agent: str
-    at_ms: int
-    used: dict[str, int]
-    estimate: Estimate | None
+    event: events.Request | events.Spawn
+    standing: Standing
 
 
 class Family:
     """A session and the runs nested in it."""
 
-    def __init__(self, session: str, project: str) -> None:
-        self.session, self.project = session, project
-        self.cost = self.output = self.step_cost = self.burn_cost = self.spawns = 0
-        self.agent_cost: Counter[str] = Counter()
-        self.burn: deque[tuple[int, int]] = deque()
+    def __init__(self, session: str, project: str, state: Session) -> None:
+        self.session, self.project, self.state = session, project, state
         self.step_loops: dict[tuple[str, str], None] = {}  # Session and agent; the latest last.
         self.denied_ms = 0  # When the live guard denied a spawn in this step.
         self.refusal: Decision | None = None  # The live guard's stop of this step.
@@ -62,15 +57,17 @@ class _Prompt(NamedTuple):
     session: str
 
 
-class Rerun:
-    def __init__(self, view: View, since_ms: int = 0) -> None:
+class Replay:
+    def __init__(self, view: View, settings_in: Callable[[str], Settings], since_ms: int) -> None:
         """Only what was attempted from `since_ms` on is told of, but all spend counts."""
-        self.view, self.since_ms = view, since_ms
+        self.view, self.settings_in, self.since_ms = view, settings_in, since_ms
         self.families: dict[str, Family] = {}
         self._roots, self._projects = timeline.roots(view.db), queries.projects(view.db)
-        self._scratch = in_memory()
-        self._pins: dict[str, View] = {}
-        self._calendar = _Calendar(view.settings.zone)
+        self._pasts: dict[str, Tally] = defaultdict(Tally)  # Each session's own last requests.
+        self._compacted_ms: dict[str, int] = {}
+        self._openings: list[tuple[int, int]] = []
+        self._shared: dict[str | None, Tally] = defaultdict(Tally)  # By project; None for all.
+        self._day_ends_ms: dict[str | None, int] = {}
 
     def attempts(self) -> Iterator[Attempt]:
         db = self.view.db
@@ -78,12 +75,12 @@ class Rerun:
         refusals = sorted(
             entry
             for entry in decisions.recent(db, decisions.MOST_KEPT)
-            if entry.kind == "stop" or (entry.kind, entry.key) == ("denial", SPAWNS)
+            if entry.kind == "stop" or (entry.kind, entry.key) == ("denial", _SPAWNS)
         )
         prompts = map(_Prompt._make, timeline.prompts(db))
-        events: Iterator[_Prompt | Charge | Decision]
-        events = heapq.merge(prompts, timeline.charges(db), refusals, key=lambda e: e.at_ms)
-        for event in events:
+        merged: Iterator[_Prompt | Charge | Decision]
+        merged = heapq.merge(prompts, timeline.charges(db), refusals, key=lambda e: e.at_ms)
+        for event in merged:
             family = self._family(event.session)
             if isinstance(event, Charge):
                 if event.kind == "request" and not event.part:
@@ -94,43 +91,39 @@ class Rerun:
             elif isinstance(event, Decision):
                 yield from self._refusal(family, event)
             elif event.session == family.session:  # A nested run's prompt starts no step.
-                yield from self._end_step(family)
+                yield from self._end_step(family, event.at_ms)
         for family in self.families.values():
-            yield from self._end_step(family)
+            yield from self._end_step(family, 0)
 
     def _family(self, session: str) -> Family:
         root = self._roots.get(session, session)
         if root not in self.families:
-            self.families[root] = Family(root, self._projects.get(root, ""))
+            project = self._projects.get(root, "")
+            state = session_under(self.view, self.settings_in(project))
+            self.families[root] = Family(root, project, state)
         return self.families[root]
 
-    def _pin(self, session: str) -> View:
-        if session not in self._pins:
-            view, state = self.view, SessionState(session, self.view.settings)
-            state.way = RELAY
-            self._pins[session] = View(self._scratch, view.paths, {}, view.prices, state, 0)
-        return self._pins[session]
-
     def _request(self, family: Family, charge: Charge) -> Iterator[Attempt]:
-        session, at_ms, usage = charge.session, charge.at_ms, charge.usage
-        if charge.agent == SIDE_CALL_AGENT:  # Gated as the main loop's next request would be.
+        session, agent, at_ms, usage = charge.session, charge.agent, charge.at_ms, charge.usage
+        if agent == SIDE_CALL_AGENT:  # Gated as the main loop's next request would be.
             yield from self._attempt(family, session, "", at_ms, "")
             return
-        agent, samples = charge.agent, self._pin(session).state.samples
-        if agent and agent not in samples:
-            if self._is_told(family, agent, at_ms):
-                yield Attempt(family, agent, at_ms, {SPAWNS: family.spawns}, None)
-            family.spawns += agent not in family.stopped_agents
+        past = self._pasts[session]
+        own = past.samples.get(agent)
+        if agent and not own:
+            yield from self._spawn(family, agent, at_ms)
+            if agent not in family.stopped_agents:
+                family.state.step.count_spawn(None, at_ms)
         # The ledger dates only a session's last compaction, but each one shows in the next prompt.
-        if not agent and agent in samples and 2 * usage.prompt < samples[agent][-1][2].prompt:
-            self._pin(session).state.compacted_ms = at_ms - 1
+        if own and not agent and 2 * usage.prompt < own[-1].usage.prompt:
+            self._compacted_ms[session] = at_ms - 1
         yield from self._attempt(family, session, agent, at_ms, charge.model)
         if family.stopped or agent in family.stopped_agents:
             return
-        if not samples:
-            gauges.note_opening(self._scratch, at_ms, charge.cost)
-        for loop in (agent, gauges.ANY_LOOP):
-            samples[loop] = [*samples.get(loop, ())[1 - SAMPLES :], [at_ms, charge.model, usage]]
+        if not past.samples:
+            self._openings = [*self._openings[-2:], (at_ms, charge.cost)]
+        for loop in (agent, ANY_LOOP):
+            past.remember(loop, past.samples.get(loop, []), Sample(at_ms, charge.model, usage))
         family.step_loops.pop((session, agent), None)
         family.step_loops[session, agent] = None
 
@@ -146,82 +139,58 @@ class Rerun:
         for session, agent in loops:
             yield from self._attempt(family, session, agent, entry.at_ms, "")
 
-    def _end_step(self, family: Family) -> Iterator[Attempt]:
+    def _end_step(self, family: Family, at_ms: int) -> Iterator[Attempt]:
         # Weighed only now, as the spawns admitted before it had not answered when it was denied.
-        if family.denied_ms and self._is_told(family, "", family.denied_ms):
-            yield Attempt(family, "", family.denied_ms, {SPAWNS: family.spawns}, None)
-        family.step_cost = family.spawns = family.denied_ms = 0
-        family.step_loops, family.refusal = {}, None
+        if family.denied_ms:
+            yield from self._spawn(family, "", family.denied_ms)
+        family.state.step.begin(at_ms)
+        family.step_loops, family.refusal, family.denied_ms = {}, None, 0
 
-    def _is_told(self, family: Family, agent: str, at_ms: int) -> bool:
-        return at_ms >= self.since_ms and not (family.stopped or agent in family.stopped_agents)
+    def _spawn(self, family: Family, agent: str, at_ms: int) -> Iterator[Attempt]:
+        if self._is_told(family, agent, at_ms):
+            gauges = standing.measure(family.state, agent, at_ms, partial(self._recorded, family))
+            yield Attempt(family, events.Spawn(agent=agent), Standing(at_ms, gauges, Estimate()))
 
     def _attempt(
         self, family: Family, session: str, agent: str, at_ms: int, model: str
     ) -> Iterator[Attempt]:
-        if not self._is_told(family, agent, at_ms):
-            return
-        while family.burn and family.burn[0][0] < at_ms - RATE_WINDOW_MS:
-            family.burn_cost -= family.burn.popleft()[1]
-        used = {
-            "step_usd": family.step_cost,
-            "session_usd": family.cost,
-            "rate_usd_per_min": family.burn_cost,
-            **self._calendar.used(at_ms, family.project),
-            "session_output_tokens": family.output,
-        }
-        if agent:
-            used["subagent_usd"] = family.agent_cost[agent]
-        pin = self._pin(session)
-        pin.now_ms = at_ms
-        yield Attempt(family, agent, at_ms, used, gauges.next_request(pin, agent, model))
+        if self._is_told(family, agent, at_ms):
+            samples = self._pasts[session].samples
+            own, others = samples.get(agent, ()), samples.get(ANY_LOOP, ())
+            compacted_ms = 0 if agent else self._compacted_ms.get(session, 0)
+            found = estimate.for_loop(own, others, model, self.view.prices, at_ms, compacted_ms)
+            found = found or estimate.opening(self._openings, at_ms)
+            gauges = standing.measure(family.state, agent, at_ms, partial(self._recorded, family))
+            yield Attempt(family, events.Request(agent=agent), Standing(at_ms, gauges, found))
+
+    def _is_told(self, family: Family, agent: str, at_ms: int) -> bool:
+        return at_ms >= self.since_ms and not (family.stopped or agent in family.stopped_agents)
+
+    def _recorded(self, family: Family, row: Limit, began_ms: int, _: int | None) -> int:
+        if row not in _SHARED:
+            return 0  # The family's own tally has it.
+        whose = family.project if row.scope == PROJECT else None
+        return self._shared[whose].used(row, began_ms, "", 0)
 
     def _spend(self, family: Family, charge: Charge) -> None:
-        cost = charge.cost
+        cost, at_ms = charge.cost, charge.at_ms
         if family.stopped or charge.agent in family.stopped_agents:
             family.past[charge.agent if charge.agent in family.stopped_agents else None] += cost
             return
-        family.cost += cost
-        family.step_cost += cost
-        family.output += charge.output
-        family.agent_cost[charge.agent] += cost
-        family.burn.append((charge.at_ms, cost))
-        family.burn_cost += cost
-        self._calendar.add(charge.at_ms, charge.project, cost)
-
-    def resets_ms(self, key: str, at_ms: int) -> int | None:
-        if key in PERIODS:
-            return period_bounds(PERIODS[key], at_ms, self.view.settings.zone)[1]
-        return at_ms + RATE_WINDOW_MS if key == "rate_usd_per_min" else None
+        standing.keep_totals(family.state, at_ms, lambda *_: 0)
+        family.state.tally.add(cost, charge.output, charge.agent, at_ms)
+        for whose in (None, charge.project):
+            tally = self._shared[whose]
+            if at_ms >= self._day_ends_ms.get(whose, 0):  # No period turns within a day.
+                zone = self.view.settings.zone
+                self._day_ends_ms[whose] = periods.period_bounds(periods.DAY, at_ms, zone)[1]
+                for row in _SHARED:
+                    tally.keep(row.key, standing.span(family.state, row, at_ms)[0])
+            tally.add(cost, charge.output, "", at_ms)
 
 
-class _Calendar:
-    """Every session's spend in the current day, week and month. Time only moves forward."""
-
-    def __init__(self, tz: tzinfo | None) -> None:
-        self.tz = tz
-        self.ends_ms = dict.fromkeys(PERIODS.values(), -FOREVER_MS)
-        self.spent = dict.fromkeys(PERIODS.values(), 0)
-        self.projects: dict[str, int] = defaultdict(int)
-
-    def add(self, at_ms: int, project: str, cost: int) -> None:
-        self._turn(at_ms)
-        self.projects[project] += cost
-        for period in self.spent:
-            self.spent[period] += cost
-
-    def used(self, at_ms: int, project: str) -> dict[str, int]:
-        self._turn(at_ms)
-        used = {key: self.spent[period] for key, period in PERIODS.items()}
-        used["project_month_usd"] = self.projects[project]
-        return used
-
-    def _turn(self, at_ms: int) -> None:
-        if at_ms < self.ends_ms["day"]:
-            return
-        if at_ms >= self.ends_ms["month"]:
-            self.projects.clear()
-        for period, end_ms in self.ends_ms.items():
-            if at_ms >= end_ms:
-                self.ends_ms[period] = period_bounds(period, at_ms, self.tz)[1]
-                self.spent[period] = 0
+def session_under(view: View, settings: Settings) -> Session:
+    """A session of this user's that enforces the settings, whatever their mode."""
+    state = Session("", Settings({**settings.values, "mode": "enforce", "paused_until": None}))
+    state.conversation.bill_to(subscriber=view.state.conversation.subscriber)
+    return state

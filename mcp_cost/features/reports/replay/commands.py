@@ -12,14 +12,13 @@ from mcp_cost.cli import tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
-from mcp_cost.core.limits import LIMITS, PRESETS, show_units, to_units
+from mcp_cost.core.limits import LIMITS, PRESETS
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import scope, words
 from mcp_cost.features.reports.commands import nothing_found, since_option, unbound
 from mcp_cost.features.reports.replay import stops as replaying
 from mcp_cost.features.reports.replay import suggest as suggesting
 from mcp_cost.guard.status import ESTIMATE_NOTE
-from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.money import parse_amount, show_usd
 from mcp_cost.text import plural
@@ -123,7 +122,7 @@ def _parse_share(text: str) -> float:
 
 def _show_outcome(outcome: replaying.Outcome, tz: tzinfo | None) -> None:
     console = tables.console()
-    limits = ", ".join(f"{key} {show_units(key, n)}" for key, n in outcome.limits.items())
+    limits = ", ".join(f"{key} {LIMITS[key].show(n)}" for key, n in outcome.limits.items())
     console.print(f"Limits: {limits or 'none'}.\n")
     stops = sorted([*outcome.stops, *outcome.subagent_stops], key=lambda stop: -stop.past)
     if stops:
@@ -159,9 +158,11 @@ def _show_suggestion(found: suggesting.Suggestion, view: View) -> None:
     columns = [Column("Limit", name=True), Column("Now", 1), Column("Suggested")]
     rows = []
     for key, value in found.limits.items():
-        held = gauges.limit_of(view.state, key, view.now_ms)[0]
-        now = "off" if held is None else show_units(key, held)
-        rows.append([key, now, show_units(key, to_units(key, value)), f"{found.interrupts[key]:,}"])
+        held = view.limit(key)
+        now = "off" if held is None else LIMITS[key].show(held)
+        rows.append(
+            [key, now, LIMITS[key].show(LIMITS[key].to_units(value)), f"{found.interrupts[key]:,}"]
+        )
     console = tables.console()
     console.print(tables.table([*columns, Column("Sessions interrupted", 2)], rows, console.width))
     console.print(

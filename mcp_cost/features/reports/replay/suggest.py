@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mcp_cost.core import decide
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import from_units, to_units
+from mcp_cost.config.settings import Settings
+from mcp_cost.core.events import Request
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.standing import need
 from mcp_cost.features.reports.replay import timeline
-from mcp_cost.features.reports.replay.attempts import Rerun
+from mcp_cost.features.reports.replay.attempts import Replay
 from mcp_cost.ledger.view import View
+from mcp_cost.money import MAX_USD
 from mcp_cost.store.db import Db
 
 FEWEST_SESSIONS = 20
@@ -46,15 +48,16 @@ def enough_history(db: Db) -> bool:
 
 def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
     # A subscriber pays by the month, so a day's list price is no reason to stop.
-    keys = [key for key in KEYS if key != "day_usd" or not view.state.subscriber]
+    keys = [key for key in KEYS if key != "day_usd" or not view.state.conversation.subscriber]
     needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
-    for family, _, _, used, estimate in Rerun(view, since_ms).attempts():
-        if estimate is None:
-            continue
-        for key, by_session in needs.items():
-            wanted = used[key] + max(1, decide.need(Gauge(key, None, used[key]), estimate))
-            if wanted > by_session[family.session]:
-                by_session[family.session] = wanted
+    unreached = Settings(
+        {f"limits.{key}": MAX_USD for key in keys}
+    )  # On, so that they are counted.
+    unreached.values["timezone"] = view.settings["timezone"]
+    for family, event, standing in Replay(view, lambda _: unreached, since_ms).attempts():
+        for gauge in standing.gauges if isinstance(event, Request) else ():
+            wanted = gauge.used + max(1, need(gauge, standing.estimate))
+            needs[gauge.key][family.session] = max(needs[gauge.key][family.session], wanted)
     sessions = len(needs["session_usd"])
     if sessions < FEWEST_SESSIONS:
         return Suggestion(percent, sessions, {}, {}, 0)
@@ -63,7 +66,7 @@ def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
     return Suggestion(
         percent,
         sessions,
-        {key: _plain(from_units(key, limit)) for key, limit in limits.items()},
+        {key: _plain(LIMITS[key].from_units(limit)) for key, limit in limits.items()},
         {key: len(found) for key, found in over.items()},
         len(set().union(*over.values())),
     )
@@ -76,7 +79,7 @@ def _allowed(sessions: int, percent: float) -> int:
 def _lowest(needs: Mapping[str, Mapping[str, int]], allowed: int) -> dict[str, int]:
     """Lower each limit in turn, a notch at a time, while together they interrupt few enough."""
     notches = {
-        key: sorted({_round_up(key, need) for need in by_session.values()})
+        key: sorted({_round_up(key, most) for most in by_session.values()})
         for key, by_session in needs.items()
     }
     interrupted: set[str] = set()
@@ -93,12 +96,12 @@ def _lowest(needs: Mapping[str, Mapping[str, int]], allowed: int) -> dict[str, i
 
 
 def _over(needs: Mapping[str, int], limit: int) -> set[str]:
-    return {session for session, need in needs.items() if need > limit}
+    return {session for session, most in needs.items() if most > limit}
 
 
 def _round_up(key: str, amount: int) -> int:
     """To whole cents with two significant digits, as the limit is typed."""
-    cent = to_units(key, 1) // 100
+    cent = LIMITS[key].to_units(1) // 100
     cents = -(-amount // cent)
     step: int = 10 ** max(0, len(str(cents)) - 2)
     return -(-cents // step) * step * cent

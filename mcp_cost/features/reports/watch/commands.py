@@ -15,8 +15,8 @@ from mcp_cost import clock
 from mcp_cost.cli import tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import LIMITS, show_units
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.standing import Gauge
 from mcp_cost.features.reports import words
 from mcp_cost.features.reports.watch import live
 from mcp_cost.guard.status import ESTIMATE_NOTE
@@ -81,10 +81,10 @@ def _draw(sessions: list[live.Running], width: int) -> RenderableType:
 
 
 def _standing(gauge: Gauge) -> Text:
-    used = show_units(gauge.key, gauge.used).removesuffix("/min")
+    used = gauge.row.show(gauge.used).removesuffix("/min")
     if gauge.limit is None:
         return Text(used)
-    limit = show_units(gauge.key, gauge.limit).removesuffix("/min").removesuffix(".00")
+    limit = gauge.row.show(gauge.limit).removesuffix("/min").removesuffix(".00")
     share = gauge.used / gauge.limit if gauge.limit else 1
     return Text(f"{used}/{limit}", "red" if share >= 0.9 else "yellow" if share >= 0.6 else "")
 
@@ -96,4 +96,4 @@ def _time_left(session: live.Running) -> Text:
     if session.runway is None:
         return Text("-")
     left_ms, key = session.runway
-    return Text(f"{clock.show_duration(left_ms)} ({LIMITS[key]})")
+    return Text(f"{clock.show_duration(left_ms)} ({LIMITS[key].title})")

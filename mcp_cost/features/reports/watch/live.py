@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mcp_cost.core.decide import Gauge
-from mcp_cost.core.limits import COUNTED, PERIODS, RATE_WINDOW_MS, from_units
-from mcp_cost.features.pace.current import current_pace
-from mcp_cost.guard import grants, status
+from mcp_cost.core.limits import (
+    FAMILY,
+    LIMITS,
+    MACHINE,
+)
+from mcp_cost.core.periods import WINDOW_MS
+from mcp_cost.core.standing import Gauge
+from mcp_cost.core.windows import mode_now
+from mcp_cost.guard import grants, parts, status
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View, is_running, recent_states, view_of
 from mcp_cost.money import dollars
@@ -27,8 +32,7 @@ class Running(NamedTuple):
     @property
     def state(self) -> str:
         """`stopped`, or the guard's stance."""
-        state = self.view.state
-        return "stopped" if state.stop else state.stance(self.view.now_ms)
+        return "stopped" if self.view.stop else self.view.stance
 
     def to_json(self) -> dict[str, Any]:
         state = self.view.state
@@ -38,7 +42,7 @@ class Running(NamedTuple):
             "nested_in": state.root if state.nested else None,
             "state": self.state,
             "usd": dollars(self.gauges["session_usd"].used),
-            RATE: from_units(RATE, self.gauges[RATE].used),
+            RATE: LIMITS[RATE].from_units(self.gauges[RATE].used),
             "pace": self.pace,
             "seconds_left": self.runway[0] // 1000 if self.runway else None,
             "first_limit": self.runway[1] if self.runway else None,
@@ -56,7 +60,7 @@ def running(db: Db, paths: Paths, env: Mapping[str, str], now_ms: int) -> list[R
     # By root, because a nested run's rate is its parent's.
     burns = {v.state.root: (v.state.project, m[RATE].used) for v, m in zip(views, measured)}
     return [
-        Running(view, own, current_pace(view)["mode"], _runway(view, own, list(burns.values())))
+        Running(view, own, mode_now(parts.windows(view)), _runway(view, own, list(burns.values())))
         for view, own in zip(views, measured)
     ]
 
@@ -67,14 +71,14 @@ def _runway(
     """Calendar limits are shared, so every session's spending runs them down."""
     ends = []
     for key, gauge in measured.items():
-        if gauge.remaining is None or key in (RATE, "subagent_usd", *COUNTED):
+        if gauge.remaining is None or not gauge.row.is_total:
             continue
         burn = measured[RATE].used
-        if key in PERIODS:
-            shared = key != "project_month_usd"
+        if gauge.row.scope != FAMILY:
+            shared = gauge.row.scope == MACHINE
             burn = sum(cost for project, cost in burns if shared or project == view.state.project)
         if burn:
-            left_ms = gauge.remaining * RATE_WINDOW_MS // burn
+            left_ms = gauge.remaining * WINDOW_MS // burn
             if not gauge.resets_ms or view.now_ms + left_ms < gauge.resets_ms:
                 ends.append((left_ms, key))
     return min(ends, default=None)

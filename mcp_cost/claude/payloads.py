@@ -1,0 +1,166 @@
+"""Claude Code's hook payloads, and the relay's own, as the core's events."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from mcp_cost import origins
+from mcp_cost.core import events
+from mcp_cost.core.events import Event
+from mcp_cost.fields import object_of, objects_of, text_of
+from mcp_cost.hints import Any
+from mcp_cost.meter.usage import count, read_usage
+from mcp_cost.money import MAX_USD, microcents
+from mcp_cost.text import decode
+
+MAX_BYTES = 64 * 2**20
+OWN_SERVER = "plugin:mcp-cost:cost"
+OWN_TOOL_PREFIX = "mcp__plugin_mcp-cost_cost__"
+Payload = dict[str, Any]
+
+
+def read(data: bytes) -> Payload | str:
+    """The payload, or why it cannot be used."""
+    if len(data) > MAX_BYTES:
+        return f"a hook's input is over the limit of {MAX_BYTES >> 20} MiB"
+    try:
+        given = json.loads(decode(data, "replace"))
+    except (ValueError, RecursionError):
+        return "a hook's input is not JSON"
+    named = isinstance(given, dict) and all(
+        isinstance(given.get(field), str) for field in ("hook_event_name", "session_id")
+    )
+    return given if named else "a hook's input names no event or session"
+
+
+def parse(given: Payload) -> Event:
+    event = _KINDS.get(given["hook_event_name"], lambda _: Event())(given)
+    event.session, event.agent = text_of(given, "session_id", 200), text_of(given, "agent_id")
+    event.transcript, event.cwd = text_of(given, "transcript_path"), text_of(given, "cwd")
+    event.project = text_of(given, "project") or event.cwd
+    event.model = event.model or text_of(given, "model")
+    event.window = count(object_of(given, "context_window").get("context_window_size")) or None
+    if usage := object_of(given, "session_usage"):
+        event.report = _report(usage)
+    return event
+
+
+def _report(usage: Payload) -> events.Report:
+    usd, context = object_of(usage, "cost").get("usd"), usage.get("context")
+    return events.Report(
+        total=microcents(usd) if isinstance(usd, (int, float)) and 0 <= usd <= MAX_USD else None,
+        context=(count(context.get("tokens")) or None, count(context.get("window")) or None)
+        if isinstance(context, dict)
+        else None,
+        shares=tuple(
+            events.Share(
+                kind=text_of(one, "kind"),
+                percent=one.get("percentUsed"),
+                resets=one.get("resetsAt"),
+            )
+            for one in objects_of(usage, "rateLimits")
+        ),
+    )
+
+
+def _prompt(given: Payload) -> Event:
+    text, kind = text_of(given, "prompt"), text_of(given, "origin")
+    return events.Prompt(
+        text=text,
+        origin=origins.of(kind, text),
+        attested=bool(kind),
+        is_own_command=text.startswith("/mcp-cost:"),
+        is_result=text.startswith("<task-notification"),
+    )
+
+
+def _command(given: Payload) -> Event:
+    """A command hook gets no origin, but only a typed command reaches it as an expansion."""
+    plugin, _, name = text_of(given, "command_name").rpartition(":")
+    if (plugin, name) == ("", "btw"):
+        return events.SideCall()
+    arguments, origin = text_of(given, "command_args").strip(), origins.of(text_of(given, "origin"))
+    return events.Command(plugin=plugin, name=name, arguments=arguments, origin=origin)
+
+
+def _response(given: Payload) -> Event:
+    raw, began_ms = object_of(given, "response"), given.get("began_ms")
+    return events.Response(
+        ticket=text_of(given, "ticket"),
+        model=text_of(raw, "model", 200),
+        usage=read_usage(raw) if raw else None,
+        began_ms=began_ms if isinstance(began_ms, int) else None,
+    )
+
+
+def _tool_call(given: Payload) -> events.ToolCall:
+    tool, arguments = text_of(given, "tool_name"), object_of(given, "tool_input")
+    call = events.ToolCall(id=text_of(given, "tool_use_id"), tool=tool, input=arguments)
+    call.is_own, call.searches = tool.startswith(OWN_TOOL_PREFIX), tool == "WebSearch"
+    call.result = given.get("tool_response")
+    if tool in ("CronCreate", "ScheduleWakeup"):
+        call.schedules = text_of(arguments, "prompt")
+    elif tool in ("Agent", "Task"):  # Here `model` is the calling loop's.
+        call.spawn = _spawn(
+            {**arguments, "tool_use_id": call.id, "parent_model": given.get("model")}
+        )
+    return call
+
+
+def _tool_results(given: Payload) -> Event:
+    calls, errored = (
+        tuple(map(_tool_call, objects_of(given, "tool_calls"))),
+        given.get("errored_calls"),
+    )
+    for call in calls:
+        call.failed = call.id in errored if isinstance(errored, list) else None
+    return events.ToolResults(calls=calls)
+
+
+def _spawn(given: Payload) -> events.Spawn:
+    return events.Spawn(
+        id=text_of(given, "tool_use_id"),
+        agent_type=text_of(given, "subagent_type"),
+        model=text_of(given, "model"),
+        parent_model=text_of(given, "parent_model"),
+    )
+
+
+def _agent_start(given: Payload) -> Event:
+    agent_type = text_of(given, "agent_type")
+    return events.AgentStart(agent_type=agent_type, of_workflow=agent_type == "workflow-subagent")
+
+
+def _dialog(given: Payload) -> Event:
+    if given.get("mcp_server_name") != OWN_SERVER:
+        return Event()
+    if given["hook_event_name"] == "Elicitation":
+        return events.Dialog(message=text_of(given, "message"))
+    return events.DialogAnswer(accepted=given.get("action") == "accept")
+
+
+_KINDS: dict[str, Callable[[Payload], Event]] = {
+    "SessionStart": lambda given: events.SessionStart(source=text_of(given, "source")),
+    "SessionEnd": lambda _: events.SessionEnd(),
+    "UserPromptSubmit": _prompt,
+    "UserPromptExpansion": _command,
+    "PreToolUse": _tool_call,
+    "PostToolUseFailure": lambda given: events.ToolFailure(id=text_of(given, "tool_use_id")),
+    "PostToolBatch": _tool_results,
+    "SubagentStart": _agent_start,
+    "SubagentStop": lambda given: events.LoopEnd(sent_back=bool(given.get("stop_hook_active"))),
+    "Stop": lambda given: events.TurnEnd(sent_back=bool(given.get("stop_hook_active"))),
+    "PreCompact": lambda given: events.SideCall(asked_for=given.get("trigger") != "auto"),
+    "ConfigChange": lambda given: events.SettingsChange(
+        path=text_of(given, "file_path"), source=text_of(given, "source")
+    ),
+    "Elicitation": _dialog,
+    "ElicitationResult": _dialog,
+    # The relay's own.
+    "Request": lambda given: events.Request(ticket=text_of(given, "ticket")),
+    "Response": _response,
+    "Spawn": _spawn,
+    "AgentEnd": lambda _: events.AgentEnd(),
+    "Breakdown": lambda given: events.Breakdown(listing=object_of(given, "breakdown")),
+}

@@ -1,0 +1,53 @@
+"""Which limits bind now, given the mode, a pause, what was raised, and the administrator."""
+
+from __future__ import annotations
+
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.session import Session
+from mcp_cost.core.step import Stop
+
+ENFORCE, OBSERVE, OFF, PAUSED = "enforce", "observe", "off", "paused"
+
+
+def stance(session: Session, now_ms: int) -> str:
+    mode: str = session.settings["mode"]
+    return PAUSED if mode != OFF and now_ms < pause_ends_ms(session) else mode
+
+
+def pause_ends_ms(session: Session) -> int:
+    return max(session.leeway.paused_until_ms, session.settings.paused_until_ms)
+
+
+def binds(session: Session, now_ms: int, *, managed: bool = False) -> bool:
+    """The user's own rules bind only while enforcing. An administrator's or a team's always do."""
+    return managed or stance(session, now_ms) == ENFORCE
+
+
+def stop_in_force(session: Session, now_ms: int) -> Stop | None:
+    stop = session.step.stopped
+    return stop if stop and binds(session, now_ms, managed=stop.managed) else None
+
+
+def limit_of(session: Session, key: str, now_ms: int) -> int | None:
+    """The limit as set, raised and bounded, whether or not it binds now."""
+    row, leeway = LIMITS[key], session.leeway
+    spared = row.spares_subscribers and session.conversation.subscriber
+    value = session.settings[f"subscriber.{key}" if spared else f"limits.{key}"]
+    bound = managed_bound(session, key)
+    if value is None:
+        return bound
+    raised, until_ms = leeway.raised.get(key, (0, 0))
+    # A grant comes through the store, so it counts only as far as the session's own ceiling.
+    granted = min(leeway.granted[key], ceiling_of(session, key)) if key in leeway.granted else 0
+    limit = max(row.to_units(value), raised if now_ms < until_ms else 0, granted)
+    return limit if bound is None else min(limit, bound)
+
+
+def ceiling_of(session: Session, key: str) -> int:
+    own = LIMITS[key].to_units(session.settings[f"ceilings.{key}"] or 0)
+    return max(own, session.leeway.approved.get(key, 0))
+
+
+def managed_bound(session: Session, key: str) -> int | None:
+    value = session.settings[f"managed.{key}"]
+    return None if value is None else LIMITS[key].to_units(value)

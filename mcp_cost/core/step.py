@@ -1,0 +1,85 @@
+"""The step: what has happened since the last prompt from a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mcp_cost.clock import MINUTE_MS
+from mcp_cost.core import loops
+from mcp_cost.core.events import ToolCall
+from mcp_cost.hints import NamedTuple
+
+# A spawn that the user declined, or an agent that died, sends no event to say so.
+STARTS_WITHIN_MS = MINUTE_MS
+SILENT_FOR_MS = 30 * MINUTE_MS
+_PENDING = "spawn:"
+
+
+class Stop(NamedTuple):
+    """A refusal. It ends every loop of the session unless it is `alone`."""
+
+    keys: tuple[str, ...]
+    text: str
+    resets_ms: int | None = None
+    alone: bool = False  # It refuses one subagent, spawn or prompt, and is not remembered.
+    managed: bool = False  # It holds in any mode, and through a pause.
+
+
+class Step:
+    def __init__(self) -> None:
+        self.step_ms = 0
+        self.spawns = 0
+        self.running: dict[str, int] = {}  # Subagents, or spawns about to be one: when to give up.
+        self.repeats: dict[str, dict[str, int]] = {}
+        self.scheduled: list[str] = []  # Fingerprints of prompts the model scheduled.
+        self.stopped: Stop | None = None
+
+    def begin(self, now_ms: int) -> None:
+        self.step_ms, self.spawns, self.repeats, self.stopped = now_ms, 0, {}, None
+
+    def date(self, prompt_ms: int) -> None:
+        """Go by the transcript's last prompt, where no guard saw a later one."""
+        self.step_ms = max(self.step_ms, prompt_ms)
+
+    def stop(self, stop: Stop) -> None:
+        self.stopped = self.stopped if stop.alone else stop
+
+    def go_on(self) -> None:
+        self.stopped = None
+
+    def at_work(self, now_ms: int) -> list[str]:
+        """Subagents at work, and spawns just admitted."""
+        return [name for name, until_ms in self.running.items() if until_ms > now_ms]
+
+    def count_spawn(self, call_id: str | None, now_ms: int) -> None:
+        """With no call, its agent has started already."""
+        self.spawns += 1
+        if call_id is not None:
+            self.running[_PENDING + call_id] = now_ms + STARTS_WITHIN_MS
+
+    def start_agent(self, agent: str, now_ms: int) -> None:
+        self.running = {name: self.running[name] for name in self.at_work(now_ms)}
+        self.running.pop(next((name for name in self.running if name.startswith(_PENDING)), ""), 0)
+        self.running[agent] = now_ms + SILENT_FOR_MS
+
+    def hear_from(self, agent: str, now_ms: int) -> None:
+        if agent in self.running:
+            self.running[agent] = now_ms + SILENT_FOR_MS
+
+    def end_agent(self, agent: str) -> None:
+        self.running.pop(agent, None)
+        self.repeats.pop(agent, None)
+
+    def count_round(self, agent: str, calls: Iterable[ToolCall]) -> int:
+        """How often this round of calls has come up since anything new."""
+        return loops.repeats(self.repeats.setdefault(agent, {}), map(loops.call_fingerprint, calls))
+
+    def schedule(self, prompt: str) -> None:
+        self.scheduled = [*self.scheduled[-99:], _fingerprint(prompt)]
+
+    def was_scheduled(self, prompt: str) -> bool:
+        return _fingerprint(prompt) in self.scheduled
+
+
+def _fingerprint(prompt: str) -> str:
+    return loops.fingerprint(prompt.strip()[:500])

@@ -1,0 +1,5 @@
+"""Which project a folder belongs to."""
+
+
+def project_of(folder: str) -> str:
+    return folder
