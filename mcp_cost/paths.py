@@ -20,10 +20,10 @@ class Paths:
         listed = env.get("CLAUDE_CONFIG_DIR", "")
         # A folder whose own name holds a comma is one folder to Claude Code.
         names = [listed] if os.path.isdir(listed) else [n.strip() for n in listed.split(",")]
-        self.claude_dirs = [self._absolute(n) for n in names if n] or [self._absolute("~/.claude")]
+        self.claude_dirs = [self.absolute(n) for n in names if n] or [self.absolute("~/.claude")]
         self.claude_dir = self.claude_dirs[0]
         self.transcript_dirs = [os.path.join(folder, "projects") for folder in self.claude_dirs]
-        self.home = self._absolute(
+        self.home = self.absolute(
             env.get("MCP_COST_HOME") or os.path.join(self.claude_dir, "mcp-cost")
         )
         self.config = self.state("config.json")
@@ -39,9 +39,9 @@ class Paths:
     def state(self, *names: str) -> str:
         return os.path.join(self.home, *names)
 
-    def _absolute(self, path: str) -> str:
-        if path == "~" or path.startswith("~/"):
-            path = self.user_home + path[1:]
+    def absolute(self, path: str, user_home: str = "") -> str:
+        if path == "~" or path.startswith(("~/", f"~{os.sep}")):
+            path = (user_home or self.user_home) + path[1:]
         return os.path.abspath(path)
 
 

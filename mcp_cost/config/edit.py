@@ -6,12 +6,11 @@ import json
 from collections.abc import Mapping
 
 from mcp_cost.config import document
-from mcp_cost.config.keys import REMOVE, check
+from mcp_cost.config.keys import OFF, REMOVE, TEXT, check
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
 from mcp_cost.hints import Any
-from mcp_cost.money import parse_amount
 
 
 def parse_setting(name: str, text: str) -> tuple[str, Any]:
@@ -20,20 +19,9 @@ def parse_setting(name: str, text: str) -> tuple[str, Any]:
     key = KEYS.get(f"limits.{name}") or KEYS.get(name)
     if key is None:
         raise UserError(f"There is no limit or setting {name[:60]!r}.{document.suggest(name)}")
-    word = text.strip().lower()
-    value: Any
-    if "enum" in key.schema:
-        spelt = {json.dumps(choice).strip('"'): choice for choice in key.schema["enum"]}
-        value = {"on": True, "off": False, **spelt}.get(word, word)
-    elif word in ("off", "none", "null"):
-        value = None
-    elif "minimum" in key.schema:
-        amount = parse_amount(word.removesuffix("%").removesuffix("/min"))
-        value = int(amount) if amount == int(amount) else amount
-    else:
-        value = text.strip()
+    is_off = key.schema.get("type") == TEXT["type"] and text.strip().lower() in OFF
     try:
-        return key.name, check(key, value)
+        return key.name, check(key, None if is_off else text.strip())
     except UserError as error:
         raise UserError(f"{key.name}: {error}") from None
 

@@ -34,8 +34,8 @@ def number(most: float = MAX_USD, *, least: float = 0, null: bool = True) -> dic
     return {"type": ["number", "null"] if null else ["number"], "minimum": least, "maximum": most}
 
 
-def whole(*, least: int = 0, null: bool = True) -> dict[str, Any]:
-    return {**number(least=least), "type": ["integer", "null"] if null else ["integer"]}
+def whole(most: int = MAX_USD, *, least: int = 0, null: bool = True) -> dict[str, Any]:
+    return {**number(most, least=least), "type": ["integer", "null"] if null else ["integer"]}
 
 
 def one_of(*choices: object) -> dict[str, Any]:
@@ -43,10 +43,13 @@ def one_of(*choices: object) -> dict[str, Any]:
 
 
 TEXT = {"type": ["string", "null"]}
+OFF = ("off", "none", "null")
+_TYPES = {"string": str, "object": dict, "array": list}
 
 
 def check(key: Key, value: Any) -> Any:
-    """The value if the key accepts it; else a UserError that suggests the fix."""
+    """The value as it is meant, if the key accepts it; else a UserError that suggests the fix."""
+    value = as_meant(key.schema, value)
     shown = "this value" if key.secret else json.dumps(value)[:60]
     if "enum" in key.schema:
         choices = key.schema["enum"]
@@ -57,22 +60,39 @@ def check(key: Key, value: Any) -> Any:
             raise UserError("null is not allowed here. Remove the key to use the default.")
     elif "minimum" in key.schema:
         check_number(key.schema, value)
-    elif not isinstance(value, str if "string" in key.schema["type"] else dict):
+    elif not isinstance(value, _TYPES[key.schema["type"][0]]):
         raise UserError(f"{shown} is not a JSON {key.schema['type'][0]}.")
+    elif isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        raise UserError(f"each item of {shown} must be text, in quotes.")
     if key.validate and value is not None:
         key.validate(value)
     return value
 
 
+def as_meant(schema: dict[str, Any], value: Any) -> Any:
+    """Text where something else belongs, as in `"$40"`. Files and commands share this reading."""
+    if isinstance(value, dict) and "additionalProperties" in schema:
+        named, rest = schema.get("properties", {}), schema["additionalProperties"] or {}
+        return {name: as_meant(named.get(name, rest), inner) for name, inner in value.items()}
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    if "enum" in schema:
+        spelt = {json.dumps(choice).strip('"'): choice for choice in schema["enum"]}
+        return {"on": True, "off": False, **spelt}.get(word, value)
+    if "items" in schema:
+        return [] if word in OFF else [value]
+    if "minimum" not in schema:
+        return value
+    if word in OFF:
+        return None
+    amount = parse_amount(word.removesuffix("%").removesuffix("/min"))
+    return int(amount) if amount == int(amount) else amount
+
+
 def check_number(schema: dict[str, Any], value: Any) -> None:
     shown = json.dumps(value)[:60]
     or_off = ", or null for off" if "null" in schema["type"] else ""
-    if isinstance(value, str):
-        try:
-            meant = f"{parse_amount(value.rstrip('%')):.10g}"
-        except UserError:
-            meant = f"a number{or_off}"
-        raise UserError(f"{shown} is text. Write {meant}, with no quotes or currency sign.")
     if type(value) not in (int, float) or value != value:  # NaN differs from itself.
         raise UserError(f"{shown} is not a number. Write a number{or_off}.")
     if not schema["minimum"] <= value <= schema["maximum"]:

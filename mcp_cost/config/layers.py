@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 
 from mcp_cost.config import document
@@ -16,19 +17,27 @@ from mcp_cost.hints import Any
 from mcp_cost.meter.prices import mark_ups
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths, project_config
+from mcp_cost.repositories import trees_of
 
 Values = dict[str, Any]
 
 
 def files(paths: Paths, project: str | None) -> list[str]:
-    return [paths.config, *paths.managed, *([project_config(project)] if project else [])]
+    return [paths.config, *paths.managed, *_project_files(project)]
+
+
+def _project_files(folder: str | None) -> list[str]:
+    """The repository's, the worktree's and the folder's own, so that no `cd` escapes a limit."""
+    places = [*trees_of(folder), folder] if folder else []
+    return list({os.path.realpath(place): project_config(place) for place in places}.values())
 
 
 def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Settings:
     """What the files and the environment say now. A broken file keeps its last good values."""
     last_good = _last_good(paths)
     now_good, problems, read = dict(last_good), [], {}
-    for path in files(paths, project):
+    of_project = _project_files(project)
+    for path in [*files(paths, None), *of_project]:
         values, faults = document.read(path)
         problems += faults
         read[path] = {**last_good.get(path, {}), **values} if faults else values
@@ -48,8 +57,8 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
     for name in settings.looser_than(before) if problems else ():
         if KEYS[name].rule != LOCKED:
             settings.set(name, before[name], before.source(name))
-    if project:
-        _add_project(settings, read[project_config(project)], project_config(project))
+    for path in of_project:
+        _add_project(settings, read[path], path)
     _add_environment(settings, env)
     for path in paths.managed:
         _add_managed(settings, read[path], path, trusted=path == paths.system_limits)

@@ -79,6 +79,13 @@ KEYS = [
         clock.zone,
     ),
     Key(
+        "month_starts_on",
+        1,
+        LOCKED,
+        whole(31, least=1, null=False),
+        "The day on which monthly limits and reports turn over; a short month's last day will do.",
+    ),
+    Key(
         "paused_until",
         None,
         LOCKED,

@@ -65,7 +65,8 @@ def need(gauge: Gauge, estimate: Estimate) -> int:
 def span(session: Session, row: Limit, now_ms: int) -> tuple[int, int | None]:
     """When a limit's period began, and when it resets by itself."""
     if row.period in periods.CALENDAR:
-        return periods.period_bounds(row.period, now_ms, session.settings.zone)
+        settings = session.settings
+        return periods.period_bounds(row.period, now_ms, settings.zone, settings["month_starts_on"])
     if row.period == periods.WINDOW:
         return now_ms - periods.WINDOW_MS, now_ms + periods.WINDOW_MS
     return session.step.step_ms if row.period == periods.STEP else 0, None

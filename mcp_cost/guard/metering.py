@@ -7,7 +7,6 @@ from mcp_cost.core.events import Response
 from mcp_cost.core.settle import ANY_LOOP, HOLD_MS, Flight
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import booking, gauges, reconcile
-from mcp_cost.ledger.projects import project_of
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store import guards, totals
 from mcp_cost.store.charges import Charge
@@ -39,7 +38,7 @@ def settle(turn: Turn, response: Response) -> None:
     for loop in (turn.agent, ANY_LOOP):
         tally.remember(loop, gauges.samples(turn, loop), Sample(at_ms, model, usage))
     listed = booking.list_price(turn.prices, model, requested, usage, at_ms)
-    place = (state.session, turn.agent, project_of(state.project), at_ms, model)
+    place = (state.session, turn.agent, state.project, at_ms, model)
     row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
     booking.book_relayed(
         turn.db, row._replace(cost=price.cost, list_cost=listed, priced=price.known)
@@ -89,7 +88,7 @@ def record_run(turn: Turn, *, reconciled: bool) -> None:
 
 def _share(turn: Turn, ticket: str, flight: Flight) -> None:
     """Let other sessions see the hold."""
-    place = (turn.state.root, turn.state.session, project_of(turn.state.project))
+    place = (turn.state.root, turn.state.session, turn.state.project)
     guards.put_hold(turn.db, guards.Hold(ticket, *place, flight.cost, flight.at_ms + HOLD_MS))
 
 

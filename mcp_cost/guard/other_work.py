@@ -12,7 +12,6 @@ from mcp_cost.errors import UserError
 from mcp_cost.guard import grants
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger import gauges
-from mcp_cost.ledger.projects import project_of
 from mcp_cost.ledger.view import View
 from mcp_cost.money import show_usd
 from mcp_cost.store import charges, guards
@@ -48,9 +47,7 @@ def reserve(view: View, name: str, amount: int, lifetime_ms: int) -> Reservation
         expires_ms = view.now_ms + lifetime_ms
         guards.put_hold(
             view.db,
-            guards.Hold(
-                key, state.root, state.session, project_of(state.project), amount, expires_ms
-            ),
+            guards.Hold(key, state.root, state.session, state.project, amount, expires_ms),
         )
     return Reservation("held", expires_ms)
 
@@ -63,7 +60,7 @@ def settle(view: View, name: str, amount: int) -> None:
         if booked and booked.cost != amount:
             raise UserError(f"{name!r} was settled at {show_usd(booked.cost)}, which is final.")
         if not booked:
-            place = (state.session, "", project_of(state.project), view.now_ms, MODEL_NAME)
+            place = (state.session, "", state.project, view.now_ms, MODEL_NAME)
             charges.add(view.db, [Charge(key, 0, "external", *place, cost=amount)])
         guards.drop_hold(view.db, key)
 

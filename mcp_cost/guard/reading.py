@@ -9,7 +9,7 @@ import time
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core.events import Event, LoopEnd, ToolResults
 from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import scan
+from mcp_cost.ledger import scan, sources
 from mcp_cost.meter import transcripts
 from mcp_cost.store.db import get_meta, set_meta
 
@@ -44,7 +44,7 @@ def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None
 def catch_up_briefly(turn: Turn) -> None:
     """Read other sessions' new lines if that takes no time to speak of."""
     deadline, changed, size = time.monotonic() + _BRIEF_S, [], 0
-    for path in transcripts.find(turn.paths.transcript_dirs):
+    for path in sources.transcripts(turn.paths):
         for file in scan.unread(turn.db, [path]):
             changed.append(path)
             size += scan.bytes_to_go(file)

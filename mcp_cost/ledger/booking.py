@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.ledger import forks, reconcile
-from mcp_cost.meter.lines import Facts, Request, keep
+from mcp_cost.meter.lines import REFRESH_KEY, Facts, Request, keep
 from mcp_cost.meter.prices import Prices
 from mcp_cost.meter.usage import Counts, Usage
-from mcp_cost.store import charges, copies, sessions, totals
+from mcp_cost.store import branches, charges, copies, folders, sessions, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import Db, Transaction
 
@@ -31,6 +31,7 @@ def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:
         touched |= forks.settle_ownership(db, session)
     for session in sorted(touched):
         reconcile.reconcile_with_forks(db, session)
+    folders.place(db)  # Now, while a short-lived worktree is still there.
 
 
 def book_relayed(db: Db, row: Charge) -> None:
@@ -64,6 +65,9 @@ def _note(db: Db, facts: Facts) -> None:
         sessions.note_compaction(db, session, at_ms)
     for (session, agent), agent_type in facts.agent_types.items():
         sessions.note_agent(db, session, agent, agent_type)
+    for session, at_ms in facts.unmetered.items():
+        sessions.note_unmetered(db, session, at_ms)
+    branches.add(db, facts.branches)
     sessions.add_prompts(db, facts.prompts)
     sessions.add_uses(db, [(key, *use) for key, use in facts.uses.items()])
     for session, at_ms, total in facts.totals:
@@ -92,13 +96,14 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Req
                 agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
         if relayed and not ticket:
             ticket = _take_ticket(db, session, agent, Usage(*passes[0][1]), at_ms)
+        kind = "refresh" if key.startswith(REFRESH_KEY) else "request"
         for part, (model, usage, in_cli_total) in enumerate(passes):
             cost, listed, priced = prices.amounts(model, usage, at_ms)
             if requested and not part:
                 listed = list_price(prices, model, requested, usage, at_ms)
             # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
             rows.append(
-                (key, part, "request", owner, agent, folder, at_ms, model)  # noqa: RUF005
+                (key, part, kind, owner, agent, folder, at_ms, model)  # noqa: RUF005
                 + usage[:6]
                 + (+usage[6], +usage[7], context, +rank[1], cost, listed * in_cli_total, +priced)
                 + (None if part else ticket,)

@@ -10,9 +10,8 @@ from mcp_cost.core.estimate import Estimate, Sample
 from mcp_cost.core.limits import AGENT, FAMILY, OUTPUT, PROJECT, Limit
 from mcp_cost.core.settle import ANY_LOOP, Flight
 from mcp_cost.core.standing import Gauge, Held, Standing
-from mcp_cost.ledger.projects import project_of
 from mcp_cost.ledger.view import View
-from mcp_cost.store import charges, guards, sessions, sums
+from mcp_cost.store import charges, folders, guards, sessions, sums
 from mcp_cost.store.db import Db, get_meta, set_meta
 
 
@@ -21,9 +20,14 @@ def standing_of(view: View, agent: str = "", model: str = "") -> Standing:
 
 
 def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
-    state, project = view.state, project_of(view.state.project)
+    state, project = view.state, view.state.project
     holds = [
-        Held(hold.amount, hold.root == state.root, hold.project == project, hold.is_reservation)
+        Held(
+            hold.amount,
+            hold.root == state.root,
+            folders.are_one(view.db, hold.project, project),
+            hold.is_reservation,
+        )
         for hold in guards.holds(view.db, view.now_ms)
         if hold.id not in state.tally.flights
     ]
@@ -37,7 +41,7 @@ def recorded(view: View, agent: str, row: Limit, began_ms: int, resets_ms: int |
     if row.scope == AGENT:
         return sums.agent(db, state.session, agent) if agent else 0
     if row.scope != FAMILY:
-        project = project_of(state.project) if row.scope == PROJECT else None
+        project = state.project if row.scope == PROJECT else None
         return sums.period(db, began_ms, resets_ms or FOREVER_MS, project)
     if row.period == periods.WINDOW:
         until_ms = view.now_ms + HOUR_MS

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.ledger import booking, scan
+from mcp_cost.ledger import booking, scan, sources
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices
 from mcp_cost.meter.records import Loads
@@ -44,7 +44,7 @@ def catch_up(
 
     Callers outside the enforcing path can pass a faster `loads`.
     """
-    changed = scan.unread(db, transcripts.find(paths.transcript_dirs))
+    changed = scan.unread(db, sources.transcripts(paths))
     # Oldest first is quickest, as a parent precedes its forks. But a scan in the background is
     # for a live session, whose limits need today's spend first.
     changed.sort(key=lambda file: (file[2].st_mtime_ns, file[0]), reverse=not parallel)

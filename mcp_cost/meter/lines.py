@@ -15,7 +15,10 @@ from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.text import storable
 
 # Real ids have 20 characters or more. Some gateways give every response the same short one.
-_SHORT_ID = 16
+SHORT_ID = 16
+SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
+NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
+REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
 
 # Plain tuples, because a first scan makes them by the hundred thousand and sends them between
 # processes, where named ones cost several times as much.
@@ -43,6 +46,8 @@ class Facts:
         self.compactions: list[tuple[str, int]] = []
         self.uses: dict[str, tuple[str, str, int]] = {}
         self.projects: dict[str, tuple[int, str]] = {}
+        self.branches: list[tuple[str, str, int, str]] = []
+        self.unmetered: dict[str, int] = {}  # When a session's response last came with no usage.
         self.births: dict[str, int] = {}
         self.agent_types: dict[tuple[str, str], str] = {}
 
@@ -106,10 +111,15 @@ class Facts:
             self._model = _name(model) or "unknown"
         model = self._model
         passes, context = _passes(model, raw)
-        if not passes or model == "<synthetic>":
+        if model == SYNTHETIC:
             return
+        if not passes:
+            if message.get("stop_reason"):  # Until then, the counts may yet come.
+                self.unmetered[session] = at_ms
+            return
+        self._note_branch(session, agent, record.get("gitBranch"), at_ms)
         key, usage = _name(message.get("id")), passes[0][1]
-        if len(key) < _SHORT_ID:
+        if len(key) < SHORT_ID:
             counts = f"{session}:{usage[0]}:{usage[2]}:{usage[3] + usage[4]}"  # The input side.
             key = f"{key}:{_name(record.get('requestId')) or counts}"
         rank = (usage[1], message.get("stop_reason") is not None, not agent, at_ms)
@@ -123,6 +133,12 @@ class Facts:
             if type(block) is dict and block.get("type") == "tool_use":
                 self._use(block, session, at_ms)
 
+    def _note_branch(self, session: str, agent: str, name: object, at_ms: int) -> None:
+        if type(name) is str and [session, agent, name] != self.cursor.get("branch"):
+            self.cursor["branch"] = [session, agent, _name(name)]
+            # Claude Code writes HEAD outside a repository, and where no branch is checked out.
+            self.branches.append((session, agent, at_ms, "" if name == "HEAD" else _name(name)))
+
     def _side_call(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
         """Compaction and `/btw`: the model is on one line and the usage on a later one."""
         call = object_of(record, "attachment")
@@ -134,7 +150,9 @@ class Facts:
         came = object_of(call, "came")
         passes, _ = _passes(self.cursor.get(slot, "unknown"), object_of(came, "usage"))
         if passes:
-            key = f"call:{_name(came.get('requestId')) or _name(record.get('uuid')) or at_ms}"
+            ours = (call.get("source"), call.get("plugin")) == ("complete", "mcp-cost")
+            name = _name(came.get("requestId")) or _name(record.get("uuid")) or at_ms
+            key = f"{REFRESH_KEY if ours else 'call:'}{name}"
             rank = (passes[0][1][1], True, False, at_ms)
             keep(self.requests, session, key, (rank, agent, 0, passes, ""))
 
@@ -156,7 +174,7 @@ class Facts:
     def _use(self, block: dict[str, Any], session: str, at_ms: int) -> None:
         """Note the use of a plugin's skill or agent, or of an MCP tool, by name alone."""
         name = block.get("name")
-        if name in ("Skill", "Agent", "Task"):
+        if name in NAMING_TOOLS:
             given = object_of(block, "input")
             name = _name(given.get("skill") or given.get("subagent_type")).lstrip("/")
             if not re.fullmatch(r"[\w.-]+:[\w.:-]+", name):
@@ -182,7 +200,7 @@ def _is_superseded(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
         (block,) = old["content"]
         return bool(
             block["type"] != "tool_use"
-            and len(new["id"]) >= _SHORT_ID
+            and len(new["id"]) >= SHORT_ID
             and later["type"] == "assistant"
             and earlier["sessionId"] == later["sessionId"]
             and (old["stop_reason"] is None or new["stop_reason"] is not None)

@@ -20,6 +20,11 @@ _MOST_RECOVERY_TRIES = 32
 def records(
     lines: Iterable[bytes], loads: Loads, every: Callable[[], bool]
 ) -> Iterator[dict[str, Any]]:
+    for line in worth_decoding(lines, every):
+        yield from records_on(line, loads)
+
+
+def worth_decoding(lines: Iterable[bytes], every: Callable[[], bool]) -> Iterator[bytes]:
     """Decoding is most of a scan's time, so other lines are passed over, unless `every()`."""
     for line in lines:
         if line.find(b'"assistant"', 0, _HEAD_BYTES) < 0:
@@ -30,13 +35,25 @@ def records(
                 continue
             if not every() and max(map(line.find, _MARKS)) < 0:
                 continue
-        try:
-            record = loads(line)
-        except (ValueError, RecursionError):
-            yield from recover(line)
-        else:
-            if type(record) is dict:
-                yield record
+        yield line
+
+
+def records_on(line: bytes, loads: Loads) -> Iterable[dict[str, Any]]:
+    try:
+        record = loads(line)
+    except (ValueError, RecursionError):
+        return recover(line)
+    return [record] if type(record) is dict else []
+
+
+def is_whole(line: bytes) -> bool:
+    """Whether a line that has no newline holds a whole record, and is not still being written."""
+    text = line.decode("utf-8", "replace")
+    try:
+        json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def recover(line: bytes) -> Iterator[dict[str, Any]]:

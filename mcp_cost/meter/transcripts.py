@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.hints import BinaryIO, NamedTuple
 from mcp_cost.meter.lines import Facts
-from mcp_cost.meter.records import Loads
+from mcp_cost.meter.records import Loads, is_whole
 from mcp_cost.text import storable
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -38,12 +39,33 @@ class Stretch(NamedTuple):
 
 
 def find(folders: Iterable[str]) -> Iterator[str]:
-    """Every transcript under the folders."""
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                if name.endswith((".jsonl", ".jsonl.record")):
-                    yield os.path.join(parent, name)
+    """Every transcript under the folders. Links are followed, and no folder is listed twice."""
+    # Links wait at the far end, so that a file with a path of its own is known by that one.
+    waiting = deque((folder, os.path.realpath(folder)) for folder in folders)
+    listed: set[str] = set()
+    while waiting:
+        folder, real = waiting.popleft()
+        if real in listed:
+            continue
+        listed.add(real)
+        for entry in _entries(folder):
+            if entry.is_dir(follow_symlinks=False):
+                waiting.appendleft((entry.path, os.path.join(real, entry.name)))
+            elif entry.name.endswith((".jsonl", ".jsonl.record")):
+                yield entry.path
+            # People link Claude Code's `memory` folder to their notes, which may be vast.
+            elif entry.is_symlink() and entry.name != "memory":
+                target = os.path.realpath(entry.path)
+                if not real.startswith(os.path.join(target, "")):  # Not a way back up.
+                    waiting.append((entry.path, target))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []
 
 
 def of_session(transcript: str) -> list[str]:
@@ -55,13 +77,15 @@ def version(found: os.stat_result) -> str:
     return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
 
 
-def read_stretch(path: str, bookmark: Bookmark, loads: Loads = json.loads) -> Stretch | None:
+def read_stretch(
+    path: str, bookmark: Bookmark, loads: Loads = json.loads, collector: type[Facts] = Facts
+) -> Stretch | None:
     """The next few megabytes of whole lines, or None if the file cannot be read."""
     try:
         if not os.path.isfile(path):
             return None
         with open(path, "rb", buffering=2**18) as file:
-            return _read(path, file, bookmark, loads)
+            return _read(path, file, bookmark, loads, collector)
     except OSError:
         return None
 
@@ -70,13 +94,15 @@ def read_stretches(files: Iterable[tuple[str, Bookmark]], loads: Loads) -> list[
     return [stretch for file in files if (stretch := read_stretch(*file, loads))]
 
 
-def _read(path: str, file: BinaryIO, bookmark: Bookmark, loads: Loads) -> Stretch:
+def _read(
+    path: str, file: BinaryIO, bookmark: Bookmark, loads: Loads, collector: type[Facts]
+) -> Stretch:
     found = os.fstat(file.fileno())
     inode = str(found.st_ino)
     if bookmark.inode != inode or bookmark.fingerprint != _fingerprint(file, bookmark.offset):
         bookmark = Bookmark()  # Truncated or replaced. Ids make reading it again harmless.
     session, agent = _owner(path)
-    facts = Facts(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
+    facts = collector(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
     offset, oversize, at_end = file.seek(bookmark.offset), 0, False
 
     def whole_lines() -> Iterator[bytes]:
@@ -94,7 +120,9 @@ def _read(path: str, file: BinaryIO, bookmark: Bookmark, loads: Loads) -> Stretc
                 if line:
                     offset, oversize = file.tell(), oversize + 1
                     continue
-            at_end = True  # A line with no newline is still being written.
+            elif is_whole(line):
+                yield line  # A copy can lose the last newline. The bookmark still waits for one.
+            at_end = True
             return
 
     facts.add_lines(whole_lines(), loads)

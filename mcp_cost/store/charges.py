@@ -103,7 +103,7 @@ def attach_ticket(db: Db, row: Charge, since_ms: int) -> bool:
     changed = db.execute(
         f"""UPDATE charges SET ticket = ? WHERE rowid = (
             SELECT rowid FROM charges WHERE {_SAME_PROMPT} AND at_ms >= ?
-            AND ticket IS NULL AND part = 0 AND kind = 'request' LIMIT 1)""",
+            AND ticket IS NULL AND part = 0 AND kind = ? LIMIT 1)""",
         (
             row.key,
             row.session,
@@ -112,6 +112,7 @@ def attach_ticket(db: Db, row: Charge, since_ms: int) -> bool:
             row.cache_read,
             row.usage.cache_write,
             since_ms,
+            row.kind,
         ),
     )
     return changed.rowcount > 0

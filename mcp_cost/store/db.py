@@ -12,7 +12,11 @@ from mcp_cost.files import stamp
 from mcp_cost.hints import Any
 
 MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
-VERSION = 1  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
+VERSION = 2  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
+# Sessions run on through an update, and a release refuses a `user_version` above its own. So that
+# holds the oldest format whose code can still use the file, and `application_id` the format itself.
+OLDEST_READER = 1
+_FORMAT_FIELDS = ("user_version", "application_id")
 LOCK_WAIT_S = 20.0
 _SHORT_LOG_BYTES = 2**19
 
@@ -158,7 +162,7 @@ def _open(path: str, lock_wait_s: float) -> Db:
                 f"{VERSION}). Update mcp-cost and restart Claude Code."
             )
         db.execute("PRAGMA synchronous = NORMAL")
-        if found < VERSION:
+        if _format(db) < VERSION:
             _migrate(db)
     except BaseException:
         db.close()
@@ -166,11 +170,14 @@ def _open(path: str, lock_wait_s: float) -> Db:
     return db
 
 
+def _format(db: Db) -> int:
+    return max(int(db.execute(f"PRAGMA {n}").fetchone()[0]) for n in _FORMAT_FIELDS)
+
+
 def _migrate(db: Db) -> None:
     _when_free(db, "PRAGMA journal_mode = WAL")
     with Transaction(db):
-        found = db.execute("PRAGMA user_version").fetchone()[0]  # Again, now under the lock.
-        for step in range(found + 1, VERSION + 1):
+        for step in range(_format(db) + 1, VERSION + 1):  # Read again, now under the lock.
             folder = os.path.join(MIGRATIONS, f"{step:04}")
             for name in sorted(os.listdir(folder)):
                 with open(os.path.join(folder, name), encoding="utf-8") as file:
@@ -181,7 +188,8 @@ def _migrate(db: Db) -> None:
                         if sqlite3.complete_statement(statement):
                             db.execute(statement)
                             statement = ""
-            db.execute(f"PRAGMA user_version = {step}")
+            db.execute(f"PRAGMA application_id = {step}")
+            db.execute(f"PRAGMA user_version = {OLDEST_READER}")
 
 
 def _when_free(db: Db, statement: str) -> sqlite3.Cursor:

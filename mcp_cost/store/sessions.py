@@ -27,6 +27,20 @@ def note_project(db: Db, session: str, path: str, at_ms: int) -> None:
         db.execute("UPDATE charges SET project = ? WHERE session = ?", (path, session))
 
 
+def note_unmetered(db: Db, session: str, at_ms: int) -> None:
+    db.execute(
+        """INSERT INTO sessions (id, unmetered_ms) VALUES (?1, ?2)
+        ON CONFLICT (id) DO UPDATE SET unmetered_ms = max(unmetered_ms, ?2)""",
+        (session, at_ms),
+    )
+
+
+def unmetered_ms(db: Db, session: str) -> int:
+    """When a response last came with no usage, or 0."""
+    row = db.execute("SELECT unmetered_ms FROM sessions WHERE id = ?", (session,)).fetchone()
+    return int(row[0]) if row else 0
+
+
 def note_birth(db: Db, session: str, at_ms: int) -> None:
     db.execute(
         """INSERT INTO sessions (id, born_ms) VALUES (?1, ?2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mcp_cost.store import folders
 from mcp_cost.store.db import Db
 
 SLOT_MS = 900_000
@@ -36,11 +37,12 @@ def agent(db: Db, session: str, agent_id: str) -> int:
     return int(row[0]) if row else 0
 
 
-def period(db: Db, start_ms: int, end_ms: int, project: str | None = None) -> int:
-    """Every session's cost between two times that fall on quarter hours."""
+def period(db: Db, start_ms: int, end_ms: int, folder: str | None = None) -> int:
+    """Every session's cost, or that of a folder's project, between two quarter hours."""
+    project = None if folder is None else folders.project_of(db, folder)
     row = db.execute(
-        """SELECT sum(cost) FROM slot_sums
-        WHERE slot >= ?1 AND slot < ?2 AND (?3 IS NULL OR project = ?3)""",
+        """SELECT sum(cost) FROM slot_sums WHERE slot >= ?1 AND slot < ?2
+        AND (?3 IS NULL OR project IN (SELECT path FROM folders WHERE repository = ?3))""",
         (start_ms // SLOT_MS, end_ms // SLOT_MS, project),
     ).fetchone()
     return int(row[0] or 0)

@@ -8,7 +8,7 @@ import sys
 import jsonschema
 import pytest
 
-from mcp_cost.config import layers
+from mcp_cost.config import edit, layers
 from tests.support.home import REPO
 
 GOOD = '{\n  "limits": {\n    "session_usd": 7\n  }\n}\n'
@@ -29,10 +29,42 @@ def test_any_way_of_saving_gives_the_same_limits(home, encoding, newline):
 
 
 @pytest.mark.parametrize(
+    ("name", "typed", "meant"),
+    [
+        *(("limits.session_usd", typed, 40) for typed in ("40", "$40", " 40.00 ", "40 USD", "40$")),
+        ("limits.month_usd", "$1,200.50", 1200.5),
+        ("limits.session_usd", "off", None),
+        ("limits.rate_usd_per_min", "$2/min", 2),
+        ("limits.session_output_tokens", "200k", 200_000),
+        ("ceilings.step_usd", "$30", 30),
+        ("notices.checkpoint_percent", "85%", 85),
+        ("month_starts_on", "15", 15),
+        ("context.block", "true", True),
+        ("context.handoff", "off", False),
+        ("mode", "Observe", "observe"),
+        ("mode", "off", "off"),
+        ("history_folders", "~/tasks/*", ["~/tasks/*"]),
+    ],
+)
+def test_a_value_in_quotes_means_what_it_does_in_a_command(home, name, typed, meant):
+    group, _, leaf = name.rpartition(".")
+    settings = load(home, json.dumps({group: {leaf: typed}} if group else {leaf: typed}))
+    assert (settings[name], settings.problems) == (meant, [])
+    assert edit.parse_setting(name, typed) == (name, meant)
+
+
+def test_a_price_may_be_in_quotes_too(home):
+    settings = load(home, '{"prices": {"m": {"input": "$0.50", "output": "2"}}}')
+    assert (settings["prices"], settings.problems) == ({"m": {"input": 0.5, "output": 2}}, [])
+
+
+@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ('"session_usd": 70,', "line 3 after session_usd: there is a trailing comma"),
-        ('"session_usd": "$10"', 'line 3: limits.session_usd: "$10" is text. Write 10,'),
+        ('"session_usd": "ten"', "line 3: limits.session_usd: 'ten' is not an amount"),
+        ('"session_usd": "10,5"', "line 3: limits.session_usd: '10,5' has a decimal comma"),
+        ('"session_usd": ""', "line 3: limits.session_usd: '' is not an amount"),
         ('"session_usd": $10', "line 3 after session_usd: write the number with no currency sign"),
         ('"session_usd": NaN', "line 3: limits.session_usd: NaN is not a number"),
         ('"session_usd": 1e999', "line 3: limits.session_usd: Infinity is out of range"),

@@ -1,0 +1,89 @@
+"""Which transcripts are counted: behind links, in other config folders, and copied."""
+
+import pytest
+
+from mcp_cost.config import layers
+from mcp_cost.meter import transcripts
+from tests.support import lines
+
+
+def write(folder, usd):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"s{usd}.jsonl").write_bytes(lines.encode(lines.response(usd, session=f"s{usd}")))
+
+
+def counted(home):
+    home.scan()
+    return home.ledger_usd()
+
+
+def test_links_are_followed_once_each_and_never_round_in_a_circle(home):
+    projects, away = home.claude_dir / "projects", home.root / "away"
+    write(projects / "-own", 1)
+    write(away / "-garden", 2)
+    write(away / "deeper", 4)
+    write(home.root / "notes", 8)
+    links = {
+        projects / "-garden": away / "-garden",
+        projects / "-garden-again": away / "-garden",
+        projects / "-own-again": projects / "-own",
+        projects / "-broken": home.root / "nothing",
+        projects / "-itself": projects / "-itself",
+        projects / "-own/up": home.root,
+        projects / "-own/memory": home.root / "notes",
+        away / "-garden/on": away / "deeper",
+        away / "deeper/back": projects,
+    }
+    for link, target in links.items():
+        link.symlink_to(target)
+    found = sorted(path.rpartition("/")[2] for path in transcripts.find([str(projects)]))
+    assert found == ["s1.jsonl", "s2.jsonl", "s4.jsonl"]
+    assert counted(home) == 7
+
+
+@pytest.mark.parametrize(
+    ("patterns", "usd"),
+    [
+        ([], 1),
+        (["~/tasks/a"], 3),
+        (["~/tasks/a/"], 3),
+        (["~/tasks/a/projects"], 3),
+        (["~/tasks/*"], 7),
+        (["~/tasks/b [2]"], 5),
+        (["~/tasks/**/.claude"], 9),
+        (["~/tasks/*", "~/tasks/a", "~/.claude", "~/missing/*"], 7),
+    ],
+)
+def test_history_folders_adds_config_folders(home, patterns, usd):
+    tasks = home.root / "home/tasks"
+    write(home.claude_dir / "projects/-own", 1)
+    write(tasks / "a/projects/-x", 2)
+    write(tasks / "b [2]/projects/-x", 4)
+    write(tasks / "c/d/.claude/projects/-x", 8)
+    home.configure(history_folders=patterns)
+    assert counted(home) == usd
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [(["tasks"], "not a full path"), ([1], "must be text"), (5, "not a JSON array")],
+)
+def test_a_history_folder_that_names_no_one_place_is_refused(home, given, expected):
+    home.configure(history_folders=given)
+    assert expected in layers.load(home.paths, {}).problems[0]
+
+
+@pytest.mark.parametrize("ending", [b"", b"\r", b" ", b"\0\0"])
+def test_a_last_line_with_no_newline_counts_once_whatever_follows(home, ending):
+    home.append(lines.response(1), lines.encode(lines.response(2)).rstrip() + ending)
+    assert [counted(home), counted(home)] == [3, 3]
+    home.append(lines.response(4))  # Resumed, with nothing between the two.
+    assert counted(home) == 7
+
+
+def test_a_last_line_that_is_still_being_written_waits(home):
+    line = lines.encode(lines.response(2))
+    home.append(line[:-2])
+    assert counted(home) == 0
+    home.append(line[-2:])
+    assert counted(home) == 2
