@@ -1,10 +1,16 @@
-"""Run every benchmark, or those named: `python -m benchmarks [stops] [turn] [history] [team]`."""
+"""Run every benchmark, or those named: `python -m benchmarks [stops] [turn] ...`."""
 
 import sys
 
-from benchmarks import history, stops, team, turn
+from benchmarks import history, reports, stops, team, turn
 
-BENCHMARKS = {"stops": stops.run, "turn": turn.run, "history": history.table, "team": team.run}
+BENCHMARKS = {
+    "stops": stops.run,
+    "turn": turn.run,
+    "history": history.table,
+    "reports": reports.table,
+    "team": team.run,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -7,16 +7,17 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from mcp_cost.text import printable
 
 _GAP = 2
 _NARROWEST_NAME = 16
+_BOLD = Style(bold=True)
 
 
 class Column(NamedTuple):
@@ -25,10 +26,13 @@ class Column(NamedTuple):
     name: bool = False  # Set left, and shortened before any figure is.
 
 
+def is_screen() -> bool:
+    """A pipe has no size to fit, so it gets every row and column."""
+    return sys.stdout.isatty() or "COLUMNS" in os.environ
+
+
 def console() -> Console:
-    """A pipe has no width to fit, so it gets every column."""
-    unbounded = not sys.stdout.isatty() and "COLUMNS" not in os.environ
-    return Console(width=1000 if unbounded else None, markup=False, highlight=False, emoji=False)
+    return Console(width=None if is_screen() else 1000, markup=False, highlight=False, emoji=False)
 
 
 def table(
@@ -36,49 +40,71 @@ def table(
     rows: Sequence[Sequence[str | Text]],
     width: int,
     footer: Sequence[str] | None = None,
-) -> Table:
-    cells = [[c if isinstance(c, Text) else Text(printable(c)) for c in row] for row in rows]
-    ends = [[column.title for column in columns], *([footer] if footer else [])]
-    widths = {
-        n: max([*(cell_len(end[n]) for end in ends), *(row[n].cell_len for row in cells)])
-        for n in range(len(columns))
-    }
+) -> Segments:
+    """Laid out here, because rich's own table takes a millisecond a row."""
+    lines = [[column.title for column in columns], *rows, *([footer] if footer else [])]
+    texts = [[_plain(cell) for cell in line] for line in lines]
+    widths = _fit(columns, [max(map(_width, column)) for column in zip(*texts)], width)
+    laid = [
+        [_padded(line[n], size, columns[n].name) for n, size in widths.items()] for line in texts
+    ]
+    rule = Segment("─" * (sum(widths.values()) + _GAP * (len(widths) - 1)) + "\n")
+    drawn = [*_line(laid[0], _BOLD), rule]
+    for row, cells in zip(rows, laid[1:]):
+        if Text in map(type, row):
+            drawn += _styled_line(cells, [row[n] for n in widths])
+        else:
+            drawn += _line(cells)
+    if footer:
+        drawn += [rule, *_line(laid[-1], _BOLD)]
+    return Segments(drawn)
 
-    def excess(longest_name: int) -> int:
-        shown = [min(w, longest_name) if columns[n].name else w for n, w in widths.items()]
-        return sum(shown) + _GAP * (len(shown) - 1) - width
+
+def _fit(columns: Sequence[Column], natural: Sequence[int], width: int) -> dict[int, int]:
+    """The width of each column that is kept."""
+    widths = dict(enumerate(natural))
+
+    def cut(longest_name: int) -> dict[int, int]:
+        return {n: min(w, longest_name) if columns[n].name else w for n, w in widths.items()}
+
+    def fits(longest_name: int) -> bool:
+        return sum(cut(longest_name).values()) + _GAP * (len(widths) - 1) <= width
 
     for n in sorted(widths, key=lambda n: -columns[n].spare):
-        if columns[n].spare and excess(2 * _NARROWEST_NAME) > 0:
+        if columns[n].spare and not fits(2 * _NARROWEST_NAME):
             del widths[n]
-    longest = next((n for n in range(max(widths.values()), 4, -1) if excess(n) <= 0), 4)
-
-    drawn = Table(
-        box=box.SIMPLE_HEAD if not footer else box.SIMPLE,
-        show_edge=False,
-        show_footer=bool(footer),
-        padding=(0, _GAP - 1, 0, 0),
-        pad_edge=False,
-    )
-    for n in widths:
-        column = columns[n]
-        drawn.add_column(
-            Text(column.title),
-            Text(footer[n] if footer else ""),
-            justify="left" if column.name else "right",
-            no_wrap=True,
-            max_width=longest if column.name else None,
-        )
-    for row in cells:
-        drawn.add_row(*(_keep_end(row[n], longest) if columns[n].name else row[n] for n in widths))
-    return drawn
+    return cut(next(filter(fits, range(max(widths.values()), 4, -1)), 4))
 
 
-def _keep_end(cell: Text, most: int) -> Text:
-    """Paths differ at their ends. Anything else is cut at the end, by the table."""
-    text = cell.plain
-    if cell.cell_len <= most or not text.startswith(("/", "~")):
-        return cell
-    while cell_len(text) >= most:
+def _plain(cell: str | Text) -> str:
+    if isinstance(cell, Text):
+        return cell.plain
+    return cell if len(cell) <= 200 and cell.isprintable() else printable(cell)
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _padded(text: str, size: int, is_name: bool) -> str:
+    room = size - _width(text)
+    if room >= 0:
+        return text + " " * room if is_name else " " * room + text
+    if not text.startswith(("/", "~")):
+        return set_cell_size(text, size - 1) + "…"
+    while cell_len(text) >= size:  # Paths differ at their ends.
         text = text[1:]
-    return Text(f"…{text}")
+    return set_cell_size(f"…{text}", size)
+
+
+def _line(cells: Sequence[str], style: Style | None = None) -> list[Segment]:
+    return [Segment((" " * _GAP).join(cells), style), Segment.line()]
+
+
+def _styled_line(cells: Sequence[str], given: Sequence[str | Text]) -> list[Segment]:
+    """A cell that was given as Text keeps the style that it has as a whole."""
+    drawn = []
+    for text, cell in zip(cells, given):
+        style = Style.parse(str(cell.style)) if isinstance(cell, Text) else None
+        drawn += [Segment(text, style), Segment(" " * _GAP)]
+    return [*drawn[:-1], Segment.line()]

@@ -55,6 +55,7 @@ class Window(NamedTuple):
     size: int = 0  # Weighted tokens, context tokens or microcents; 0 if unknown.
     model: str = ""
     applies: bool = True  # False for another model's window, or an ended session's context.
+    worth: int = 0  # What a whole allowance comes to at list price, in microcents; 0 if unknown.
 
     @property
     def name(self) -> str:

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from mcp_cost.features.reports.summary import BY_TIME, Summary
+from mcp_cost.features.reports.summary import Summary
 from mcp_cost.features.reports.tree import Tree
+from mcp_cost.features.reports.why import screen
+from mcp_cost.features.reports.why.splits import Splits
 from mcp_cost.money import dollars
 from mcp_cost.text import printable
 
 MOST_ROWS = 31
 MOST_LISTED = 3  # Of a step's subagents, of nested runs, and of unpriced models.
+MOST_CAUSES = 6
 MOST_NAME = 120
+_UNFINISHED = 'History not yet read for its causes is under "other". Call again to read more.'
 
 
 def of_summary(summary: Summary, most: int) -> dict[str, Any]:
-    """The latest rows of a report by time, and the dearest of any other."""
-    keys = list(summary.rows)
-    kept = keys[-most:] if summary.by in BY_TIME else keys[:most]
-    rows = [summary.row_json(key) for key in kept]
-    return _trim({**summary.to_json(), "rows": rows, "omitted_rows": len(keys) - len(kept)})
+    rows = [summary.row_json(key) for key in summary.leading(most)]
+    found = summary._replace(rows={}).to_json()
+    return _trim({**found, "rows": rows, "omitted_rows": len(summary.rows) - len(rows)})
 
 
 def of_tree(tree: Tree, most: int) -> dict[str, Any]:
-    """The dearest steps, in the order they ran."""
-    kept = sorted(tree.steps, key=lambda step: -step.figures.cost)[:most]
+    kept = tree.leading(most)
     rows = [
         {
             **step._replace(subagents=[]).to_json(),
@@ -34,10 +35,17 @@ def of_tree(tree: Tree, most: int) -> dict[str, Any]:
             ],
             "omitted_subagents": len(step.subagents[MOST_LISTED:]),
         }
-        for step in sorted(kept, key=lambda step: step.number)
+        for step in kept
     ]
     found = {**tree.to_json(), "rows": rows, "omitted_rows": len(tree.steps) - len(kept)}
     return _trim({**found, "nested_runs": found["nested_runs"][:MOST_LISTED]})
+
+
+def of_causes(splits: Splits) -> dict[str, Any]:
+    """The largest causes and then the rest as one, so that they still add up."""
+    named = screen.named_causes(splits.total.by_cause, MOST_CAUSES)
+    found = {"causes": [{"name": name, "usd": dollars(cost)} for name, cost in named.items()]}
+    return found if splits.complete else {**found, "note": _UNFINISHED}
 
 
 def _trim(found: dict[str, Any]) -> dict[str, Any]:

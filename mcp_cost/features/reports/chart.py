@@ -2,55 +2,87 @@
 
 from __future__ import annotations
 
-from datetime import tzinfo
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pygal  # type: ignore[import-untyped]
 from pygal.etree import etree  # type: ignore[import-untyped]
 from pygal.style import Style  # type: ignore[import-untyped]
 
-from mcp_cost.core.periods import period_bounds
+from mcp_cost.features.reports.scope import Calendar
 from mcp_cost.features.reports.summary import Summary, period_name
 from mcp_cost.money import dollars, microcents, show_usd
 from mcp_cost.text import printable
 
 MOST_BARS = 180
-MOST_LABELS = 8
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The last is for the rest.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")
 _LIMIT_COLOUR = "#b3261e"
 # A limit further above the tallest bar than this would flatten the chart.
-_HEADROOM = 5
+_HEADROOM = 1.5
 
 
-def periods(summary: Summary, tz: tzinfo | None) -> list[str]:
+class _Size(NamedTuple):
+    width: int
+    height: int
+    labels: int  # The most that fit along the bottom.
+
+
+_SIZES = {"wide": _Size(1000, 300, 8), "narrow": _Size(400, 260, 3)}
+
+
+class Chart(NamedTuple):
+    drawings: dict[str, str]  # For each size of screen, because an SVG's text shrinks with it.
+    legend: dict[str, str]  # Each model's colour. The page lays it out, so that it can wrap.
+    shows_limit: bool
+
+
+def periods(summary: Summary, calendar: Calendar) -> list[str]:
     """The latest periods, oldest first, with the idle ones between them."""
     names: list[str] = []
     at_ms = summary.totals.last_ms
     while at_ms >= summary.totals.first_ms and len(names) < MOST_BARS:
-        start_ms, _ = period_bounds(summary.by, at_ms, tz)
-        names.append(period_name(summary.by, start_ms, tz))
+        start_ms, _ = calendar.bounds(summary.by, at_ms)
+        names.append(period_name(summary.by, start_ms, calendar.tz))
         at_ms = start_ms - 1
     return names[::-1]
 
 
-def draw(summary: Summary, names: list[str], limit: int | None) -> str:
+def draw(summary: Summary, names: list[str], limit: int | None) -> Chart:
     costs = [dict(summary.rows[name].models) if name in summary.rows else {} for name in names]
     peak = max(1, *(sum(by_model.values()) for by_model in costs))
     line = limit if limit is not None and limit <= _HEADROOM * peak else None
-    chart = pygal.StackedBar(
-        width=1000,
-        height=340,
+    own = [model for model, _ in summary.totals.models.most_common(len(_COLOURS) - 1)]
+    series = [(model, [by_model.pop(model, 0) for by_model in costs]) for model in own]
+    if any(costs):
+        series.append(("(other models)", [sum(by_model.values()) for by_model in costs]))
+    drawings = {}
+    for screen, size in _SIZES.items():
+        chart = _empty(size, names, max(peak, line or 0))
+        for model, amounts in series:
+            label = printable(model, 80)
+            chart.add(label, [_bar(label, name, n) for name, n in zip(names, amounts, strict=True)])
+        chart.add_xml_filter(partial(_finish, chart=chart, limit=line))
+        drawings[screen] = str(chart.render())
+    legend = {printable(model, 80): colour for (model, _), colour in zip(series, _COLOURS)}
+    return Chart(drawings, legend, line is not None)
+
+
+def _empty(size: _Size, names: list[str], top: int) -> Any:
+    gap = -(-len(names) // size.labels)
+    return pygal.StackedBar(
+        width=size.width,
+        height=size.height,
         margin=8,
-        range=(0, dollars(max(peak, line or 0)) * 1.08),
+        range=(0, dollars(top) * 1.08),
         x_labels=names,
-        x_labels_major=names[:: -(-len(names) // MOST_LABELS)],
+        x_labels_major=names[
+            gap // 2 : len(names) - gap // 3 : gap
+        ],  # A label at either end would be cut.
         show_minor_x_labels=False,
         truncate_label=-1,
-        truncate_legend=32,
         max_scale=8,
-        legend_at_bottom=True,
-        legend_at_bottom_columns=4,
+        show_legend=False,
         value_formatter=lambda usd: show_usd(microcents(usd)).removesuffix(".00"),
         disable_xml_declaration=True,
         js=[],
@@ -65,18 +97,8 @@ def draw(summary: Summary, names: list[str], limit: int | None) -> str:
             major_guide_stroke_color="#ddd",
             label_font_size=12,
             major_label_font_size=12,
-            legend_font_size=13,
         ),
     )
-    own = [model for model, _ in summary.totals.models.most_common(len(_COLOURS) - 1)]
-    series = {model: [by_model.pop(model, 0) for by_model in costs] for model in own}
-    if any(costs):
-        series["(other models)"] = [sum(by_model.values()) for by_model in costs]
-    for model, amounts in series.items():
-        label = printable(model, 80)
-        chart.add(label, [_bar(label, name, n) for name, n in zip(names, amounts, strict=True)])
-    chart.add_xml_filter(lambda root: _finish(root, chart, line))
-    return str(chart.render())
 
 
 def _bar(model: str, period: str, cost: int) -> dict[str, Any]:

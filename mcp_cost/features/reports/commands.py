@@ -6,100 +6,72 @@ import os
 
 import click
 
-from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports import queries, scope, summary, tree
+from mcp_cost.features.reports import options, summary, tree, week, words
+from mcp_cost.features.reports.scope import Filters
 from mcp_cost.files import write_whole
-from mcp_cost.ledger.view import View, choose_session, view_of
+from mcp_cost.ledger.view import View, view_of
 from mcp_cost.text import printable
-
-since_option = click.option(
-    "--since", metavar="DATE", help="From this day: 2026-09-01, 2026-09, today, yesterday or 7d."
-)
 
 
 @click.command()
 @click.option(
     "--by",
     type=click.Choice(summary.GROUPINGS, case_sensitive=False),
-    help="What each row is; by default, a day. A block is five hours.",
+    help="What each row is. By default a day, or with --session a step. A block is five hours.",
 )
-@since_option
-@click.option("--until", metavar="DATE", help="To the end of this day.")
-@click.option("--timezone", metavar="ZONE", help="Cut days in this zone, such as Europe/Berlin.")
-@click.option("--project", metavar="FOLDER", help="Only this project: its path, or its name.")
-@click.option("--session", metavar="ID", help="One session's steps and subagents.")
+@options.filter_options
+@click.option("--all", "every_row", is_flag=True, help="Show every row of a long table.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--html", metavar="FILE", help="Write a page with charts.")
 def report(
-    by: str | None,
-    since: str | None,
-    until: str | None,
-    timezone: str | None,
-    project: str | None,
-    session: str | None,
-    as_json: bool,
-    as_csv: bool,
-    html: str | None,
+    filters: Filters, by: str | None, every_row: bool, as_json: bool, as_csv: bool, html: str | None
 ) -> None:
-    """Show where the money went."""
+    """Show where the money went.
+
+    PERIOD is today, yesterday, 7d, a day or a month. The default is all history.
+    """
     if as_json + as_csv + (html is not None) > 1:
         raise UserError("Choose one of --json, --csv and --html.")
-    here = Workspace()
-    here.warn_of_config_problems()
-    tz = clock.zone(timezone) if timezone else here.settings.zone
-    chosen = scope.between(since, until, here.now_ms, tz)
-    here.catch_up()
-    if project is not None:
-        chosen = chosen._replace(projects=scope.projects(here.db, project, here.project))
-    if session:
-        chosen = chosen._replace(session=choose_session(here.db, here.env, here.project, session))
+    here, scope, calendar = options.prepare(filters)
+    view = unbound(here)
     if html is not None:
         from mcp_cost.features.reports import page
+        from mcp_cost.features.reports.why.commands import split_up
 
-        _write(html, page.render(unbound(here), chosen, by or "day", tz))
+        by_cause = split_up(here, scope).total.by_cause
+        _write(html, page.render(view, scope, by or "day", calendar, by_cause))
         return
 
     found: tree.Tree | summary.Summary
-    if chosen.session and not by:
-        found = tree.grow(here.db, here.prices, chosen.session, chosen)
+    if scope.session and not by:
+        found = tree.grow(here.db, here.prices, scope.session, scope)
     else:
-        found = summary.summarise(here.db, here.prices, by or "day", chosen, tz)
+        found = summary.summarise(here.db, here.prices, by or "day", scope, calendar)
     if not found.totals.models:
-        click.echo(nothing_found(here, chosen.projects), err=as_json or as_csv)
+        click.echo(words.nothing_found(here.db, here.paths, scope), err=as_json or as_csv)
+    week_size = week.size(view)
     if as_json:
-        print_json(found.to_json())
+        print_json(week.add_shares(found.to_json(), week_size))
     elif as_csv:
         from mcp_cost.features.reports.spreadsheet import to_csv
 
-        data = found.to_json()
-        click.echo(to_csv(data["by"], data["rows"]), nl=False)
+        click.echo(to_csv(week.add_shares(found.to_json(), week_size)), nl=False)
     elif found.totals.models:
         from mcp_cost.features.reports import terminal
 
+        display = terminal.Display(here.now_ms, calendar.tz, week_size, every_row)
         if isinstance(found, tree.Tree):
-            terminal.show_tree(found, tz)
+            terminal.show_tree(found, display)
         else:
-            terminal.show_summary(found, here.now_ms, tz)
+            terminal.show_summary(found, display)
 
 
 def unbound(here: Workspace) -> View:
     """The ledger and the user's own settings, tied to no session and no project."""
     return view_of(here.db, here.paths, here.env, here.now_ms, "", "")
-
-
-def nothing_found(here: Workspace, projects: tuple[str, ...] | None = None) -> str:
-    if queries.is_empty(here.db):
-        folders = ", ".join(os.path.join(folder, "projects") for folder in here.paths.claude_dirs)
-        return (
-            f"There is no Claude Code history in {printable(folders, 600)} yet. "
-            "If yours is elsewhere, set CLAUDE_CONFIG_DIR."
-        )
-    if projects == ():
-        return "No such project has any history. `mcp-cost report --by project` lists them."
-    return "Nothing was spent in that time. Without --since and --until, all history is covered."
 
 
 def _write(path: str, text: str) -> None:

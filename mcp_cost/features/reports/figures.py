@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from mcp_cost.clock import FOREVER_MS
@@ -10,6 +11,11 @@ from mcp_cost.features.reports.queries import UNITEMISED, Cell, Rewrite
 from mcp_cost.meter.prices import Prices
 from mcp_cost.meter.usage import Usage
 from mcp_cost.money import dollars
+
+_SUMMED = (
+    *("requests", "input", "output", "cache_read", "cache_write_5m", "cache_write_1h"),
+    *("cost", "rewrite_cost"),
+)
 
 
 class Figures:
@@ -31,6 +37,14 @@ class Figures:
         self.first_ms = min(self.first_ms, cell.first_ms)
         self.last_ms = max(self.last_ms, cell.last_ms)
         self.models[cell.model or UNITEMISED] += cell.cost
+
+    def less(self, parts: Sequence[Figures]) -> Figures:
+        """What the parts leave of these counts and costs."""
+        rest = Figures()
+        for name in _SUMMED:
+            setattr(rest, name, getattr(self, name) - sum(getattr(p, name) for p in parts))
+        rest.models = self.models - sum((part.models for part in parts), Counter())
+        return rest
 
     @property
     def unitemised(self) -> int:

@@ -9,28 +9,31 @@ from importlib.resources import files
 
 from mcp_cost import clock
 from mcp_cost.core.limits import LIMITS
-from mcp_cost.features.reports import chart, queries, words
+from mcp_cost.features.reports import chart, queries, week, words
 from mcp_cost.features.reports.figures import Figures
 from mcp_cost.features.reports.queries import Scope
+from mcp_cost.features.reports.scope import Calendar
 from mcp_cost.features.reports.summary import Summary, summarise
+from mcp_cost.features.reports.why import screen
 from mcp_cost.ledger.view import View
 from mcp_cost.money import show_usd
 from mcp_cost.store import decisions
 from mcp_cost.text import plural, printable
 
 MOST_ROWS = 8
+MOST_CAUSES = 10
 MOST_STOPS = 25
 # Should a name ever get through unescaped, it still could neither run nor fetch anything.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
 
-def render(view: View, scope: Scope, by: str, tz: tzinfo | None) -> str:
+def render(
+    view: View, scope: Scope, by: str, calendar: Calendar, by_cause: Mapping[str, int]
+) -> str:
     def summed(grouping: str) -> Summary:
-        return summarise(view.db, view.prices, grouping, scope, tz)
+        return summarise(view.db, view.prices, grouping, scope, calendar)
 
-    def limit(key: str) -> int | None:
-        return view.limit(key)
-
+    limit, tz, week_size = view.limit, calendar.tz, week.size(view)
     sessions = summed("session")
     totals, stops = sessions.totals, _stops(view, scope)
     parts = ["<h1>Claude Code spend</h1>", _paragraph(_covers(scope, totals, tz))]
@@ -39,11 +42,13 @@ def render(view: View, scope: Scope, by: str, tz: tzinfo | None) -> str:
         first = by if by in ("week", "month") else "day"
         limited = [period for period in ("week", "month") if limit(f"{period}_usd") is not None]
         for period in dict.fromkeys([first, *limited]):
-            parts.append(_over_time(summed(period), limit(f"{period}_usd"), scope, tz))
-        pair = _projects(summed("project")) + _sessions(sessions, limit("session_usd"), tz)
+            parts.append(_over_time(summed(period), limit(f"{period}_usd"), scope, calendar))
+        parts.append(_causes(by_cause))
+        pair = _projects(summed("project"), week_size)
+        pair += _sessions(sessions, limit("session_usd"), tz, week_size)
         parts.append(f'<div class="pair">{pair}</div>')
     parts.append(_stop_list(stops, queries.projects(view.db), tz))
-    parts += map(_paragraph, words.notes(totals, sessions.unpriced_models))
+    parts += map(_paragraph, words.notes(totals, sessions.unpriced_models, week_size))
     style = files("mcp_cost.features.reports").joinpath("page.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
@@ -58,7 +63,7 @@ def _covers(scope: Scope, totals: Figures, tz: tzinfo | None) -> str:
     if not totals.models:
         return "No spend was found."
     first, last = (clock.local(ms, tz).astimezone(tz) for ms in (totals.first_ms, totals.last_ms))
-    only = f"session {scope.session}" if scope.session else ", ".join(scope.projects or ())
+    only = f"session {scope.session}" if scope.session else ", ".join(scope.places)
     span = f"{first:%Y-%m-%d} to {last:%Y-%m-%d} ({tz or last.tzname()})"
     return f"{span}, {only or 'all projects'}"
 
@@ -76,35 +81,62 @@ def _tiles(totals: Figures, sessions: int, stops: int) -> str:
     return f"<dl>{inner}</dl>"
 
 
-def _over_time(summary: Summary, limit: int | None, scope: Scope, tz: tzinfo | None) -> str:
-    period, names = summary.by, chart.periods(summary, tz)
-    kind = LIMITS[f"{period}_usd"].title
+def _over_time(summary: Summary, limit: int | None, scope: Scope, calendar: Calendar) -> str:
+    period, names = summary.by, chart.periods(summary, calendar)
+    kind, drawn = LIMITS[f"{period}_usd"].title, chart.draw(summary, names, limit)
     about = f"No {kind} limit is set."
     if limit is not None:
         over = sum(row.cost > limit for row in summary.rows.values())
         about = f"The {kind} limit is now {show_usd(limit)}; {plural(over, period)} went over."
-        if scope.session or scope.projects:
+        if not drawn.shows_limit:
+            about += " It lies too far above the bars to be drawn."
+        if scope.session or scope.places:
             about += " It also covers spend that is left out here."
     if next(iter(summary.rows), names[0]) != names[0]:
         about += f" The last {plural(len(names), period)} are drawn."
-    return _section(f"Spend by {period} and model", about, chart.draw(summary, names, limit))
+    markup = "".join(f'<div class="{size}">{svg}</div>' for size, svg in drawn.drawings.items())
+    legend = "".join(
+        f'<li><i style="background:{colour}"></i>{_text(model)}</li>'
+        for model, colour in drawn.legend.items()
+    )
+    return _section(
+        f"Spend by {period} and model", about, f'{markup}<ul class="legend">{legend}</ul>'
+    )
 
 
-def _projects(summary: Summary) -> str:
+def _causes(by_cause: Mapping[str, int]) -> str:
+    """Bars in plain HTML, so that a long name wraps on a narrow screen."""
+    named = screen.named_causes(by_cause, MOST_CAUSES)
+    if not named:
+        return ""
+    total, longest = sum(named.values()) or 1, max(1, *named.values())
+    rows = "".join(
+        f'<tr><td class="name">{_text(name)}</td>'
+        f'<td class="bar"><i style="width:{named[name] / longest:.1%}"></i></td>'
+        f"<td>{named[name] / total:.0%}</td><td>{show_usd(cost)}</td></tr>"
+        for name, cost in screen.in_cents(named).items()
+    )
+    about = "Each pays for what it put in the context, and for every later read of that."
+    return _section("Spend by cause", about, f'<table class="causes">{rows}</table>')
+
+
+def _projects(summary: Summary, week_size: int | None) -> str:
     total = max(1, summary.totals.cost)
     rows = [
-        [key or "(unknown)", words.hit_rate(row), f"{row.cost / total:.0%}", show_usd(row.cost)]
+        [key or "(unknown)", words.hit_rate(row), f"{row.cost / total:.0%}", *_cost(row, week_size)]
         for key, row in list(summary.rows.items())[:MOST_ROWS]
     ]
-    table = _table({"Project": "name", "Cache hits": "", "Share": "", "Cost": ""}, rows)
+    table = _table(
+        {"Project": "name", "Cache hits": "spare", "Share": "", **_cost_titles(week_size)}, rows
+    )
     return _section("Top projects", f"Of {plural(len(summary.rows), 'project')}.", table)
 
 
-def _sessions(summary: Summary, limit: int | None, tz: tzinfo | None) -> str:
+def _sessions(summary: Summary, limit: int | None, tz: tzinfo | None, week_size: int | None) -> str:
     rows = [
         [
             *(key[:8], words.folder(summary.projects.get(key, ""))),
-            *(words.moment(row.first_ms, tz), show_usd(row.cost)),
+            *(words.moment(row.first_ms, tz), *_cost(row, week_size)),
         ]
         for key, row in list(summary.rows.items())[:MOST_ROWS]
     ]
@@ -112,17 +144,25 @@ def _sessions(summary: Summary, limit: int | None, tz: tzinfo | None) -> str:
     if limit is not None:
         over = sum(row.cost > limit for row in summary.rows.values())
         about = f"The session limit is now {show_usd(limit)}; {over:,} went over."
-    table = _table({"Session": "text", "Project": "name", "Began": "text", "Cost": ""}, rows)
-    return _section("Top sessions", about, table)
+    titles = {"Session": "text", "Project": "name", "Began": "text spare"}
+    return _section("Top sessions", about, _table({**titles, **_cost_titles(week_size)}, rows))
+
+
+def _cost(row: Figures, week_size: int | None) -> list[str]:
+    return [*([words.week_share(row.cost, week_size)] if week_size else []), show_usd(row.cost)]
+
+
+def _cost_titles(week_size: int | None) -> dict[str, str]:
+    return dict.fromkeys([*([words.WEEK_TITLE] if week_size else []), "Cost"], "")
 
 
 def _stops(view: View, scope: Scope) -> list[decisions.Decision]:
-    projects = queries.projects(view.db)
+    started_in = queries.start_folders(view.db)
     return [
         stop
         for stop in decisions.recent(view.db, decisions.MOST_KEPT, scope.session, "stop")
         if scope.since_ms <= stop.at_ms < scope.until_ms
-        if scope.projects is None or projects.get(stop.session) in scope.projects
+        if scope.folders is None or started_in.get(stop.session) in scope.folders
     ]
 
 
@@ -139,7 +179,9 @@ def _stop_list(
         ]
         for stop in reversed(stops[-MOST_STOPS:])
     ]
-    table = _table({"When": "text", "Session": "text", "Project": "name", "Why": "name"}, rows)
+    table = _table(
+        {"When": "name", "Session": "text spare", "Project": "name spare", "Why": "name"}, rows
+    )
     about = f"The last {MOST_STOPS}; `mcp-cost log` has more." if len(stops) > MOST_STOPS else ""
     return _section("Stops", about, table)
 

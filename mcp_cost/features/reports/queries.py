@@ -1,4 +1,4 @@
-"""The ledger summed by time, session, model, project or agent."""
+"""The ledger summed by time, session, model, project, folder, branch or agent."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from contextlib import contextmanager
 
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.store import branches, folders
 from mcp_cost.store.db import Db
 from mcp_cost.store.sums import SLOT_MS
 
 SIDE_CALL_AGENT = "model-calls"
+BRANCH_MARK = "\x1f"  # Between a branch and its project. Git allows it in no name.
 UNITEMISED, UNKNOWN_TYPE = "(unitemised)", "subagent"
 
 
@@ -20,8 +22,9 @@ class Scope(NamedTuple):
 
     since_ms: int = 0
     until_ms: int = FOREVER_MS  # Exclusive.
-    projects: tuple[str, ...] | None = None
+    folders: tuple[str, ...] | None = None  # Where the sessions started.
     session: str | None = None
+    places: tuple[str, ...] = ()  # What was asked for, of which those folders are the parts.
 
 
 class Cell(NamedTuple):
@@ -52,11 +55,13 @@ class Rewrite(NamedTuple):
 
 _GROUPS = {
     "slot": f"at_ms / {SLOT_MS}",
-    "project": "project",
+    "folder": "project",  # The ledger's name for the folder that a session started in.
+    "branch": f"{branches.OF_CHARGE} || '{BRANCH_MARK}' || project",
     "model": f"coalesce(nullif(model, ''), '{UNITEMISED}')",
     "session": "session",
     "loop": "agent",
     "agent": f"""CASE WHEN model = '' THEN '{UNITEMISED}' WHEN agent = '' THEN 'main'
+        WHEN kind = 'refresh' THEN '(cache refreshes)'
         WHEN agent = '{SIDE_CALL_AGENT}' THEN '(side calls)'
         ELSE coalesce((SELECT nullif(type, '') FROM agents
             WHERE agents.session = charges.session AND id = agent), '{UNKNOWN_TYPE}') END""",
@@ -78,7 +83,7 @@ def snapshot(db: Db) -> Iterator[None]:
 
 def cells(db: Db, group: str, scope: Scope) -> list[Cell]:
     """From the running sums where they tell enough, and then timed only to the quarter hour."""
-    summed = group in ("slot", "project", "model") and scope.session is None
+    summed = group in ("slot", "folder", "model") and scope.session is None
     where, values = _where(scope)
     rows = db.execute(
         f"""SELECT {_GROUPS[group]}, model, min(at_ms), max(at_ms),
@@ -120,14 +125,28 @@ def rewrites(db: Db, group: str, scope: Scope) -> list[Rewrite]:
     return [Rewrite._make((*row[:4], row[4:])) for row in rows if (row[3] or 0) > row[6]]
 
 
+def session_spans(db: Db, scope: Scope) -> list[tuple[str, int, int, int, int]]:
+    """Each session, with the cost, count and first and last time of its charges in scope."""
+    where, values = _where(scope)
+    query = f"""SELECT session, sum(cost), count(*), min(at_ms), max(at_ms)
+        FROM charges WHERE {where} GROUP BY session"""
+    return db.execute(query, values).fetchall()
+
+
 def busy_slots(db: Db) -> list[int]:
     """The quarter hours that hold a charge."""
     return [slot for (slot,) in db.execute(f"SELECT DISTINCT slot FROM {_SUMMED}")]
 
 
+def start_folders(db: Db) -> dict[str, str]:
+    """The folder that each session started in."""
+    return dict(db.execute("SELECT id, project FROM sessions").fetchall())
+
+
 def projects(db: Db) -> dict[str, str]:
     """Each session's project."""
-    return dict(db.execute("SELECT id, project FROM sessions").fetchall())
+    known = folders.projects(db)
+    return {session: known.get(path, path) for session, path in start_folders(db).items()}
 
 
 def prompts(db: Db, session: str) -> list[int]:
@@ -155,9 +174,9 @@ def is_empty(db: Db) -> bool:
 def _where(scope: Scope) -> tuple[str, list[object]]:
     terms = ["at_ms >= ? AND at_ms < ?"]
     values: list[object] = [scope.since_ms, scope.until_ms]
-    if scope.projects is not None:
+    if scope.folders is not None:
         terms.append("project IN (SELECT value FROM json_each(?))")
-        values.append(json.dumps(scope.projects))
+        values.append(json.dumps(scope.folders))
     if scope.session is not None:
         terms.append("session = ?")
         values.append(scope.session)

@@ -12,7 +12,7 @@ from mcp_cost.features.reports.figures import Figures, rewrite_cost
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
 from mcp_cost.meter.prices import Prices
 from mcp_cost.money import dollars
-from mcp_cost.store import charges, sessions
+from mcp_cost.store import charges, folders, sessions
 from mcp_cost.store.db import Db
 
 
@@ -60,6 +60,11 @@ class Tree(NamedTuple):
         agents = (agent for step in self.steps for agent in step.subagents)
         return max(agents, key=lambda agent: agent.figures.cost, default=None)
 
+    def leading(self, most: int) -> list[Step]:
+        """The costliest steps, in the order they ran."""
+        kept = sorted(self.steps, key=lambda step: -step.figures.cost)[:most]
+        return sorted(kept, key=lambda step: step.number)
+
     def to_json(self) -> dict[str, Any]:
         step, agent = self.dearest_step, self.dearest_subagent
         return {
@@ -105,7 +110,7 @@ def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
         subagents[started_in[agent]].append(found)
     return Tree(
         session,
-        sessions.project(db, session),
+        folders.project_of(db, sessions.project(db, session)),
         [Step(n, steps[step], subagents[step]) for n, step in enumerate(sorted(steps), 1)],
         totals,
         queries.nested_costs(db, session),

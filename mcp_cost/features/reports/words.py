@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import tzinfo
+from functools import lru_cache
 
 from mcp_cost import clock
+from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.figures import Figures
+from mcp_cost.features.reports.queries import Scope
+from mcp_cost.features.reports.summary import Summary, block_end_ms
 from mcp_cost.guard.status import ESTIMATE_NOTE
+from mcp_cost.ledger import sources
 from mcp_cost.money import show_usd
+from mcp_cost.paths import Paths
+from mcp_cost.store.db import Db
 from mcp_cost.text import printable
+
+WEEK_TITLE = "Of week (est.)"
 
 
 def tokens(count: int) -> str:
@@ -27,12 +36,61 @@ def moment(at_ms: int, tz: tzinfo | None) -> str:
     return clock.local(at_ms, tz).strftime("%Y-%m-%d %H:%M")
 
 
+@lru_cache(maxsize=1024)
 def folder(project: str) -> str:
     """A project's own name, without the path to it."""
-    return printable(project.rstrip("/").rpartition("/")[2] or project or "(unknown)", 60)
+    name = project.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return printable(name or project or "(unknown)", 60)
 
 
-def notes(totals: Figures, unpriced_models: Sequence[str]) -> list[str]:
+def covered(scope: Scope, tz: tzinfo | None) -> str:
+    """The filters in words, such as `on 2026-09-01, in shop`."""
+    first = scope.since_ms and moment(scope.since_ms, tz)[:10]
+    last = scope.until_ms < clock.FOREVER_MS and moment(scope.until_ms - 1, tz)[:10]
+    if first and last:
+        when = f"on {first}" if first == last else f"from {first} to {last}"
+    else:
+        when = f"since {first}" if first else f"up to {last}" if last else "all time"
+    return f"{when}, in {folder(scope.places[0])}" if scope.places else when
+
+
+def nothing_found(db: Db, paths: Paths, scope: Scope) -> str:
+    if queries.is_empty(db):
+        folders = printable(", ".join(sources.folders(paths)), 600)
+        return (
+            f"There is no Claude Code history in {folders} "
+            "yet. If yours is elsewhere, set CLAUDE_CONFIG_DIR."
+        )
+    if scope.folders == ():
+        return "No such project has any history. `mcp-cost report --by project` lists them."
+    return "Nothing was spent in that time. With no dates, all history is covered."
+
+
+def row_names(summary: Summary, key: str, now_ms: int, tz: tzinfo | None) -> list[str]:
+    """What a row is called, and for a session or a branch, where it was."""
+    if summary.by == "session":
+        last = moment(summary.rows[key].last_ms, tz)
+        return [key[:8], folder(summary.projects.get(key, "")), last]
+    if summary.by == "branch":
+        branch, _, project = key.partition(queries.BRANCH_MARK)
+        return [branch or "(no branch)", folder(project)]
+    if summary.by == "block":
+        left_ms = block_end_ms(key) - now_ms
+        left = f" ({clock.show_duration(left_ms)} left)" if left_ms > 0 else ""
+        return [key[:16].replace("T", " ") + left]
+    return [key or "(unknown)"]
+
+
+def left_out(summary: Summary, count: int) -> str:
+    return f"({count:,} {'earlier' if summary.is_by_time else 'more'})"
+
+
+def week_share(cost: int, week: int) -> str:
+    share = cost / week
+    return "<0.1%" if 0 < share < 0.001 else f"{share:,.1%}" if share < 0.1 else f"{share:,.0%}"
+
+
+def notes(totals: Figures, unpriced_models: Sequence[str], week: int | None) -> list[str]:
     found = []
     if totals.hit_rate is not None:
         found.append(
@@ -44,6 +102,16 @@ def notes(totals: Figures, unpriced_models: Sequence[str]) -> list[str]:
             f"{show_usd(totals.unitemised)} is unitemised: in Claude Code's own total, "
             "but in no transcript."
         )
+    if week:
+        found.append(
+            "Each share of the week is an estimate, which takes your weekly allowance to be worth "
+            f"about {show_usd(week)}."
+        )
+    return [*found, *price_notes(unpriced_models)]
+
+
+def price_notes(unpriced_models: Sequence[str]) -> list[str]:
+    found = []
     if unpriced_models:
         names = printable(", ".join(unpriced_models), 300)
         found.append(

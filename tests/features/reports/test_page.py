@@ -1,4 +1,4 @@
-"""The HTML report, as headless Chromium makes it out."""
+"""The HTML report's markup."""
 
 import re
 from html.parser import HTMLParser
@@ -7,6 +7,7 @@ import pytest
 
 from mcp_cost.clock import DAY_MS
 from mcp_cost.store import decisions
+from tests.support.conversation import Conversation
 from tests.support.lines import NOON_MS, SESSION, response
 
 
@@ -32,7 +33,7 @@ def test_bars_are_stacked_by_model_and_drawn_to_the_scale_of_the_limit(home, com
     home.append(response(8, NOON_MS + 3 * DAY_MS))
     command("report", "--html", tmp_path / "report.html")
     markup = (tmp_path / "report.html").read_text()
-    days, months = (Page(svg) for svg in re.findall(r"<svg.*?</svg>", markup, re.S))
+    days, months = (Page(svg) for svg in re.findall(r'"wide">(<svg.*?</svg>)', markup, re.S))
 
     bars = sorted(
         tuple(float(bar[name]) for name in ("x", "y", "height"))
@@ -64,3 +65,29 @@ def test_the_page_keeps_to_the_filter_and_copes_with_none_or_years_of_history(
     command("report", "--html", path, "--by", "month", "--until", "2026-08-02")
     assert "(other models)" in path.read_text()
     assert "Halted" not in path.read_text()
+
+
+def test_a_far_off_limit_is_told_in_words_and_leaves_the_bars_their_height(home, command, tmp_path):
+    def tallest_bar(day_usd):
+        home.limit(day_usd=day_usd)
+        command("report", "--html", tmp_path / "report.html")
+        page = Page((tmp_path / "report.html").read_text())
+        assert not page.find("path", "limit")
+        return max(float(bar["height"]) for bar in page.find("rect", "tooltip-trigger"))
+
+    home.append(response(2))
+    assert tallest_bar(None) == pytest.approx(tallest_bar(200), rel=0.01)
+    assert "$200.00; 0 days went over. It lies too far" in (tmp_path / "report.html").read_text()
+
+
+def test_causes_are_drawn_to_scale(home, command, tmp_path):
+    talk = Conversation(home)
+    talk.answer(("Read", "Read", 90_000))
+    talk.work(10)
+    command("report", "--html", tmp_path / "report.html")
+    markup = (tmp_path / "report.html").read_text()
+    bars = dict(re.findall(r'"name">([^<]+)</td><td class="bar"><i style="width:([\d.]+)%', markup))
+    expected = {cause: 100 * usd / talk.truth["Read"] for cause, usd in talk.truth.items()}
+    assert {cause: float(width) for cause, width in bars.items()} == pytest.approx(
+        expected, abs=0.5
+    )

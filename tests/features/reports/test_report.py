@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import random
+import re
 import shutil
 from collections import Counter
 from datetime import date
@@ -11,10 +12,11 @@ from rich.cells import cell_len
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from mcp_cost.core.dates import parse_days
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports.scope import parse_days
 from mcp_cost.features.reports.summary import GROUPINGS
 from mcp_cost.store import sessions
+from tests.support.conversation import Conversation
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION, cost_state, prompt, response
 
@@ -151,8 +153,8 @@ def test_a_sessions_tree_keeps_each_subagent_under_the_step_that_started_it(home
     assert (tree["dearest_step"], tree["dearest_subagent"]) == ("2", "a1")
     assert (tree["totals"]["usd"], tree["nested_runs"]) == (7.75, [{"session": OTHER, "usd": 9}])
     text = command("report", "--session", SESSION)
-    assert "── Explore a1  $2.00  2 requests  ← dearest subagent" in text
-    assert "── Step 2, 2026-08-03 12:00  $4.25  2 requests  ← dearest step" in text
+    assert "── Explore a1  $2.00  2 requests  ← costliest subagent" in text
+    assert "── Step 2, 2026-08-03 12:00  $4.25  2 requests  ← costliest step" in text
     by_agent = command("report", "--session", SESSION, "--by", "agent", "--json")
     assert usd_by_key(by_agent) == {"main": 5, "Explore": 2.75}
 
@@ -275,6 +277,9 @@ def test_the_report_tool_gives_the_same_figures_within_a_bound(home, command):
         home.append(prompt(at_ms), response(0.01, at_ms + 1))
     for n in range(40):
         home.append(response(0.1 * n + 0.1, NOON_MS + 2, agent=f"a{n}"), agent=f"a{n}")
+    chat = Conversation(home, session="tools")
+    for n in range(20):
+        chat.answer((f"mcp__server{n}__get", "", 500))
 
     async def talk(client):
         asked = [
@@ -294,7 +299,74 @@ def test_the_report_tool_gives_the_same_figures_within_a_bound(home, command):
     assert list(usd_by_key(dearest))[:3] == [SESSION, "s59", "s58"]
     assert [agent["id"] for agent in tree["rows"][0]["subagents"]] == ["a39", "a38", "a37"]
     assert (tree["rows"][0]["omitted_subagents"], tree["omitted_rows"]) == (37, 50)
+    assert len(days["causes"]) == 7
+    assert sum(cause["usd"] for cause in days["causes"]) == pytest.approx(days["totals"]["usd"])
     assert all(len(answer.content[0].text) < 20_000 for answer in answers)
     assert bad_date.is_error
     assert "not a date" in bad_date.content[0].text
     assert too_many.is_error
+
+
+def test_a_repository_is_one_project_and_its_folders_stay_apart_by_folder(home, command):
+    shop, elsewhere = home.root / "shop", home.root / "elsewhere"
+    (shop / ".git/worktrees/hotfix").mkdir(parents=True)
+    elsewhere.mkdir()
+    (elsewhere / ".git").write_text(f"gitdir: {shop}/.git/worktrees/hotfix\n")
+    folders = [shop, shop / "backend", shop / ".claude/worktrees/gone", elsewhere]
+    folders = [*map(str, folders), "c:\\code\\app", "C:\\code\\app"]
+    for n, cwd in enumerate(folders):
+        home.append(response(2**n, session=f"s{n}", cwd=cwd), session=f"s{n}")
+
+    def spent(*arguments):
+        return usd_by_key(command("report", *arguments, "--json"))
+
+    assert spent("--by", "project") == {str(shop): 15, "C:\\code\\app": 48}
+    assert spent("--by", "folder") == {**dict(zip(folders, (1, 2, 4, 8))), "C:\\code\\app": 48}
+    for given, usd in (
+        *((shop, 15), ("shop", 15), (shop / "backend", 2), ("backend", 2), (elsewhere, 8)),
+        *(("c:\\code\\app", 48), ("app", 48)),
+    ):
+        assert spent("--project", given) == {"2026-08-03": usd}, given
+    assert command("report", "--session", "s1", "--json")["project"] == str(shop)
+
+
+def test_each_request_counts_toward_the_branch_it_was_made_on(home, command):
+    for n, branch in enumerate(["main", "fix/a", "fix/a", "main", "HEAD"]):
+        home.append(response(2**n, NOON_MS + n * 1000, gitBranch=branch))
+    home.append(response(32, NOON_MS + 1500, agent="a1", gitBranch="agents-own"), agent="a1")
+    home.append(response(64, session=OTHER, cwd="/other", gitBranch="main"), session=OTHER)
+    rows = command("report", "--by", "branch", "--json")["rows"]
+    assert [(row["key"], row["project"], row["usd"]) for row in rows] == [
+        *(("main", "/other", 64), ("agents-own", "/demo", 32), ("", "/demo", 16)),
+        *(("main", "/demo", 9), ("fix/a", "/demo", 6)),
+    ]
+    assert "(no branch)  demo" in command("report", "--by", "branch")
+    assert command("report", "--by", "branch", "--csv").splitlines()[1].endswith(",/other")
+
+
+@pytest.mark.parametrize(
+    ("starts_on", "days"),
+    [
+        (15, {"2026-01": 14, "2026-02": 28, "2026-03": 17}),
+        (31, {"2026-01": 27, "2026-02": 31, "2026-03": 1}),
+    ],
+)
+def test_a_month_turns_over_on_the_chosen_day(home, command, starts_on, days):
+    home.configure(month_starts_on=starts_on)
+    first_ms = clock.parse_iso("2026-02-01T12:00:00Z")
+    home.append(*(response(1, first_ms + n * DAY_MS) for n in range(59)))
+    assert usd_by_key(command("report", "--by", "month", "--json")) == days
+    for month, usd in days.items():
+        assert usd_by_key(command("report", month, "--by", "month", "--json")) == {month: usd}
+
+
+def test_a_terminal_gets_the_rows_that_matter_and_a_pipe_gets_all(home, command):
+    for n in range(40):
+        home.append(response(n + 1, NOON_MS + n * DAY_MS, session=f"s{n:02}"), session=f"s{n:02}")
+    by_session, by_day = (command("report", "--by", by, COLUMNS=60) for by in ("session", "day"))
+    assert re.findall(r"(?m)^s\d\d", by_session) == [f"s{n:02}" for n in range(39, 8, -1)]
+    assert re.search(r"\(9 more\) .* \$45.00\n", by_session)
+    assert re.search(r"\(9 earlier\) .* \$45.00\n2026-08-12", by_day)
+    assert "Add --all for every row." in by_day
+    assert "2026-08-03" in command("report", "--all", COLUMNS=60)
+    assert "2026-08-03" in home.cli("report").stdout

@@ -14,10 +14,13 @@ from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
 from mcp_cost.core.limits import LIMITS, PRESETS
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports import scope, words
-from mcp_cost.features.reports.commands import nothing_found, since_option, unbound
+from mcp_cost.features.reports import words
+from mcp_cost.features.reports.commands import unbound
+from mcp_cost.features.reports.options import prepare, since_option
+from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.replay import stops as replaying
 from mcp_cost.features.reports.replay import suggest as suggesting
+from mcp_cost.features.reports.scope import Filters
 from mcp_cost.guard.status import ESTIMATE_NOTE
 from mcp_cost.ledger.view import View
 from mcp_cost.money import parse_amount, show_usd
@@ -54,7 +57,7 @@ def replay(
     elif outcome.sessions:
         _show_outcome(outcome, view.settings.zone)
     else:
-        click.echo(nothing_found(here))
+        click.echo(words.nothing_found(here.db, here.paths, Scope(since_ms)))
 
 
 @click.command()
@@ -93,11 +96,8 @@ def suggest(share: str, since: str | None, apply: bool, as_json: bool) -> None:
 
 
 def _prepare(since: str | None) -> tuple[Workspace, View, int]:
-    here = Workspace()
-    here.warn_of_config_problems()
-    since_ms = scope.between(since, None, here.now_ms, here.settings.zone).since_ms
-    here.catch_up()
-    return here, unbound(here), since_ms
+    here, scope, _ = prepare(Filters(since=since))
+    return here, unbound(here), scope.since_ms
 
 
 def _parse_limit(text: str) -> tuple[str, float | None]:
@@ -172,5 +172,5 @@ def _show_suggestion(found: suggesting.Suggestion, view: View) -> None:
     if found.percent and not found.allowed:
         console.print(
             f"History is too thin to tell {found.percent:g}% from none, so they lie just above "
-            "your dearest work."
+            "your costliest work."
         )

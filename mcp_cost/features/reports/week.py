@@ -1,0 +1,26 @@
+"""A subscriber's spend as a share of the weekly allowance. It is always called an estimate."""
+
+from __future__ import annotations
+
+from mcp_cost.core.windows import WEEKLY
+from mcp_cost.guard import parts
+from mcp_cost.hints import Any
+from mcp_cost.ledger.view import View
+from mcp_cost.money import dollars
+
+FIELD = "estimated_week_percent"
+
+
+def size(view: View) -> int | None:
+    """What a whole week's allowance is worth at list price, if that has been measured."""
+    if not view.state.conversation.subscriber:
+        return None
+    return next((w.worth for w in parts.windows(view) if w.key == WEEKLY and w.worth), None)
+
+
+def add_shares(report: dict[str, Any], week: int | None) -> dict[str, Any]:
+    """Give each row of a report's JSON, and its totals, their share."""
+    if week:
+        for row in (*report["rows"], report["totals"]):
+            row[FIELD] = round(100 * row["usd"] / dollars(week), 2)
+    return report

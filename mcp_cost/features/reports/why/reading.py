@@ -1,0 +1,85 @@
+"""Read the sizes in whatever the transcripts have gained since `why` last looked."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from math import inf
+
+from mcp_cost.features.reports.why import stored
+from mcp_cost.features.reports.why.sizes import Sizes
+from mcp_cost.features.reports.why.stored import Measured
+from mcp_cost.ledger.history import JOB_BYTES, PARALLEL_FROM_BYTES
+from mcp_cost.meter import transcripts
+from mcp_cost.meter.records import Loads
+from mcp_cost.meter.transcripts import Bookmark
+from mcp_cost.store.db import Db
+
+Job = list[tuple[str, Bookmark]]
+
+
+def catch_up(
+    db: Db,
+    paths: Iterable[str],
+    *,
+    deadline: float = inf,
+    parallel: bool = False,
+    loads: Loads = json.loads,
+) -> bool:
+    """Newest first, until `time.monotonic()` passes the deadline. Returns whether all was read."""
+    jobs, size = _jobs(db, paths)
+    read = partial(_read, loads=loads)
+    for stretches in _results(jobs, read, parallel and size >= PARALLEL_FROM_BYTES):
+        stored.add(db, stretches)
+        jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
+        if jobs and time.monotonic() > deadline:
+            return False
+    return True
+
+
+def _jobs(db: Db, paths: Iterable[str]) -> tuple[deque[Job], int]:
+    """The changed files in bundles of a few megabytes, and their unread bytes."""
+    changed = []
+    for path in paths:
+        try:
+            found = os.stat(path)
+        except OSError:
+            continue
+        bookmark = stored.bookmark(db, path)
+        if bookmark.version != transcripts.version(found):
+            changed.append((-found.st_mtime, path, bookmark, found.st_size - bookmark.offset))
+    jobs: deque[Job] = deque()
+    total = full_at = 0
+    for _, path, bookmark, size in sorted(changed):
+        if total >= full_at:
+            jobs.append([])
+            full_at = total + JOB_BYTES
+        jobs[-1].append((path, bookmark))
+        total += max(size, 2**13)  # Opening a file takes time too.
+    return jobs, total
+
+
+def _results(
+    jobs: deque[Job], read: Callable[[Job], list[Measured]], parallel: bool
+) -> Iterator[list[Measured]]:
+    if parallel:
+        from mcp_cost.ledger.readers import in_parallel  # Slow to import.
+
+        yield from in_parallel(jobs, read)
+    while jobs:
+        yield read(jobs.popleft())
+
+
+def _read(job: Job, loads: Loads) -> list[Measured]:
+    found = []
+    for path, bookmark in job:
+        stretch = transcripts.read_stretch(path, bookmark, loads, Sizes)
+        if stretch and isinstance(sizes := stretch.facts, Sizes):
+            entries = json.dumps(sizes.entries, separators=(",", ":"))
+            began = stretch.bookmark.offset - stretch.size
+            found.append(Measured(path, began, stretch.bookmark, sizes.sessions, entries))
+    return found

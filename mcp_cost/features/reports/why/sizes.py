@@ -1,0 +1,184 @@
+"""What each request in a transcript added to its context, as names and sizes. No text is kept."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from mcp_cost.features.reports.why import causes
+from mcp_cost.fields import object_of, text_of
+from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.meter.lines import SHORT_ID, SYNTHETIC, Facts
+from mcp_cost.meter.records import Loads, recover
+
+# An image, a document or a loaded tool is not billed by its bytes. This is about 1,500 tokens.
+_OPAQUE_BYTES = 6000
+_OPAQUE = ("image", "document", "tool_reference")
+_FROM_SUBAGENTS = ("<task-notification", "<teammate-message")
+_PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MOST_OPEN_CALLS = 200  # A call that was interrupted never gets its result.
+
+# A quote inside a JSON string is escaped, so no conversation text can match any of these.
+_HEAD_BYTES, _TAIL_BYTES = 600, 2000
+_RECORD = b'{"parentUuid":'
+_FIRST_TYPE = re.compile(rb'"type":"([a-z-]+)"')
+_BULKY = (b"api-request", b"progress", b"file-history")  # Large, and never in the context.
+_PLAIN = re.compile(  # How the message of a result, or of one block of a response, begins.
+    rb'"message":\{(?:"role":"user","content":\[\{"tool_use_id":"(?P<answered>[\w-]+)",'
+    rb'"type":"tool_result","content":"'
+    rb'|(?:"model":"[^"<]*",)?"id":"(?P<response>[\w-]{%d,200})"[^[<]*\[\{"type":"(?:text","text":'
+    rb'|(?P<thinking>thinking)","thinking":|tool_use","id":"(?P<call>[\w-]+)",'
+    rb'"name":"(?P<tool>[\w.-]{1,200})","input":))' % SHORT_ID
+)
+
+
+class Entry(NamedTuple):
+    """One response, and what entered its loop's context since the one before."""
+
+    loop: str
+    id: str
+    compacted: bool
+    added: dict[str, int]  # Bytes by cause.
+
+
+class Sizes(Facts):
+    """Collects one stretch of one file. A response or a call may run on into the next."""
+
+    def __init__(self, session: str, agent: str, cursor: dict[str, Any], mtime_ms: int) -> None:
+        super().__init__(session, agent, cursor, mtime_ms)
+        self.entries: list[tuple[str, str, bool, dict[str, int]]] = []  # The fields of Entry.
+        self.sessions = {session}
+        # By loop: the entry to come, but with the last response's identity in place of its id.
+        self._open: dict[str, list[Any]] = cursor.setdefault("open", {})
+        self._calls: dict[str, str] = cursor.setdefault("calls", {})  # Their causes.
+        self._own_mark = f'"sessionId":"{session}"'.encode()
+
+    def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
+        """Ordinary lines are measured where they lie, since decoding would be most of the time."""
+        for line in lines:
+            if line[-1:] != b"\n":
+                continue  # The bookmark stays before it, so it would be counted twice.
+            if self._is_measured_in_place(line) or _is_bulky(line):
+                continue
+            try:
+                found = [loads(line)]
+            except (ValueError, RecursionError):
+                found = list(recover(line))
+            for record in found:
+                if type(record) is dict:
+                    self._measure(record)
+        for call in list(self._calls)[:-_MOST_OPEN_CALLS]:
+            del self._calls[call]
+
+    def _is_measured_in_place(self, line: bytes) -> bool:
+        at = line.find(b'"message":{', 0, _HEAD_BYTES)
+        start = _PLAIN.match(line, at) if at > 0 and line.startswith(_RECORD) else None
+        if not start or (not self.agent and line.find(b'"isSidechain":true', 0, at) >= 0):
+            return False
+        answered, response, thinking, call, tool = start.groups()
+        at = start.end()
+        if answered:
+            end = line.find(b',"toolUseResult":', at)
+            end = len(line) if end < 0 else end
+            # There is a second result on the line, or a crash tore it and a response follows.
+            if line.find(b'"tool_use_id":', at, end) >= 0 or b'"usage":' in line[-_TAIL_BYTES:]:
+                return False
+            size = line.rfind(b"}]}", at, end) - at
+            self._grow("", self._calls.pop(answered.decode(), causes.OTHER), max(0, size))
+            return True
+        end = line.find(b'}],"stop_', at)
+        if end < 0 or line.find(b'},{"type":', at, end) >= 0 or line.find(_RECORD, at) >= 0:
+            return False
+        if thinking and (signed := line.rfind(b'"signature":', at, end)) >= 0:
+            end = signed
+        name = response.decode()
+        if self._opens("", name, name) and self._own_mark not in line:
+            self.sessions.update(text_of(r, "sessionId", 200) for r in recover(line))
+        if call:
+            self._calls[call.decode()] = causes.of_tool(tool.decode())
+        self._grow("", causes.OUTPUT, end - at)
+        return True
+
+    def _opens(self, loop: str, name: str, identity: object) -> bool:
+        """Whether this line starts a response, which takes a line for each block."""
+        last, compacted, added = self._open.get(loop) or (None, False, {})
+        if identity == last:
+            return False
+        self.entries.append((loop, name, compacted, added))
+        self._open[loop] = [identity, False, {}]
+        return True
+
+    def _measure(self, record: dict[str, Any]) -> None:
+        loop = ""  # The file's own. Old transcripts also hold their subagents' lines.
+        if not self.agent and record.get("isSidechain"):
+            loop = text_of(record, "agentId", 200) or "sidechain"
+        kind = record.get("type")
+        if kind == "assistant":
+            self._answer(record, loop)
+        elif kind == "user":
+            self._message(record, loop)
+        elif kind == "attachment" and isinstance(rendered := record.get("rendered"), list):
+            queued = object_of(record, "attachment").get("type") == "queued_command"
+            self._grow(loop, causes.PROMPTS if queued else causes.REMINDERS, _size(rendered))
+        elif record.get("subtype") == "compact_boundary":
+            self._open[loop] = [None, True, {}]
+
+    def _answer(self, record: dict[str, Any], loop: str) -> None:
+        message = object_of(record, "message")
+        if message.get("model") == SYNTHETIC:
+            return
+        name = text_of(message, "id", 200)
+        identity: object = name
+        if len(name) < SHORT_ID:  # Some gateways give every response one id.
+            counts = [object_of(message, "usage").get(field) for field in _PROMPT_FIELDS]
+            identity = [name, record.get("requestId") or counts]
+        if self._opens(loop, name, identity):
+            self.sessions.add(text_of(record, "sessionId", 200) or self.session)
+        content = message.get("content")
+        for block in content if type(content) is list else ():
+            if type(block) is dict and block.get("type") == "tool_use":
+                self._calls[text_of(block, "id", 200)] = causes.of_tool(text_of(block, "name", 200))
+        self._grow(loop, causes.OUTPUT, _size(content))
+
+    def _message(self, record: dict[str, Any], loop: str) -> None:
+        content = object_of(record, "message").get("content")
+        for block in content if type(content) is list else [{"text": content}]:
+            if type(block) is not dict:
+                continue
+            if block.get("type") == "tool_result":
+                cause = self._calls.pop(text_of(block, "tool_use_id", 200), causes.OTHER)
+            elif record.get("isCompactSummary"):
+                cause = causes.SUMMARIES
+            elif text_of(block, "text", 40).startswith(_FROM_SUBAGENTS):
+                cause = causes.SUBAGENTS
+            else:
+                cause = causes.REMINDERS if record.get("isMeta") else causes.PROMPTS
+            self._grow(loop, cause, _size([block]))
+
+    def _grow(self, loop: str, cause: str, size: int) -> None:
+        added = (self._open.get(loop) or self._open.setdefault(loop, [None, False, {}]))[2]
+        added[cause] = added.get(cause, 0) + size
+
+
+def _is_bulky(line: bytes) -> bool:
+    kind = _FIRST_TYPE.search(line, 0, _HEAD_BYTES)
+    return bool(kind and kind[1].startswith(_BULKY))
+
+
+def _size(content: object, depth: int = 2) -> int:
+    """About how many bytes of a message's content the model is sent."""
+    if type(content) is str:
+        return len(content.encode("utf-8", "replace"))
+    size = 0
+    for block in content if type(content) is list and depth else ():
+        if type(block) is not dict:
+            continue
+        kind = block.get("type")
+        if kind in _OPAQUE:
+            size += _OPAQUE_BYTES
+        elif kind == "tool_use":
+            size += len(str(block.get("input")))
+        else:
+            inner = block.get("text") or block.get("thinking") or block.get("content")
+            size += _size(inner, depth - 1)
+    return size
