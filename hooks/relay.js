@@ -193,7 +193,7 @@ export const register = (on) => {
     } finally {
       // Not awaited: the queue keeps it ahead of whatever is asked next.
       const settled = { hook_event_name: 'Response', ...request, response: result?.usage }
-      ask($, settled, true).catch(() => {})
+      ask($, { ...settled, answered: Boolean(result?.stopReason) }, true).catch(() => {})
       ended?.()
     }
   }).catch(async function* ($, e, next) {

@@ -10,6 +10,11 @@ _MANAGED_FOLDERS = {
     "darwin": "/Library/Application Support/ClaudeCode",
     "win32": r"C:\Program Files\ClaudeCode",
 }
+# With any of these, Claude Code takes no settings from Anthropic's servers.
+_OTHER_PROVIDER = (
+    *("ANTHROPIC_BASE_URL", "CLAUDE_CODE_USE_BEDROCK"),
+    *("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+)
 
 
 class Paths:
@@ -34,6 +39,13 @@ class Paths:
         self.managed_dir = _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
         self.system_limits = os.path.join(self.managed_dir, "mcp-cost.json")
         # Anyone can set the variable, so its file comes first and may only tighten.
+        # Claude Code's own managed settings, where they do not come as files in that folder.
+        cached = os.path.join(self.claude_dir, "remote-settings.json")
+        self.server_settings = [] if any(map(env.get, _OTHER_PROVIDER)) else [cached]
+        self.managed_profiles = [
+            os.path.join("/Library/Managed Preferences", user, "com.anthropic.claudecode.plist")
+            for user in ((env.get("USER", ""), "") if sys.platform == "darwin" else ())
+        ]
         self.managed = [*filter(None, [env.get("MCP_COST_MANAGED_FILE")]), self.system_limits]
 
     def state(self, *names: str) -> str:

@@ -90,6 +90,7 @@ def _response(given: Payload) -> Event:
         ticket=text_of(given, "ticket"),
         model=text_of(raw, "model", 200),
         usage=read_usage(raw) if raw else None,
+        answered=given.get("answered") is True,
         began_ms=began_ms if isinstance(began_ms, int) else None,
     )
 

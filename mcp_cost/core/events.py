@@ -76,6 +76,7 @@ class Request(Event):
 class Response(Event):
     ticket: str = ""
     usage: Usage | None = None  # None if no answer came.
+    answered: bool = False  # The model finished, whether or not its usage was reported.
     began_ms: int | None = None
 
 

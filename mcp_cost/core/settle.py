@@ -74,6 +74,10 @@ class Tally:
             recent = [entry for entry in self.burn if abs(at_ms - entry[0]) <= WINDOW_MS]
             self.burn = [*recent, [at_ms, cost]]
 
+    def recount(self) -> None:
+        """Go by the store again, whose past spend the user has given new prices."""
+        self.floors, self.burn, self.agent_spend = {}, [], {}
+
     def remember(self, loop: str, past: list[Sample], sample: Sample) -> None:
         self.samples[loop] = [*past[1 - SAMPLES :], sample]
 

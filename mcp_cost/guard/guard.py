@@ -18,7 +18,7 @@ from mcp_cost.guard.storage import Storage
 from mcp_cost.guard.turn import Answer, Turn
 from mcp_cost.ledger import pin, scan
 from mcp_cost.ledger.view import View
-from mcp_cost.meter import transcripts
+from mcp_cost.meter import contract, transcripts
 from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.paths import Paths
 from mcp_cost.store import db as store
@@ -213,7 +213,13 @@ class Guard:
             self._followed = (turn.state.session, loaded) if self.can.remembers else None
 
     def _price_file(self) -> str:
-        return str(files.stamp(self.paths.refreshed_prices))
+        """Changes with either source of prices that the model could write to."""
+        version, rates = str(files.stamp(self.paths.refreshed_prices)), contract.load(self.paths)
+        if rates.source in self.paths.server_settings:  # Claude Code rewrites it, changed or not.
+            from hashlib import sha256
+
+            version += sha256(repr(rates).encode()).hexdigest()[:16]
+        return version
 
     def _priced(self, state: Session) -> Prices:
         """A table that changed since the session began could be forged, so it is passed over."""
@@ -221,5 +227,6 @@ class Guard:
         if self._prices is None or self._prices[0] != overrides:
             unchanged = state.price_file == self._price_file()
             table = load_table(self.paths.refreshed_prices if unchanged else None)
-            self._prices = (overrides, Prices(table, overrides))
+            rates = contract.load(self.paths, from_server=unchanged)
+            self._prices = (overrides, Prices(table, overrides, rates))
         return self._prices[1]

@@ -32,12 +32,12 @@ def settle(turn: Turn, response: Response) -> None:
     at_ms = max(at_ms, tally.run.since_ms if tally.run else 0)  # It may predate a /clear.
     requested = (flight and flight.model) or model
     usage = _with_surcharges(turn, requested, usage, flight)
-    price = turn.prices.price(model, usage, at_ms)
+    price = turn.prices.price(model, usage, at_ms, requested)
     if not gauges.samples(turn, ANY_LOOP):
         gauges.note_opening(turn.db, at_ms, price.cost)
     for loop in (turn.agent, ANY_LOOP):
         tally.remember(loop, gauges.samples(turn, loop), Sample(at_ms, model, usage))
-    listed = booking.list_price(turn.prices, model, requested, usage, at_ms)
+    listed = price.list_cost
     place = (state.session, turn.agent, state.project, at_ms, model)
     row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
     booking.book_relayed(

@@ -6,7 +6,7 @@ from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.ledger import forks, reconcile
 from mcp_cost.meter.lines import REFRESH_KEY, Facts, Request, keep
 from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Counts, Usage
+from mcp_cost.meter.usage import Usage
 from mcp_cost.store import branches, charges, copies, folders, sessions, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import Db, Transaction
@@ -38,11 +38,6 @@ def book_relayed(db: Db, row: Charge) -> None:
     """Book a response that the relay saw. It has no message id, so its key is the ticket."""
     if not charges.has_ticket(db, row.key) and not charges.attach_ticket(db, row, row.at_ms):
         charges.add(db, [row._replace(ticket=row.key)])
-
-
-def list_price(prices: Prices, model: str, requested: str, usage: Counts, at_ms: int) -> int:
-    """Claude Code totals a response at the price of the model it asked for, whichever answered."""
-    return max(prices.price(name, usage, at_ms).list_cost for name in (model, requested or model))
 
 
 def reprice(db: Db, prices: Prices) -> None:
@@ -98,9 +93,7 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Req
             ticket = _take_ticket(db, session, agent, Usage(*passes[0][1]), at_ms)
         kind = "refresh" if key.startswith(REFRESH_KEY) else "request"
         for part, (model, usage, in_cli_total) in enumerate(passes):
-            cost, listed, priced = prices.amounts(model, usage, at_ms)
-            if requested and not part:
-                listed = list_price(prices, model, requested, usage, at_ms)
+            cost, listed, priced = prices.amounts(model, usage, at_ms, "" if part else requested)
             # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
             rows.append(
                 (key, part, kind, owner, agent, folder, at_ms, model)  # noqa: RUF005

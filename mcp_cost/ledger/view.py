@@ -12,6 +12,7 @@ from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
 from mcp_cost.ledger import pin
+from mcp_cost.meter import contract
 from mcp_cost.meter.prices import Prices, load_table
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards, sessions
@@ -53,7 +54,7 @@ class View:
 
 
 def load_prices(paths: Paths, settings: Settings) -> Prices:
-    return Prices(load_table(paths.refreshed_prices), settings["prices"])
+    return Prices(load_table(paths.refreshed_prices), settings["prices"], contract.load(paths))
 
 
 def heed_resume(db: Db, state: Session) -> None:

@@ -104,13 +104,13 @@ class Facts:
 
     def _response(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
         message = record.get("message")
-        if type(message) is not dict or type(raw := message.get("usage")) is not dict:
+        if type(message) is not dict:
             return
         model = message.get("model")
         if model != self._model:  # Seldom; and one shared string is sent between processes once.
             self._model = _name(model) or "unknown"
         model = self._model
-        passes, context = _passes(model, raw)
+        passes, context = _passes(model, object_of(message, "usage"))
         if model == SYNTHETIC:
             return
         if not passes:

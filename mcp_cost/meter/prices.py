@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.meter.contract import Contract
 from mcp_cost.meter.usage import Counts, Usage
 from mcp_cost.money import USD, microcents
 
@@ -16,9 +17,17 @@ RATE_NAMES = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h
 SEARCH_FEE = USD // 100
 # What a cache rate is taken to be, as a multiple of input, where none is stated.
 CACHE_MULTIPLES = {"cache_read": 0.1, "cache_write_5m": 1.25, "cache_write_1h": 2}
+# Bedrock and Vertex charge this for a regional endpoint, on models from this version on.
+REGIONAL_MULTIPLE, REGIONAL_FROM_VERSION = 1.1, (4, 5)
+_REGIONAL = r"(^|[/:])(?!global)[a-z-]+\.anthropic\.claude-|/locations/(?!global/)[^/]+/publishers/"
+_PROVIDERS_OWN = r"([a-z-]+\.)?(anthropic\.)?claude-[\w.:@-]+"
 # A span of the table in integers, so that one division is the only rounding: when it starts, its
-# rates in microcents, its long-prompt threshold and rates, and its two multipliers in percent.
-_Card = tuple[int, list[int], int, list[int], int, int]
+# rates in microcents, its long-prompt threshold and rates, its two multipliers in percent, and
+# the fee for a search.
+_Card = tuple[int, list[int], int, list[int], int, int, int]
+# Cards, newest first: ours; each that Claude Code may have gone by, if they differ from ours; and
+# whether ours are the model's own.
+_Found = tuple[list[_Card], list[list[_Card]], bool]
 _SCALE = 1_000_000 * 100 * 100
 
 
@@ -53,7 +62,7 @@ def load_table(refreshed_path: str | None = None) -> dict[str, Any]:
             if fresh["as_of"] >= table["as_of"]:
                 for first, *later in fresh["models"].values():
                     for span in (first, *later):
-                        _cost(_card(span), Usage(input=1))
+                        _cost([_card(span)], Usage(input=1), 0)
                 return {**fresh, "models": {**table["models"], **fresh["models"]}}
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             pass  # A damaged download must not stop the meter; `doctor` shows the age in use.
@@ -61,29 +70,48 @@ def load_table(refreshed_path: str | None = None) -> dict[str, Any]:
 
 
 class Prices:
-    """A price table and the user's overrides."""
+    """A price table, under the organisation's contract, under the user's own rates."""
 
     def __init__(
-        self, table: Mapping[str, Any], overrides: Mapping[str, Mapping[str, float]] | None = None
+        self,
+        table: Mapping[str, Any],
+        overrides: Mapping[str, Mapping[str, float]] | None = None,
+        contract: Contract | None = None,
     ) -> None:
-        self.table = table
+        self.table, self.contract = table, contract or Contract()
         self.overrides = {canonical(name): rates for name, rates in (overrides or {}).items()}
-        self._models: dict[str, tuple[list[_Card], _Card | None, bool]] = {}
+        self._found: dict[object, _Found] = {}
 
-    def price(self, model: str, usage: Counts, at_ms: int) -> Price:
-        return Price(*self.amounts(model, usage, at_ms))
+    def price(self, model: str, usage: Counts, at_ms: int, requested: str = "") -> Price:
+        """`requested` is the model that was asked for, if the answer named another."""
+        return Price(*self.amounts(model, usage, at_ms, requested))
 
-    def amounts(self, model: str, usage: Counts, at_ms: int) -> tuple[int, int, bool]:
+    def amounts(
+        self, model: str, usage: Counts, at_ms: int, requested: str = ""
+    ) -> tuple[int, int, bool]:
         """The fields of Price, unnamed, for a scan."""
-        cards, own, known = self._models.get(model) or self._find(model)
-        for card in cards:
-            if card[0] <= at_ms:
-                break
-        listed = _cost(card, usage)
-        return _cost(own, usage) if own else listed, listed, known
+        key = (model, requested) if requested else model
+        found = self._found.get(key) or self._found.setdefault(key, self._find(model, requested))
+        ours, theirs, known = found
+        cost = _cost(ours, usage, at_ms)
+        return cost, max(_cost(cards, usage, at_ms) for cards in theirs) if theirs else cost, known
 
     def knows(self, model: str) -> bool:
-        return (self._models.get(model) or self._find(model))[2]
+        return self.amounts(model, Usage(), 0)[2]
+
+    def spans(self, model: str, requested: str = "") -> list[dict[str, Any]]:
+        """The model's prices as we count them, oldest first, in the table's form."""
+        if given := self.overrides.get(canonical(model)):
+            own = {"from_ms": 0, "rates": full_rates(given), "tier": None}
+            return [{**self._listed(model)[-1], **own}]
+        if self.contract.source:
+            return self._contracted(requested if self._row(requested) else model)
+        regional = _is_regional(requested) or _is_regional(model)
+        if regional and version_of(canonical(model)) >= REGIONAL_FROM_VERSION:
+            return [
+                {**_times(s, REGIONAL_MULTIPLE), "us": 1, "fee": 1} for s in self._listed(model)
+            ]
+        return self._listed(model)
 
     def window(self, model: str) -> int:
         """The context window Claude Code gives the model, in tokens."""
@@ -92,15 +120,54 @@ class Prices:
         entry = self.table["models"].get(canonical(model))
         return int(entry[-1]["window"]) if entry else 200_000
 
-    def _find(self, model: str) -> tuple[list[_Card], _Card | None, bool]:
-        """A model's list prices, newest first; the user's own; and whether either is its own."""
-        name, models = canonical(model), self.table["models"]
-        # Claude Code prices a model it does not know as its default, so the totals agree.
-        spans = models.get(name) or models[self.table["default"]]
-        given = self.overrides.get(name)
-        own = _card({**spans[-1], "rates": full_rates(given), "tier": None}) if given else None
-        self._models[model] = ([_card(s) for s in spans[::-1]], own, name in models or bool(own))
-        return self._models[model]
+    def _find(self, model: str, requested: str) -> _Found:
+        # Claude Code goes by the model it asked for. Too high a figure here loses a side call at
+        # worst, and too low a one counts spend twice.
+        names = [requested] if self._row(requested) else [model, requested or model]
+        ours, *theirs = (
+            [_card(span) for span in spans[::-1]]
+            for spans in (self.spans(model, requested), *map(self._contracted, names))
+        )
+        name = canonical(model)
+        known = name in self.table["models"] or name in self.overrides
+        known = known or bool(self._row(requested) or self._row(model))
+        return ours, [] if all(cards == ours for cards in theirs) else theirs, known
+
+    def _listed(self, model: str) -> list[dict[str, Any]]:
+        """Claude Code prices a model it does not know as its default, so the totals agree."""
+        models = self.table["models"]
+        guess = [{**span, "fast": 1} for span in models[self.table["default"]]]
+        return list(models.get(canonical(model)) or guess)
+
+    def _contracted(self, model: str) -> list[dict[str, Any]]:
+        """A row is charged as written, with no surcharge. The multiplier is on everything."""
+        row = self._row(model)
+        spans = [{"from_ms": 0, "fast": 1, "us": 1, **row}] if row else self._listed(model)
+        return [_times(span, self.contract.multiplier) for span in spans]
+
+    def _row(self, model: str) -> dict[str, Any] | None:
+        """The row of that very name, else the first for that model that is no gateway's name."""
+        rows, exact, name = self.contract.rows, model.lower().partition("[")[0], canonical(model)
+        if exact in rows or name not in self.table["models"]:
+            return rows.get(exact)
+        covers = (n for n in rows if canonical(n) == name and re.fullmatch(_PROVIDERS_OWN, n))
+        return rows.get(next(covers, ""))
+
+
+def version_of(name: str) -> tuple[int, ...]:
+    return tuple(int(n) for n in re.findall(r"\d+", name))
+
+
+def _is_regional(model: str) -> bool:
+    return bool(re.search(_REGIONAL, model.lower()))
+
+
+def _times(span: Mapping[str, Any], multiple: float) -> dict[str, Any]:
+    def scaled(part: Mapping[str, Any]) -> dict[str, Any]:
+        return {**part, "rates": [round(rate * multiple, 8) for rate in part["rates"]]}
+
+    tier = span.get("tier")
+    return {**scaled(span), "tier": tier and scaled(tier), "fee": multiple}
 
 
 def full_rates(given: Mapping[str, float]) -> list[float]:
@@ -139,15 +206,19 @@ def _card(span: Mapping[str, Any]) -> _Card:
         upper,
         round(span["fast"] * 100),
         round(span["us"] * 100),
+        round(span.get("fee", 1) * SEARCH_FEE),
     )
 
 
-def _cost(card: _Card, usage: Counts) -> int:
-    _, base, above, upper, fast_percent, us_percent = card
+def _cost(cards: list[_Card], usage: Counts, at_ms: int) -> int:
+    for card in cards:
+        if card[0] <= at_ms:
+            break
+    _, base, above, upper, fast_percent, us_percent, search_fee = card
     fresh, output, read, short, hour, searches, fast, us = usage
     rates = upper if fresh + read + short + hour > above else base
     exact = (
         fresh * rates[0] + output * rates[1] + read * rates[2] + short * rates[3] + hour * rates[4]
     )
     exact *= (fast_percent if fast else 100) * (us_percent if us else 100)
-    return (exact + _SCALE // 2) // _SCALE + searches * SEARCH_FEE
+    return (exact + _SCALE // 2) // _SCALE + searches * search_fee

@@ -137,6 +137,17 @@ def unpriced_models(db: Db) -> list[str]:
     return [model for (model,) in rows]
 
 
+def guessed(db: Db, since_ms: int, root: str | None) -> list[tuple[str, int]]:
+    """Spend at a guessed price by model, the most first: of one session's family, or of all."""
+    return db.execute(
+        """SELECT model, sum(cost) FROM charges INDEXED BY charges_unpriced
+        WHERE priced = 0 AND at_ms >= ?1 AND (?2 IS NULL OR session = ?2
+            OR session IN (SELECT id FROM sessions WHERE root = ?2))
+        GROUP BY model ORDER BY 2 DESC""",
+        (since_ms, root),
+    ).fetchall()
+
+
 def unpriced(db: Db, model: str, most: int) -> list[Charge]:
     return select(db, "priced = 0 AND model = ? LIMIT ?", (model, most))
 

@@ -161,5 +161,7 @@ def _prices(view: View) -> Iterator[Finding]:
     text = f"{table['source']}, {days} days old" + (". Run `mcp-cost prices refresh`." * stale)
     yield Finding("prices", "warning" if stale else "ok", text)
     if unpriced := [m for m in charges.unpriced_models(view.db) if not view.prices.knows(m)]:
-        text = ", ".join(unpriced[:10]) + ': estimated. Give rates under "prices" in the config.'
+        text = (
+            ", ".join(unpriced[:10]) + ": estimated. Run `mcp-cost prices set MODEL INPUT OUTPUT`."
+        )
         yield Finding("unpriced models", "warning", text)

@@ -1,5 +1,5 @@
-"""Show the price table, and refresh it."""
+"""The price table, the user's own rates, and what to say when spend cannot be priced or counted."""
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"prices": "commands:prices"})
+FEATURE = Feature(commands={"prices": "commands:prices"}, part="part:PART")

@@ -11,9 +11,11 @@ from mcp_cost import clock
 from mcp_cost.cli import tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.config import layers
+from mcp_cost.features.prices import own
 from mcp_cost.ledger.booking import reprice
 from mcp_cost.ledger.view import load_prices
-from mcp_cost.meter.prices import RATE_NAMES, Prices, full_rates, span_at
+from mcp_cost.meter.prices import RATE_NAMES, Prices, canonical, span_at
 from mcp_cost.store import charges
 from mcp_cost.text import plural, printable
 
@@ -37,6 +39,7 @@ def prices(ctx: click.Context, as_json: bool) -> None:
     unpriced = [model for model in charges.unpriced_models(here.db) if not here.prices.knows(model)]
     if as_json:
         about = {"source": table["source"], "as_of": table["as_of"], "age_days": age_days}
+        about["managed_pricing"] = here.prices.contract.source or None
         print_json({**about, "models": models, "unpriced_models": unpriced})
         return
     rows = [
@@ -49,9 +52,27 @@ def prices(ctx: click.Context, as_json: bool) -> None:
         f"\nUSD per million tokens, as of {table['as_of']} ({plural(age_days, 'day')} old), from "
         f"{printable(table['source'])}. `mcp-cost prices refresh` fetches the latest."
     )
+    if source := here.prices.contract.source:
+        console.print(f"Your organisation's rates are applied, from {printable(source)}.")
     if unpriced:
         names = printable(", ".join(unpriced), 300)
-        console.print(f"Not in the table, and so estimated as {table['default']}: {names}.")
+        console.print(
+            f"Not in the table, and so estimated as {table['default']}: {names}. "
+            "`mcp-cost prices set MODEL INPUT OUTPUT` gives one its rates."
+        )
+
+
+# Unknown options pass through, so that `-5` is refused as an amount and not as an option.
+@prices.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, metavar="MODEL INPUT OUTPUT [READ [WRITE_5M [WRITE_1H]]]")
+def set_rates(words: tuple[str, ...]) -> None:
+    """Give a model your own rates, in USD per million tokens.
+
+    Give 0 0 for a model that is free. Cache rates that are left out follow from INPUT.
+    """
+    here, given = Workspace(), own.parse(words, "mcp-cost prices set")
+    here.save(own.change(here.paths, given), own.confirm(given))
+    reprice(here.db, load_prices(here.paths, layers.load(here.paths, here.env)))
 
 
 @prices.command()
@@ -89,16 +110,17 @@ def _today(here: Workspace) -> date:
 
 def _in_force(known: Prices, now_ms: int) -> dict[str, dict[str, Any]]:
     found = {}
-    for name in sorted({*known.table["models"], *known.overrides}):
-        spans = known.table["models"].get(name) or known.table["models"][known.table["default"]]
-        span, own = span_at(spans, now_ms), known.overrides.get(name)
-        tier = None if own else span.get("tier")
+    listed = known.table["models"]
+    others = [name for name in known.contract.rows if canonical(name) not in listed]
+    for name in sorted({*listed, *known.overrides, *others}):
+        span = span_at(known.spans(f"claude-{name}" if name in listed else name), now_ms)
+        tier = span.get("tier")
         found[name] = {
-            **dict(zip(RATE_NAMES, full_rates(own) if own else span["rates"])),
+            **dict(zip(RATE_NAMES, span["rates"])),
             "fast_multiple": span["fast"],
             "long_prompt": tier
             and {"above": tier["above"], **dict(zip(RATE_NAMES, tier["rates"]))},
-            "own": bool(own),
+            "own": name in known.overrides,
         }
     return found
 

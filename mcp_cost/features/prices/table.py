@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
@@ -12,7 +11,7 @@ from genai_prices.types import ModelInfo, Provider, StartDateConstraint, TieredP
 from mcp_cost import clock
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices import overlay
-from mcp_cost.meter.prices import RATE_NAMES, canonical, full_rates
+from mcp_cost.meter.prices import RATE_NAMES, canonical, full_rates, version_of
 
 _FIELDS = dict(
     zip(
@@ -30,7 +29,7 @@ def build_table(providers: Iterable[Provider], source: str, as_of: date) -> dict
     for name, rates in overlay.MISSING_MODELS.items():
         models.setdefault(name, [{"from_ms": 0, "rates": rates, "fast": 1, "window": 1_000_000}])
     for name, spans in models.items():
-        version = tuple(int(n) for n in re.findall(r"\d+", name))
+        version = version_of(name)
         for span in spans:
             span["fast"] = overlay.FAST_MULTIPLES.get(name, span["fast"])
             span["us"] = overlay.US_MULTIPLE if version >= overlay.US_FROM_VERSION else 1
