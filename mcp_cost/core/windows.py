@@ -23,6 +23,9 @@ _NAMES = {
     "member_day_usd": "daily share for you",
     "member_week_usd": "weekly share for you",
     "member_month_usd": "monthly share for you",
+    "repository_day_usd": "daily limit for this repository",
+    "repository_week_usd": "weekly limit for this repository",
+    "repository_month_usd": "monthly limit for this repository",
     "cycles_usd": "Cycles budget",
 }
 

@@ -40,7 +40,7 @@ class Fake(ThreadingHTTPServer):
     def __init__(self, port=0, allocated=None, caps=None, log=None):
         super().__init__(("127.0.0.1", port), _Handler)
         self.allocated = {"CREDITS": 100, **(allocated or {})}
-        self.caps, self.log = caps, log
+        self.caps, self.log, self.over_limit = caps, log, False
         self.spent = dict.fromkeys(("CREDITS", "TOKENS", USD), 0)
         self.holds, self.replies, self.faults, self.exchanges = {}, {}, {}, []
         self.lock, self.closing = threading.Lock(), threading.Event()
@@ -109,6 +109,8 @@ class Fake(ThreadingHTTPServer):
 
     def _reserve(self, body):
         money = body["estimate"]
+        if self.over_limit:
+            return error(409, "OVERDRAFT_LIMIT_EXCEEDED")
         if money["amount"] > self._remaining(money["unit"]):
             return error(409, "BUDGET_EXCEEDED")
         name = f"rsv_{len(self.holds)}"
@@ -149,6 +151,7 @@ class Fake(ThreadingHTTPServer):
                 reserved=self.held(unit),
                 remaining=self._remaining(unit),
             )
+            | {"is_over_limit": self.over_limit}
             for unit, allocated in self.allocated.items()
         ]
         return [row(f"{SCOPE}/app:another", "CREDITS", allocated=9, remaining=0), *own]

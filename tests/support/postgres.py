@@ -101,7 +101,45 @@ class Server:
         return int(charged[0][0]) / 1e8
 
     def held_usd(self, budget):
-        query = (
-            "SELECT coalesce(sum(amount), 0) FROM mcp_cost.holds WHERE budget = %s AND NOT ended"
-        )
+        query = """SELECT coalesce(sum(amount - drawn), 0) FROM mcp_cost.holds
+            WHERE budget = %s AND NOT ended"""
         return int(self.sql(query, (budget,))[0][0]) / 1e8
+
+
+class Bouncer:
+    """`with Bouncer(server) as bouncer:`. A real PgBouncer, in transaction mode."""
+
+    def __init__(self, server, *settings):
+        self.server, self.settings = server, settings
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(dir=self.server.folder))
+        self.folder.chmod(0o777)
+        roles = self.server.sql("SELECT rolname FROM pg_roles WHERE rolcanlogin")
+        (self.folder / "users").write_text("".join(f'"{r}" "{PASSWORD}"\n' for (r,) in roles))
+        lines = [
+            *("[databases]", f"* = host={self.server.folder} port=5432", "[pgbouncer]"),
+            *("pool_mode = transaction", "default_pool_size = 8", "server_round_robin = 1"),
+            *("auth_type = plain", f"auth_file = {self.folder}/users"),
+            *(f"unix_socket_dir = {self.folder}", "listen_port = 5432", *self.settings),
+        ]
+        (self.folder / "ini").write_text("\n".join(lines))
+        program = shutil.which(
+            "pgbouncer", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+        )
+        if not program:
+            raise RuntimeError("PgBouncer is missing: run scripts/setup-tests")
+        with open(self.folder / "log", "ab") as log:
+            command = [program, self.folder / "ini"]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.server.as_user)
+        while "process up" not in (said := (self.folder / "log").read_text()):
+            if self.process.poll() is not None:
+                raise RuntimeError(said)
+            time.sleep(0.02)
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    url = Server.url

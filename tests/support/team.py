@@ -1,12 +1,21 @@
 """Sessions on a team budget, with the courier's work done in this process."""
 
 import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-from mcp_cost.features.team import courier, routes
 from mcp_cost.features.team import queries as rows
-from mcp_cost.features.team.cycles import Cycles
-from mcp_cost.features.team.postgres import Postgres
+from mcp_cost.features.team import rounds, routes
+from tests.support import lines, rig
+from tests.support.home import REPO, Home, costing
 from tests.support.relay import Relay
 
 _calls = itertools.count()
@@ -22,16 +31,12 @@ class Couriers:
     def __call__(self, view, route):
         self.started += 1
         rows.retry_refused(view.db, route.id, view.now_ms)
-        backend = (
-            Cycles(route.cycles, route.unit) if route.cycles else Postgres(route.url, route.name)
-        )
-        try:
-            courier.run(
+        began_ns = time.time_ns()
+        with rounds.backend_of(route) as backend:
+            rounds.deliver(
                 view.db, view.paths, route.id, self.wrap(backend), view.prices, lambda: view.now_ms
             )
-        finally:
-            if not route.cycles:
-                backend.close()
+        rounds.conclude(view.db, route, began_ns)
 
 
 class Session(Relay):
@@ -84,3 +89,81 @@ def eventually(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
+
+
+class Receiver(ThreadingHTTPServer):
+    """`with Receiver() as receiver:`. It keeps each post, and answers `statuses` first."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Keep)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.posts, self.statuses = [], []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def texts(self):
+        return [json.loads(body)["text"] for _, _, body in self.posts]
+
+
+class _Keep(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status == 200:
+            self.server.posts.append((self.path, self.headers, body))
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+
+def check_out(folder, remote, branch="main"):
+    for command in (["init", "-b", branch], ["remote", "add", "origin", remote]):
+        git(folder, *command)
+
+
+def git(folder, *command):
+    env = {"PATH": os.defpath, "GIT_CONFIG_NOSYSTEM": "1"}
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.invalid"]
+    subprocess.run(["git", *who, "-C", folder, *command], check=True, capture_output=True, env=env)
+
+
+def throwaway_job(home, url, budget, scenario, *arguments, env=None, version=rig.PINNED):
+    """`claude -p` as in a container: every process that it started dies the moment it exits."""
+    team = {"MCP_COST_TEAM_URL": url, "MCP_COST_TEAM_BUDGET": budget}
+    claude = [
+        *("claude", "-p", "go", "--output-format", "json", "--plugin-dir", REPO),
+        *("--model", lines.MODEL, "--permission-mode", "manual", "--allowedTools", "Bash,Agent"),
+    ]
+    container = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@"; exit $?', "sh"]
+    return home.claude(
+        scenario,
+        env={"MCP_COST_PYTHON": sys.executable, **team, **(env or {})},
+        program=[*container, *claude, *arguments],
+        version=version,
+        timeout=600,
+    )
+
+
+def race(folder, urls, budget):
+    """Throwaway jobs that never finish, with answers of uneven sizes; one for each URL."""
+
+    def job(seed):
+        dice = random.Random(seed)
+        costs = [dice.choice((0.02, 0.07, 0.15, 0.2, 0.6)) for _ in range(60)]
+        script = [costing(usd, rig.bash(f"echo {n}")) for n, usd in enumerate(costs)]
+        return throwaway_job(Home(Path(folder, str(seed))), urls[seed], budget, {"main": script})
+
+    with ThreadPoolExecutor(len(urls)) as pool:
+        return list(pool.map(job, range(len(urls))))

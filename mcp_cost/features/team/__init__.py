@@ -10,6 +10,8 @@ from mcp_cost.errors import UserError
 from mcp_cost.hints import Any
 from mcp_cost.manifest import Feature
 
+URL_VARIABLE, BUDGET_VARIABLE = "MCP_COST_TEAM_URL", "MCP_COST_TEAM_BUDGET"
+
 
 def check_url(url: str) -> None:
     """The message never quotes the URL, which may hold a password."""
@@ -32,7 +34,14 @@ KEYS = [
         check_url,
         secret=True,
     ),
-    Key("team.budget", None, LOCKED, TEXT, "The team budget to spend from.", check_budget),
+    Key(
+        "team.budget",
+        None,
+        LOCKED,
+        TEXT,
+        "The team budget to spend from. Without it, MCP_COST_TEAM_BUDGET is used.",
+        check_budget,
+    ),
     Key(
         "team.cycles_model_spend",
         None,
@@ -43,8 +52,14 @@ KEYS = [
 ]
 
 
+def budget_name(settings: Any, env: Mapping[str, str]) -> str:
+    """The config comes first, because a project's own settings can set the environment."""
+    return str(settings["team.budget"] or env.get(BUDGET_VARIABLE, "").strip())
+
+
 def in_use(settings: Any, env: Mapping[str, str]) -> bool:
-    return bool(settings["team.budget"] or settings["team.url"] or env.get("CYCLES_BASE_URL"))
+    variables = env.get(URL_VARIABLE) or env.get("CYCLES_BASE_URL")
+    return bool(budget_name(settings, env) or settings["team.url"] or variables)
 
 
 FEATURE = Feature(

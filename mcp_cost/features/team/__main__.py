@@ -6,20 +6,12 @@ import sys
 
 
 def main() -> None:
-    from mcp_cost import clock
-    from mcp_cost.config import layers
-    from mcp_cost.features.team import courier, routes
-    from mcp_cost.features.team.cycles import Cycles
-    from mcp_cost.ledger.view import load_prices
-    from mcp_cost.paths import Paths
-    from mcp_cost.store.db import connect
+    from mcp_cost.features.team import rounds, routes
 
-    route = routes.to_cycles(os.environ, json.load(sys.stdin)["unit"])
+    orders = json.load(sys.stdin)
+    route = routes.to_cycles(os.environ, orders["unit"])
     if route and route.cycles:
-        paths = Paths(os.environ)
-        db = connect(paths.ledger, clock.now_ms())
-        prices = load_prices(paths, layers.load(paths, os.environ))
-        courier.run(db, paths, route.id, Cycles(route.cycles, route.unit), prices, clock.now_ms)
+        rounds.attend(route, orders.get("bell"))
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ class Account:
         self.route, self.session = route, session
         self.id, self.version = name, 0
         self.project = self.process = self.transcript = ""
+        self.repository: str | None = None  # Until it has been looked up.
+        self.branch = ""
         self.shared = False  # Whether a second process has drawn on it.
         self.since_ms = self.saved_ms = now_ms
         self.until_ms = 0  # Set when it is closed.
@@ -135,13 +137,22 @@ class Account:
 
     def ask(self, least: int, need: int, now_ms: int) -> None:
         """Report what is used up first, so that the server judges on the true figure."""
-        while self.slices and sum(self.owed.values()) >= self.slices[0]["amount"]:
-            self._end_slice()
+        self._end_used_slices()
         if not self.slices:
             self.settle()
         most = max(SLICE, SLICE_REQUESTS * need, least)
-        body = {"least": least, "most": most, "ttl_ms": TTL_MS, "asked_ms": now_ms}
+        body: dict[str, Any] = {"least": least, "most": most, "ttl_ms": TTL_MS, "asked_ms": now_ms}
+        body["repository"] = self.repository or ""
         self.asked = self._post(outbox.LEASE, os.urandom(6).hex(), body)
+
+    def report(self) -> None:
+        """Charge all that is owed, and keep what is left of the slices."""
+        self._end_used_slices()
+        if self.slices and self.owed:
+            piece, owed = self.slices[0], sum(self.owed.values())
+            piece["amount"] -= owed
+            self._charge(outbox.RECORD, owed, hold=piece["hold"])
+        self.settle()
 
     def settle(self, *, give_back: bool = False) -> None:
         """Charge all that is owed. A slice that was drawn on ends with that."""
@@ -155,6 +166,10 @@ class Account:
             outbox.abandon(self.db, job)
         self.settle(give_back=True)
         self.asked, self.until_ms = "", self.until_ms or until_ms
+
+    def _end_used_slices(self) -> None:
+        while self.slices and sum(self.owed.values()) >= self.slices[0]["amount"]:
+            self._end_slice()
 
     def _end_slice(self) -> None:
         piece = self.slices.pop(0)
@@ -173,7 +188,7 @@ class Account:
                 self.owed[model] -= part
         self.owed = {model: owed for model, owed in self.owed.items() if owed}
         project = printable(os.path.basename(self.project.rstrip("/")))
-        spend = Spend(sum(models.values()), "", project, models)
+        spend = Spend(sum(models.values()), "", project, models, self.repository or "", self.branch)
         self._post(kind, name, {**body, "spend": spend._asdict()})
 
     def _post(self, kind: str, name: str, body: dict[str, Any]) -> str:

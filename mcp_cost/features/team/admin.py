@@ -1,30 +1,32 @@
-"""Set up, change and read the team's database. Changes need the role that owns the schema."""
+"""Set up and change the team's database. It takes the role that owns the schema."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import timedelta
 from typing import NamedTuple
 
 import psycopg
 from psycopg import sql
 
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import postgres
-from mcp_cost.features.team.backend import Balance
+from mcp_cost.features.team import postgres, roles, schema
 from mcp_cost.features.team.postgres import Connection
 
-_SCHEMA = os.path.join(os.path.dirname(__file__), "schema.sql")
+# For the transaction alone, as a pooler gives the connection to someone else after it.
+_SETTINGS = """SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL statement_timeout = '60s'; SET LOCAL lock_timeout = '10s';
+    SET LOCAL idle_in_transaction_session_timeout = '10s'"""
 
 
-class Budget(NamedTuple):
-    name: str
-    frozen: bool
-    timezone: str
-    member_percent: float | None
-    balances: list[Balance]
+class Limit(NamedTuple):
+    """Which limit is meant."""
+
+    budget: str
+    kind: str  # team, member or repository
+    name: str  # Empty for the team.
+    period: str
 
 
 @contextmanager
@@ -32,7 +34,7 @@ def session(url: str, *, as_owner: bool = False) -> Iterator[Connection]:
     """One transaction, in which a failure becomes a message that holds no part of the URL."""
     try:
         with postgres.connect(url) as connection, connection.transaction():
-            connection.execute("SET LOCAL statement_timeout = '60s'")
+            connection.execute(_SETTINGS)
             yield connection
     except (psycopg.Error, UnicodeError) as error:
         outcome = postgres.explain(error)
@@ -44,31 +46,11 @@ def session(url: str, *, as_owner: bool = False) -> Iterator[Connection]:
         raise UserError(f"The team's database cannot be used: {outcome.why}.") from None
 
 
-def set_up(connection: Connection, members: Sequence[str]) -> None:
-    with open(_SCHEMA, "rb") as file:
-        connection.execute(file.read())
-    for member in members:
-        found = connection.execute(
-            """SELECT pg_has_role(r.oid, n.nspowner, 'MEMBER') FROM pg_roles r, pg_namespace n
-            WHERE r.rolname = %s AND n.nspname = 'mcp_cost'""",
-            (member,),
-        ).fetchone()
-        if found is None:
-            raise UserError(
-                f"The database has no role {member[:70]!r}. Create it first, with CREATE ROLE. "
-                "Nothing was changed."
-            )
-        if found[0]:
-            raise UserError(
-                f"{member!r} has the owner's rights, so it could raise a budget. Give members "
-                "roles of their own. Nothing was changed."
-            )
-        # The database's default privileges may have given it rights on the new tables.
-        for statement in (
-            "REVOKE ALL ON ALL TABLES IN SCHEMA mcp_cost FROM {}",
-            "GRANT USAGE ON SCHEMA mcp_cost TO {}",
-        ):
-            connection.execute(sql.SQL(statement).format(sql.Identifier(member)))
+def set_up(connection: Connection, members: Sequence[str], readers: Sequence[str] = ()) -> None:
+    schema.upgrade(connection)
+    roles.let_members_read(connection)
+    for name in (*members, *readers):
+        roles.admit(connection, name, spends=name in members)
 
 
 def set_budget(connection: Connection, name: str, columns: Mapping[str, object]) -> None:
@@ -86,32 +68,44 @@ def set_budget(connection: Connection, name: str, columns: Mapping[str, object])
         connection.execute(update.format(sql.Identifier(column)), (value, name))
 
 
-def freeze(connection: Connection, name: str, frozen: bool) -> None:
-    budgets(connection, name)
-    set_budget(connection, name, {"frozen": frozen})
-
-
-def budgets(connection: Connection, name: str | None) -> list[Budget]:
-    """The named budget, which must exist, or all of them."""
-    rows = connection.execute("SELECT * FROM mcp_cost.overview(%s)", (name,)).fetchall()
-    if name and not rows:
-        raise UserError(f"There is no budget {name!r}. `mcp-cost team set` creates one.")
-    return [
-        Budget(
-            found,
-            frozen,
-            zone,
-            None if percent is None else float(percent),
-            postgres.read_balances(balances),
+def set_limit(connection: Connection, limit: Limit, amount: int | None) -> None:
+    if limit.kind == "team":
+        set_budget(connection, limit.budget, {f"{limit.period}_limit": amount})
+        return
+    _remove(connection, "caps", limit)
+    if amount is not None:
+        connection.execute(
+            "INSERT INTO mcp_cost.caps VALUES (%s, %s, %s, %s, %s)", (*limit, amount)
         )
-        for found, frozen, zone, percent, balances in rows
-    ]
 
 
-def report(
-    connection: Connection, name: str, by: str, since: date | None, until: date | None
-) -> list[tuple[str, int]]:
-    budgets(connection, name)
-    query = "SELECT * FROM mcp_cost.report(%s, %s, %s, %s)"
-    rows = [(key, int(n)) for key, n in connection.execute(query, (name, by, since, until))]
-    return sorted(rows) if by == "day" else rows
+def increase(connection: Connection, limit: Limit, amount: int | None, span_ms: int | None) -> None:
+    """In place of any earlier one. With no span, it ends with the limit's period."""
+    _remove(connection, "increases", limit)
+    if amount is None:
+        return
+    span = None if span_ms is None else timedelta(milliseconds=span_ms)
+    added = connection.execute(
+        """INSERT INTO mcp_cost.increases
+        SELECT %(budget)s, kind, name, period, %(amount)s,
+            coalesce(mcp_cost.clock() + %(span)s::interval, resets_at)
+        FROM mcp_cost.standing(%(budget)s, ARRAY[%(name)s], ARRAY[%(name)s])
+        WHERE (kind, period) = (%(kind)s, %(period)s)""",
+        {**limit._asdict(), "amount": amount, "span": span},
+    )
+    if not added.rowcount:
+        raise UserError(
+            f"That {limit.kind} has no limit for the {limit.period}, so there is nothing to "
+            "increase. `mcp-cost team set` sets one. Nothing was changed."
+        )
+
+
+def webhook_of(connection: Connection, budget: str) -> str | None:
+    query = "SELECT webhook FROM mcp_cost.budgets WHERE name = %s"
+    webhook: str | None = connection.execute(query, (budget,)).fetchall()[0][0]
+    return webhook
+
+
+def _remove(connection: Connection, table: str, limit: Limit) -> None:
+    delete = sql.SQL("DELETE FROM {} WHERE (budget, kind, name, period) = (%s, %s, %s, %s)")
+    connection.execute(delete.format(sql.Identifier("mcp_cost", table)), limit)

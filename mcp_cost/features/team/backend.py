@@ -25,6 +25,8 @@ class Balance(NamedTuple):
     spent: int = 0
     held: int = 0
     resets_ms: int | None = None
+    repository: str = ""  # If it limits only the sessions in one.
+    over_limit: bool = False  # Cycles then grants nothing, whatever remains.
 
 
 class Spend(NamedTuple):
@@ -34,6 +36,8 @@ class Spend(NamedTuple):
     tool: str = ""
     project: str = ""
     models: dict[str, int] | None = None  # They add up to `amount`.
+    repository: str = ""
+    branch: str = ""
 
 
 class Outcome(NamedTuple):
@@ -49,7 +53,9 @@ class Outcome(NamedTuple):
 
 
 class Backend(Protocol):
-    def reserve(self, key: str, amount: int, ttl_ms: int, tool: str = "") -> Outcome:
+    def reserve(
+        self, key: str, amount: int, ttl_ms: int, tool: str = "", repository: str = ""
+    ) -> Outcome:
         """Hold all of `amount`, or refuse."""
 
     def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
@@ -58,11 +64,15 @@ class Backend(Protocol):
     def release(self, key: str, hold: str) -> Outcome:
         """End the hold. One that has ended already counts as released."""
 
-    def record(self, key: str, spend: Spend) -> Outcome:
-        """Charge with no hold."""
+    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
+        """Charge, and end no hold. A server that can takes as much off `hold`."""
 
     def balance(self) -> Outcome:
         """Every limit that a hold is counted against."""
+
+
+def applying(balances: Sequence[Balance], repository: str) -> list[Balance]:
+    return [row for row in balances if row.repository in ("", repository)]
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

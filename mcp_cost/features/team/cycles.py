@@ -30,6 +30,7 @@ MOST_PAGES = 10
 NUMERIC_CAPS = ("max_tokens", "max_steps_remaining", "cooldown_ms")
 _LIST_CAPS = ("tool_allowlist", "tool_denylist")
 _HOLD_ENDED = ("NOT_FOUND", "RESERVATION_EXPIRED", "RESERVATION_FINALIZED")
+_OPERATOR_ONLY = ("OVERDRAFT_LIMIT_EXCEEDED", "DEBT_OUTSTANDING")
 _CHECK = {
     "UNAUTHORIZED": "CYCLES_API_KEY",
     "FORBIDDEN": "CYCLES_API_KEY and CYCLES_DEFAULT_TENANT",
@@ -51,11 +52,13 @@ class Cycles:
     def __init__(self, settings: CyclesSettings, unit: str) -> None:
         self.settings, self.unit = settings, unit
 
-    def reserve(self, key: str, amount: int, ttl_ms: int, tool: str = "") -> Outcome:
+    def reserve(
+        self, key: str, amount: int, ttl_ms: int, tool: str = "", repository: str = ""
+    ) -> Outcome:
         def read(body: dict[str, Any]) -> Outcome:
             if body["decision"] == "DENY":
                 code = printable(str(body.get("reason_code") or "DENY"), 128)
-                return Outcome(REFUSED, code, f"Cycles denied it ({code})")
+                return Outcome(REFUSED, code, f"Cycles denied it ({code}){self._advice(code)}")
             _require(body["decision"] in ("ALLOW", "ALLOW_WITH_CAPS") and _hold_in(body))
             _require(body["decision"] == "ALLOW" or "caps" in body)
             _require("reserved" not in body or self._amount(body["reserved"]) >= amount)
@@ -84,7 +87,7 @@ class Cycles:
         outcome = self._ask(path, {"idempotency_key": key}, read)
         return Outcome(GRANTED) if outcome.code in _HOLD_ENDED else outcome
 
-    def record(self, key: str, spend: Spend) -> Outcome:
+    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
         def read(body: dict[str, Any]) -> Outcome:
             _require(body["status"] == "APPLIED" and isinstance(body["event_id"], str))
             return Outcome(GRANTED, amount=self._amount(body.get("charged", actual)))
@@ -123,7 +126,7 @@ class Cycles:
         try:
             reply = backend.within(backend.DEADLINE_S, lambda: self._send(path, fields))
         except (OSError, http.client.IncompleteRead) as error:
-            return Outcome(UNREACHABLE, why=_network_fault(error))
+            return _network_fault(error)
         except (http.client.HTTPException, ValueError):
             return Outcome(REFUSED, MALFORMED, "the answer from CYCLES_BASE_URL is not HTTP")
         if reply.status == 429 or reply.status >= 500:
@@ -131,7 +134,7 @@ class Cycles:
             why = f"Cycles answered {reply.status}{reply.request_id}"
             return Outcome(UNREACHABLE, why=why, retry_after_ms=1000 * wait_s)
         if not 200 <= reply.status < 300:
-            return _refusal(reply)
+            return self._refusal(reply)
         try:
             outcome = read(reply.body)._replace(balances=self._balances(reply.body))
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -173,15 +176,12 @@ class Cycles:
         """Rows come in mixed units, and for other subjects too."""
         if "balances" not in body:
             return None
-        own, found = self.settings.scope.split("/"), []
+        # A server may have normalised the case.
+        own, found = self.settings.scope.lower().split("/"), []
         for row in body["balances"]:
-            path = row["scope_path"].split("/")
-            # The key implies the tenant, so a path may start with one that the subject lacks.
-            if path[0].startswith("tenant:") and not own[0].startswith("tenant:"):
-                path = path[1:]
-            # A server may have normalised the case.
-            applies = [step.lower() for step in path] == [step.lower() for step in own[: len(path)]]
-            if applies and row["remaining"]["unit"] == self.unit:
+            # A subject's scopes hold only the levels that it names: the key adds no tenant.
+            path = row["scope_path"].lower().split("/")
+            if path == own[: len(path)] and row["remaining"]["unit"] == self.unit:
                 limit, spent, debt, held = (
                     self._amount(row[name]) if name in row else None
                     for name in ("allocated", "spent", "debt", "reserved")
@@ -189,8 +189,28 @@ class Cycles:
                 remaining = self._amount(row["remaining"], -MAX_AMOUNT)
                 used = (spent or 0) + (debt or 0)
                 scope = printable(row["scope_path"], 900)
-                found.append(Balance(scope, remaining, limit, used, held or 0))
+                over = row.get("is_over_limit") is True
+                found.append(Balance(scope, remaining, limit, used, held or 0, over_limit=over))
         return found
+
+    def _refusal(self, reply: _Reply) -> Outcome:
+        body = reply.body if isinstance(reply.body, dict) else {}
+        if reply.status < 400 or not isinstance(body.get("error"), str):
+            what = "a redirect, which is never followed" if reply.status < 400 else "no error code"
+            why = f"Cycles answered {reply.status} with {what}; check CYCLES_BASE_URL"
+            return Outcome(REFUSED, MALFORMED, why)
+        code = printable(body["error"], 64)
+        why = f"Cycles answered {code}{reply.request_id}{self._advice(code)}"
+        return Outcome(REFUSED, code, why)
+
+    def _advice(self, code: str) -> str:
+        if code in ("NOT_FOUND", "BUDGET_NOT_FOUND") and "tenant" not in dict(
+            self.settings.subject
+        ):
+            return "; a tenant's budgets count only if CYCLES_DEFAULT_TENANT names the tenant"
+        if code in _OPERATOR_ONLY:
+            return "; nothing is granted until the Cycles operator funds or clears the budget"
+        return f"; check {_CHECK[code]}" if code in _CHECK else ""
 
 
 @cache
@@ -206,24 +226,14 @@ def _opener(url: str, loopback: bool) -> urllib.request.OpenerDirector:
     return opener
 
 
-def _refusal(reply: _Reply) -> Outcome:
-    body = reply.body if isinstance(reply.body, dict) else {}
-    if reply.status < 400 or not isinstance(body.get("error"), str):
-        what = "a redirect, which is never followed" if reply.status < 400 else "no error code"
-        why = f"Cycles answered {reply.status} with {what}; check CYCLES_BASE_URL"
-        return Outcome(REFUSED, MALFORMED, why)
-    code = printable(body["error"], 64)
-    why = f"Cycles answered {code}{reply.request_id}"
-    return Outcome(REFUSED, code, f"{why}; check {_CHECK[code]}" if code in _CHECK else why)
-
-
-def _network_fault(error: Exception) -> str:
+def _network_fault(error: Exception) -> Outcome:
     cause = getattr(error, "reason", error)
+    if isinstance(cause, ssl.SSLCertVerificationError):  # Waiting does not mend it.
+        return Outcome(REFUSED, "UNAUTHORIZED", "the Cycles server's certificate is not trusted")
     if isinstance(cause, TimeoutError):
-        return f"no answer in {backend.DEADLINE_S:g} seconds"
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return "the server's certificate is not trusted"
-    return printable(getattr(cause, "strerror", None) or "the connection was lost", 100)
+        return Outcome(UNREACHABLE, why=f"no answer in {backend.DEADLINE_S:g} seconds")
+    why = printable(getattr(cause, "strerror", None) or "the connection was lost", 100)
+    return Outcome(UNREACHABLE, why=why)
 
 
 def _caps(caps: dict[str, Any]) -> dict[str, Any]:

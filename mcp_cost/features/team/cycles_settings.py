@@ -19,7 +19,7 @@ UNITS = (USD_UNIT, "TOKENS", "CREDITS", "RISK_POINTS")
 MAX_AMOUNT = 2**63 - 1
 _SKIP_TOOLS = "^(Read|Glob|Grep|LS|NotebookRead|TodoWrite|AskUserQuestion)$"
 _URL = r"(?i)(https?)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::(\d{1,5}))?(/[\w.~%/-]*)?"
-_LOOPBACK = r"(?i)localhost|\[::1\]|127(\.(25[0-5]|2[0-4]\d|1?\d?\d)){3}"
+LOOPBACK = r"(?i)localhost|\[::1\]|127(\.(25[0-5]|2[0-4]\d|1?\d?\d)){3}"
 
 
 class CyclesSettings(NamedTuple):
@@ -56,7 +56,7 @@ def read(env: Mapping[str, str]) -> CyclesSettings:
     parts = re.fullmatch(_URL, url, re.ASCII)
     if not parts or int(parts[3] or 0) > 65535:
         raise UserError("CYCLES_BASE_URL must be like https://host, with no user name or query.")
-    loopback = bool(re.fullmatch(_LOOPBACK, parts[2]))
+    loopback = bool(re.fullmatch(LOOPBACK, parts[2]))
     if parts[1].lower() == "http" and not loopback:
         raise UserError("CYCLES_BASE_URL must use https, unless the server is on loopback.")
     api_key = _text(env, "CYCLES_API_KEY")

@@ -20,6 +20,7 @@ from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
 
 FIRST_BACKOFF_MS = 15 * SECOND_MS
 LONGEST_BACKOFF_MS = 5 * MINUTE_MS
+MOST_STOPS = 100
 
 
 class Link(NamedTuple):
@@ -32,6 +33,10 @@ class Link(NamedTuple):
     failures: int = 0
     retry_ms: int = 0
     undercharged: int = 0  # Cycles charges no more than is left.
+    stops: Sequence[Sequence[str]] = ()  # The key and repository of each one not yet reported.
+    starting: bool = False  # A courier was started, and has yet to finish sending.
+    rung_ns: int = 0  # When a round was last asked for.
+    round_ns: int = 0  # When the courier began the last round that it has finished.
 
     def backing_off(self, now_ms: int) -> bool:
         return 0 < self.retry_ms - now_ms <= LONGEST_WAIT_MS
@@ -44,8 +49,32 @@ def load(db: Db, route: str) -> Link:
 
 
 def stop_backing_off(db: Db, route: str) -> None:
-    if (link := load(db, route)).retry_ms:
-        set_meta(db, f"team:{route}", link._replace(retry_ms=0)._asdict())
+    if load(db, route).retry_ms:
+        _change(db, route, retry_ms=0)
+
+
+def set_starting(db: Db, route: str, starting: bool) -> None:
+    if load(db, route).starting != starting:
+        _change(db, route, starting=starting)
+
+
+def ask_for_round(db: Db, route: str, now_ns: int) -> None:
+    _change(db, route, rung_ns=now_ns)
+
+
+def end_round(db: Db, route: str, began_ns: int) -> None:
+    _change(db, route, round_ns=began_ns)
+
+
+def add_stop(db: Db, route: str, key: str, repository: str) -> None:
+    with Transaction(db):
+        others = [stop for stop in load(db, route).stops if stop[0] != key]
+        _change(db, route, stops=[*others, [key, repository]][-MOST_STOPS:])
+
+
+def remove_stop(db: Db, route: str, key: str) -> None:
+    with Transaction(db):
+        _change(db, route, stops=[stop for stop in load(db, route).stops if stop[0] != key])
 
 
 def note(db: Db, route: str, outcome: Outcome, now_ms: int, **changes: int) -> None:
@@ -67,3 +96,8 @@ def note(db: Db, route: str, outcome: Outcome, now_ms: int, **changes: int) -> N
             frozen = outcome.status == GRANTED and outcome.code == "BUDGET_FROZEN"
             link = link._replace(balances=outcome.balances, balances_ms=now_ms, frozen=frozen)
         set_meta(db, f"team:{route}", {**link._asdict(), **changes})
+
+
+def _change(db: Db, route: str, **fields: object) -> None:
+    with Transaction(db):
+        set_meta(db, f"team:{route}", {**load(db, route)._asdict(), **fields})

@@ -7,7 +7,7 @@ A job only moves forward, and each move is saved before the request that follows
     abandon   either of them, no longer wanted, whose answer was lost: ask again, then release
     release   gives a hold back
     commit    charges against a hold; becomes a record if the hold is gone
-    record    charges with no hold
+    record    charges, and ends no hold
 
 Sending a job twice is harmless, since the server knows a key that it has seen.
 """
@@ -27,6 +27,7 @@ from mcp_cost.features.team.backend import (
     Balance,
     Outcome,
     Spend,
+    applying,
 )
 from mcp_cost.features.team.queries import Job
 from mcp_cost.store.db import Db, Transaction
@@ -60,6 +61,14 @@ def unsent(db: Db, route: str) -> list[Job]:
     return [job for job in rows.jobs(db, route) if job.kind in (COMMIT, RECORD)]
 
 
+def unsent_amount(db: Db, route: str) -> int:
+    return sum(job.body["spend"]["amount"] for job in unsent(db, route))
+
+
+def has_unsettled(db: Db, route: str) -> bool:
+    return any(job.kind != CALL and not job.answer for job in rows.jobs(db, route))
+
+
 class Sender:
     def __init__(self, db: Db, route: str, backend: Backend, now: Callable[[], int]) -> None:
         self.db, self.route, self.backend, self.now = db, route, backend, now
@@ -86,7 +95,8 @@ class Sender:
     def _size(self, job: Job) -> bool:
         seen = self.read_balance()
         if seen.status != UNREACHABLE:
-            amount = slice_size(job.body["least"], job.body["most"], seen.balances or ())
+            limits = applying(seen.balances or (), job.body.get("repository", ""))
+            amount = slice_size(job.body["least"], job.body["most"], limits)
             with Transaction(self.db):
                 if rows.job(self.db, *job[:2]) == job:
                     rows.update(self.db, job._replace(body={**job.body, "amount": amount}))
@@ -94,8 +104,8 @@ class Sender:
 
     def _reserve(self, job: Job) -> bool:
         body, amount = job.body, job.body["amount"]
-        tool = body.get("tool", "")
-        outcome = self.backend.reserve(f"{job.key}.{amount}", amount, body["ttl_ms"], tool)
+        about = body.get("tool", ""), body.get("repository", "")
+        outcome = self.backend.reserve(f"{job.key}.{amount}", amount, body["ttl_ms"], *about)
         with Transaction(self.db):
             link.note(self.db, self.route, outcome, self.now())
             if outcome.status == UNREACHABLE:
@@ -123,7 +133,7 @@ class Sender:
         elif job.kind == COMMIT:
             outcome = self.backend.commit(key, hold, spend)
         else:
-            outcome = self.backend.record(key, spend)
+            outcome = self.backend.record(key, spend, hold)
         now_ms = self.now()
         with Transaction(self.db):
             current = rows.job(self.db, *job[:2])

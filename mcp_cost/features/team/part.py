@@ -12,6 +12,8 @@ from mcp_cost.core.windows import Window
 from mcp_cost.features.team import (
     courier,
     cycles_settings,
+    leaving,
+    link,
     routes,
     spend_gate,
     standing,
@@ -36,11 +38,12 @@ _NO_SPEND = (
 
 class Team(Part):
     began_s = 0.0  # Of the event in hand: all its waiting must fit in the time that it is allowed.
+    timed_out = False  # Whether that time has passed with no word from the courier.
 
     def prepare(self, turn: Turn) -> None:
         self.began_s = time.monotonic()
-        for route in _spent_from(turn):
-            spend_gate.await_slice(turn, route, self.began_s)
+        waits = [spend_gate.await_slice(turn, route, self.began_s) for route in _spent_from(turn)]
+        self.timed_out = any(waits)
         if isinstance(turn.event, events.ToolCall) and cycles_settings.opted_in(turn.env):
             tool_gate.reserve(turn, turn.event)
 
@@ -55,7 +58,10 @@ class Team(Part):
             tool_gate.on_human_prompt(turn)
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
-        stops = (spend_gate.judge(turn, route, estimate) for route in routes.for_spend(turn))
+        stops = (
+            spend_gate.judge(turn, route, estimate, self.timed_out)
+            for route in routes.for_spend(turn)
+        )
         return next(filter(None, stops), None)
 
     def on_tool(self, turn: Turn, call: events.ToolCall) -> None:
@@ -78,6 +84,9 @@ class Team(Part):
                 continue
             if starting or turn.at(events.SessionEnd):
                 rows.retry_refused(turn.db, route.id)
+            if leaving.may_be_last(turn):
+                leaving.see_off(turn, route, self.began_s)
+            elif starting or (turn.answer.refuse and link.load(turn.db, route.id).stops):
                 courier.start(turn, route)
             else:
                 courier.start_if_due(turn, route)

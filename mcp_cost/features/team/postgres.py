@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import psycopg
@@ -19,40 +20,65 @@ from mcp_cost.features.team.backend import (
 )
 
 Connection = psycopg.Connection[tuple[Any, ...]]
+Call = tuple[Any, ...]  # A function's name, and its arguments after the budget.
 
 _CODES = {
     "NOT_FOUND": "the database has no such budget; check team.budget, or run `mcp-cost team set`",
+    "NOT_ALLOWED": "its owner has not let this role spend it",
     "BUDGET_FROZEN": "it is frozen",
     "BUDGET_EXCEEDED": "too little is left",
 }
 _LOGIN = "the database refused the login; check the URL's role, password and database"
-# libpq gives no code for a failed connection, only words.
-_LOGIN_SIGNS = (
-    *("authentication failed", "no password supplied", "pg_hba.conf", "does not exist"),
-    *("not permitted to log in", "permission denied for database"),
-)
-_URL_SIGNS = ("invalid integer value", "invalid port", "invalid sslmode")
 _BAD_URL = "the URL cannot be read; write @, / and % in a password as %40, %2F and %25"
-_NETWORK_SIGNS = {
+# libpq gives no code for a failed connection, only words: its own, the server's or PgBouncer's.
+_LASTING = (
+    (r"certificate|private key file", "UNAUTHORIZED", "a certificate is missing or not trusted"),
+    (
+        r"SSL (was |is )?required|channel binding|GSSAPI encryption required",
+        "UNAUTHORIZED",
+        "the URL and the server disagree on encryption; check sslmode",
+    ),
+    (
+        r"authentication (method requirement .*)?failed|no password supplied|pg_hba\.conf"
+        r"|does not exist|no such (database|user)|not permitted to log in|login rejected"
+        r"|permission denied for database|is not currently accepting|not allowed",
+        "UNAUTHORIZED",
+        _LOGIN,
+    ),
+    (
+        r"unsupported startup parameter|unrecognized configuration|invalid value for parameter",
+        "INVALID_REQUEST",
+        "the server refused one of the URL's options",
+    ),
+    (r"invalid (integer value|port|\w+ value)", "INVALID_REQUEST", _BAD_URL),
+)
+_PASSING = {
     "resolve host": "the host's name is unknown",
-    "certificate": "the server's certificate is not trusted",
     "too many": "the database has too many connections",
     "Connection refused": "the connection was refused",
 }
+# One message is one transaction, so the budget's lock is never held across the network, and a
+# pooler cannot part the settings from the call. Under any stricter isolation, a reservation
+# would not see those that it waited for.
+_CALL = """SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = '3s'; SET LOCAL statement_timeout = '4s'; SELECT mcp_cost.{}({})"""
 
 
 def connect(url: str) -> Connection:
-    connection = psycopg.connect(
+    return psycopg.connect(
         url,
         connect_timeout=round(backend.DEADLINE_S),
         fallback_application_name="mcp-cost",
         client_encoding="utf8",
-        autocommit=True,  # The budget's lock is then never held across the network.
+        autocommit=True,
         prepare_threshold=None,  # A connection pooler may not keep prepared statements.
     )
-    # Under any stricter default, a reservation would not see those that it waited for.
-    connection.execute("SET default_transaction_isolation = 'read committed'")
-    return connection
+
+
+def is_upgraded(connection: Connection) -> bool:
+    """Members may be updated before the owner has run `team init` again."""
+    query = "SELECT FROM pg_tables WHERE schemaname = 'mcp_cost' AND tablename = 'migrations'"
+    return bool(connection.execute(query).fetchall())
 
 
 def explain(error: Exception) -> Outcome:
@@ -65,16 +91,18 @@ def explain(error: Exception) -> Outcome:
     if state == "42501":
         why = "this role lacks the right; members are added by `mcp-cost team init --member ROLE`"
         return Outcome(REFUSED, "FORBIDDEN", why)
-    # Lost connection, read-only standby, conflict, no resources, lock, shutdown, disk.
-    if state and state[:2] in ("08", "25", "40", "53", "55", "57", "58"):
+    # Read-only standby, conflict, no resources, lock, shutdown, disk.
+    if state and state[:2] in ("25", "40", "53", "55", "57", "58"):
         return Outcome(UNREACHABLE, why=f"the database cannot serve now, SQLSTATE {state}")
-    if state:
+    if state and state[:2] != "08":  # PgBouncer gives 08P01 for all its faults.
         return Outcome(REFUSED, "INVALID_REQUEST", f"the database refused, SQLSTATE {state}")
-    if not isinstance(error, psycopg.OperationalError) or any(s in text for s in _URL_SIGNS):
+    if not isinstance(error, psycopg.OperationalError):
         return Outcome(REFUSED, "INVALID_REQUEST", _BAD_URL)
-    if any(sign in text for sign in _LOGIN_SIGNS):
-        return Outcome(REFUSED, "UNAUTHORIZED", _LOGIN)
-    reasons = (why for sign, why in _NETWORK_SIGNS.items() if sign in text)
+    said = re.sub(r'"[^"]*"', '""', text)  # A host or a role may be called anything.
+    for signs, code, why in _LASTING:
+        if re.search(signs, said):
+            return Outcome(REFUSED, code, why)
+    reasons = (why for sign, why in _PASSING.items() if sign in text)
     return Outcome(UNREACHABLE, why=next(reasons, "the connection failed"))
 
 
@@ -82,39 +110,42 @@ class Postgres:
     def __init__(self, url: str, budget: str) -> None:
         self._url, self.budget = url, budget
         self._connection: Connection | None = None
+        self._upgraded = False
 
-    def reserve(self, key: str, amount: int, ttl_ms: int, tool: str = "") -> Outcome:
-        return self._call("reserve(%s, %s, %s, %s)", "hold", key, amount, ttl_ms)
+    def reserve(
+        self, key: str, amount: int, ttl_ms: int, tool: str = "", repository: str = ""
+    ) -> Outcome:
+        first = ("reserve", key, amount, ttl_ms)
+        return self._ask("hold", (*first, repository), first)
 
-    def commit(self, key: str, hold: str | None, spend: Spend) -> Outcome:
-        models = json.dumps(spend.models or {"": spend.amount})
-        return self._call("charge(%s, %s, %s, %s, %s)", "amount", key, hold, spend.project, models)
+    def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
+        return self._charge(key, hold, spend, ends_hold=True)
 
     def release(self, key: str, hold: str) -> Outcome:
-        return self._call("release(%s, %s)", "amount", hold)
+        return self._ask("amount", ("release", hold), ("release", hold))
 
-    def record(self, key: str, spend: Spend) -> Outcome:
-        return self.commit(key, None, spend)
+    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
+        return self._charge(key, hold, spend, ends_hold=False)
 
     def balance(self) -> Outcome:
-        return self._call("balance(%s)", "balances")
+        return self._ask("balances", ("whole_balance",), ("balance",))
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
         self._connection = None
 
-    def _call(self, function: str, expected: str, *arguments: object) -> Outcome:
+    def call(self, current: Call, first_version: Call | None = None) -> Any:
+        """The function's reply, or the Outcome of a failure. None if the schema lacks it."""
         # Taken, so that a call left hanging past its deadline keeps its connection to itself.
         idle, self._connection = self._connection, None
 
         def work() -> tuple[Connection, Any]:
             connection = idle or connect(self._url)
             try:
-                query = f"SELECT mcp_cost.{function}"
-                return connection, connection.execute(query, (self.budget, *arguments)).fetchall()[
-                    0
-                ][0]
+                self._upgraded = self._upgraded or is_upgraded(connection)
+                chosen = current if self._upgraded else first_version
+                return connection, chosen and _execute(connection, self.budget, chosen)
             except BaseException:
                 connection.close()
                 raise
@@ -123,15 +154,41 @@ class Postgres:
             self._connection, reply = backend.within(backend.DEADLINE_S, work)
         except (psycopg.Error, TimeoutError, UnicodeError) as error:
             return explain(error)
+        return reply
+
+    def _charge(self, key: str, hold: str, spend: Spend, *, ends_hold: bool) -> Outcome:
+        what = spend.project, json.dumps(spend.models or {"": spend.amount})
+        current = ("charge", key, hold, *what, spend.repository, spend.branch, ends_hold)
+        return self._ask("amount", current, ("charge", key, hold if ends_hold else None, *what))
+
+    def _ask(self, expected: str, current: Call, first_version: Call) -> Outcome:
+        reply = self.call(current, first_version)
         try:
-            return _outcome(reply, expected)
+            return reply if isinstance(reply, Outcome) else _outcome(reply, expected)
         except (LookupError, TypeError, ValueError, AttributeError):
             return Outcome(REFUSED, MALFORMED, "the database's answer is malformed")
 
 
+def _execute(connection: Connection, budget: str, call: Call) -> Any:
+    function, *arguments = call
+    cursor = psycopg.ClientCursor(connection)
+    cursor.execute(_CALL.format(function, ", ".join(["%s"] * len(call))), (budget, *arguments))
+    while cursor.nextset():
+        pass
+    return cursor.fetchall()[0][0]
+
+
 def read_balances(rows: list[dict[str, Any]]) -> list[Balance]:
     return [
-        Balance(str(row["scope"]), *(int(row[name]) for name in Balance._fields[1:]))
+        Balance(
+            scope=str(row["scope"]),
+            remaining=int(row["remaining"]),
+            limit=int(row["limit"]),
+            spent=int(row["spent"]),
+            held=int(row["held"]),
+            resets_ms=int(row["resets_ms"]),
+            repository=str(row.get("repository", "")),
+        )
         for row in rows
     ]
 

@@ -11,11 +11,17 @@ from typing import NamedTuple
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import check_url, cycles_settings
+from mcp_cost.features.team import (
+    BUDGET_VARIABLE,
+    URL_VARIABLE,
+    budget_name,
+    check_budget,
+    check_url,
+    cycles_settings,
+)
 from mcp_cost.features.team.cycles_settings import USD_UNIT, CyclesSettings
 from mcp_cost.ledger.view import View
-
-URL_VARIABLE = "MCP_COST_TEAM_URL"
+from mcp_cost.text import printable
 
 
 class Route(NamedTuple):
@@ -39,7 +45,7 @@ class Route(NamedTuple):
 
 
 def postgres_url(settings: Settings, env: Mapping[str, str]) -> str:
-    """The config comes first, because a project's own settings can set the environment."""
+    """As with the budget's name, the config comes first."""
     url: str = (settings["team.url"] or env.get(URL_VARIABLE, "")).strip()
     if not url:
         raise UserError(f'No database is named. Set "url" inside "team", or {URL_VARIABLE}.')
@@ -48,6 +54,17 @@ def postgres_url(settings: Settings, env: Mapping[str, str]) -> str:
     except UserError as error:
         raise UserError(f"{URL_VARIABLE}: {error}") from None
     return url
+
+
+def postgres_budget(settings: Settings, env: Mapping[str, str]) -> str:
+    name = budget_name(settings, env)
+    if not name:
+        raise UserError(f'Name the budget, or set "budget" inside "team", or {BUDGET_VARIABLE}.')
+    try:
+        check_budget(name)
+    except UserError as error:
+        raise UserError(f"{BUDGET_VARIABLE}: {error}") from None
+    return name
 
 
 @lru_cache(maxsize=4)
@@ -77,13 +94,14 @@ def _to_cycles(values: tuple[str, ...], unit: str | None) -> Route:
 def for_spend(view: View) -> list[Route]:
     """The routes that model spend is charged to."""
     settings, found = view.settings, []
-    if budget := settings["team.budget"]:
+    if budget := budget_name(settings, view.env):
         if not settings["team.url"] and "team.url" in settings.sources:
             settings = layers.load(view.paths, view.env)  # A saved state leaves secrets out.
         try:
-            found.append(to_postgres(postgres_url(settings, view.env), budget))
+            url = postgres_url(settings, view.env)
+            found.append(to_postgres(url, postgres_budget(view.settings, view.env)))
         except UserError as error:
-            found.append(Route("postgres", budget, problem=str(error)))
+            found.append(Route("postgres", printable(budget, 64), problem=str(error)))
     if view.settings["team.cycles_model_spend"] and (route := to_cycles(view.env, USD_UNIT)):
         found.append(route)
     return found

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import time
 
-from mcp_cost.clock import FOREVER_MS
 from mcp_cost.core import events
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.step import Stop
-from mcp_cost.features.team import courier, link
+from mcp_cost.features.team import bookkeeping as books
+from mcp_cost.features.team import courier, leaving, link, standing, words
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import OPENING, Account
-from mcp_cost.features.team.backend import EXCEEDED, UNREACHABLE, Outcome
+from mcp_cost.features.team.backend import EXCEEDED, REFUSED, Outcome
 from mcp_cost.features.team.routes import Route
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -20,29 +19,32 @@ from mcp_cost.ledger import gauges
 from mcp_cost.money import show_usd
 from mcp_cost.store.db import Transaction, is_on_disk
 
-_BEFORE_A_REQUEST = (events.Prompt, events.ToolResults)
-_TRANSCRIPT_READ = (events.SessionStart, events.TurnEnd, events.SessionEnd)
 _KEYS = ("team",)
 
 
-def await_slice(turn: Turn, route: Route, began_s: float) -> None:
-    """With no lock held: wait for the server only if the slices cannot cover the next request."""
+def await_slice(turn: Turn, route: Route, began_s: float) -> bool:
+    """With no lock held: wait for the server only if the slices cannot cover the next request.
+
+    Returns whether time ran out first.
+    """
+    if turn.at(events.SessionStart):
+        books.repository(turn, route)  # So that git is not run under the lock.
     if route.problem or not _may_spend(turn):
-        return
+        return False
     db, need = turn.db, gauges.next_request(turn, turn.agent, turn.event.model).likely or OPENING
-    pinned = _pinned(turn, route) if turn.state.can.remembers else None
-    account = pinned if pinned and not pinned.shared else _account(turn, route)
+    pinned = books.pinned(turn, route) if turn.state.can.remembers else None
+    account = pinned if pinned and not pinned.shared else books.load(turn, route)
     if _shortfall(turn, account, need) <= 0 or not is_on_disk(db):
-        return
+        return False
     known = link.load(db, route.id)
     # In an outage the courier retries by itself, and only a prompt waits for it.
     worth_a_wait = route.fails_closed(turn.settings) or not known.backing_off(turn.now_ms)
     if known.outage and not (turn.at(events.Prompt) and worth_a_wait):
-        return
+        return False
     asked, must_start = "", bool(known.outage)
     while True:
         with Transaction(db):
-            account = _account(turn, route)
+            account = books.load(turn, route)
             account.collect(turn.now_ms)
             short = _shortfall(turn, account, need)
             done = short <= 0 or bool(account.refusal and account.refusal["key"] == asked)
@@ -51,46 +53,53 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> None:
                 asked = account.asked
             account.save(turn.now_ms)
         if done:
-            return
+            return False
         if must_start or rows.any_due(db, route.id, turn.now_ms):
             courier.start(turn, route)
             must_start = False
-        if not _answered(turn, account, known.failures, began_s):
-            return
+        if not _answered(turn, route, account.asked, known.failures, began_s):
+            return not link.load(db, route.id).outage
 
 
 def keep_account(turn: Turn, route: Route) -> None:
     # The relay's next event is the request itself.
     if route.problem or (turn.state.can.gates and turn.at(events.ToolResults)):
         return
-    account = _account(turn, route)
-    _hear(turn, account)
-    account.collect(turn.now_ms)
-    need = turn.memory("team").get(route.id, {}).get("need", OPENING)
+    account, unattended = books.catch_up(turn, route), leaving.is_unattended(turn)
+    resting = bool(turn.stop) or (unattended and turn.at(events.TurnEnd))
     if turn.at(events.SessionEnd):
         account.close(turn.now_ms)
     else:
         # The user may now be away for longer than a slice lasts.
         if turn.at(events.TurnEnd) and not link.load(turn.db, route.id).outage:
-            account.settle(give_back=bool(turn.stop))
-        if not turn.stop:
+            account.settle(give_back=resting and not turn.state.tally.flights)
+        # A job may be killed at any moment, and its ledger thrown away.
+        elif unattended and route.url and account.owed and not link.load(turn.db, route.id).outage:
+            account.report()
+        if not resting:
+            need = books.memory(turn, route).get("need", OPENING)
             account.renew_ahead(need, _in_flight(turn), turn.now_ms)
-    _save(turn, account)
+    books.save(turn, route, account)
 
 
-def judge(turn: Turn, route: Route, estimate: Estimate) -> Stop | None:
+def judge(turn: Turn, route: Route, estimate: Estimate, timed_out: bool) -> Stop | None:
     if route.problem:
         text = f"Stopped: the {route.title} cannot be used. {route.problem}"
         return Stop(_KEYS, text, managed=True)
     # `keep_account` has just brought the pin up to date.
-    account, need = _pinned(turn, route) or _account(turn, route), estimate.likely or OPENING
-    turn.memory("team").setdefault(route.id, {})["need"] = need
+    account, need = books.pinned(turn, route) or books.load(turn, route), estimate.likely or OPENING
+    books.memory(turn, route)["need"] = need
     if _shortfall(turn, account, need) <= 0:
         return None
     if refusal := account.refused(turn.now_ms):
+        if refusal["code"] == EXCEEDED and route.url and not turn.stop:
+            link.add_stop(turn.db, route.id, refusal["key"], account.repository or "")
         return _stop(turn, route, refusal, need)
     known = link.load(turn.db, route.id)
     why = known.outage if is_on_disk(turn.db) else "the ledger cannot be used"
+    if not why and timed_out and not (turn.state.can.gates and turn.at(events.Prompt)):
+        text = f"Stopped: the {route.title} has not been asked yet, as mcp-cost is still starting."
+        return Stop(_KEYS, f"{text}\nYour next prompt tries again.", managed=True)
     if not why:
         return None  # The relay asks again, or a parallel hook took the room and more is coming.
     if route.fails_closed(turn.settings):
@@ -116,7 +125,7 @@ def settle_at_stop(turn: Turn, route: Route) -> None:
     """No Stop event follows a command hook's refusal, nor a refused prompt."""
     if turn.stop and not route.problem and not turn.state.tally.flights:
         with Transaction(turn.db):
-            account = _account(turn, route)
+            account = books.load(turn, route)
             account.settle(give_back=True)
             account.save(turn.now_ms)
 
@@ -132,67 +141,19 @@ def _may_spend(turn: Turn) -> bool:
     return turn.at(events.SideCall, events.Request, events.ToolResults)
 
 
-def _answered(turn: Turn, account: Account, failures: int, began_s: float) -> bool:
-    wait_s = turn.state.can.patience_s
-    while time.monotonic() - began_s < wait_s:
-        job = rows.job(turn.db, account.route, account.asked)
+def _answered(turn: Turn, route: Route, key: str, failures: int, began_s: float) -> bool:
+    """Only the courier finds an outage. One that is slow to start has not asked the server."""
+    while time.monotonic() - began_s < turn.state.can.patience_s:
+        job = rows.job(turn.db, route.id, key)
         if job is None or job.answer:
             return True
-        if link.load(turn.db, account.route).failures > failures:
+        if link.load(turn.db, route.id).failures > failures:
             return False
-        time.sleep(0.01)
-    if not (turn.state.can.gates and turn.at(*_BEFORE_A_REQUEST)):
-        silence = Outcome(UNREACHABLE, why="no answer in time; `mcp-cost team sync` says more")
-        link.note(turn.db, account.route, silence, turn.now_ms)
+        if courier.has_failed(turn, route):
+            answer = Outcome(REFUSED, "NO_COURIER", courier.FAILED)._asdict()
+            rows.update(turn.db, job._replace(answer=answer, due_ms=None))
+        time.sleep(courier.LOOK_EVERY_S)
     return False
-
-
-def _pinned(turn: Turn, route: Route) -> Account | None:
-    fields = turn.memory("team").get(route.id, {}).get("account")
-    return Account.of(turn.db, fields) if fields else None
-
-
-def _account(turn: Turn, route: Route) -> Account:
-    state = turn.state
-    pinned = turn.memory("team").get(route.id, {}).get("account")
-    account = Account.load(turn.db, route.id, state.session, pinned)
-    if account is None or account.until_ms:
-        closed, name = account, os.urandom(12).hex()
-        account = Account(turn.db, route.id, state.session, turn.now_ms, name)
-        if closed:
-            account.version = closed.version
-            account.since_ms = max(turn.now_ms, closed.until_ms + 1)
-    account.project, account.transcript = state.project, state.transcript
-    # A session can be open twice, and each relay hears only its own responses.
-    account.shared = account.shared or account.process not in ("", state.process)
-    account.process = state.process
-    if not state.can.gates or account.shared or turn.at(*_TRANSCRIPT_READ):
-        account.count(rows.spend_by_model(turn.db, state.session, account.since_ms, FOREVER_MS))
-    return account
-
-
-def _hear(turn: Turn, account: Account) -> None:
-    """Count what the relay reports in the pin itself, where no edit to the ledger reaches it."""
-    state = turn.state
-    if not state.can.gates:
-        return
-    memory = turn.memory("team").setdefault(account.route, {})
-    run = state.tally.run
-    epoch, excess = [run and run.since_ms, account.since_ms], run.excess if run else 0
-    # At the end of a turn the ledger was counted, and it may know more than the relay.
-    if memory.get("epoch") != epoch or (turn.at(events.TurnEnd) and not state.tally.flights):
-        memory.update(epoch=epoch, heard=dict(account.counted))
-        memory["heard"][""] = account.counted.get("", 0) - excess
-    heard = memory["heard"]
-    if isinstance(turn.event, events.Response) and any(turn.event.usage or ()):
-        at_ms, model, usage = gauges.samples(turn, turn.agent)[-1]
-        heard[model] = heard.get(model, 0) + turn.prices.price(model, usage, at_ms).cost
-    account.count({**heard, "": heard[""] + excess})
-
-
-def _save(turn: Turn, account: Account) -> None:
-    account.save(turn.now_ms)
-    turn.memory("team").setdefault(account.route, {})["account"] = account.fields()
 
 
 def _in_flight(turn: Turn) -> int:
@@ -207,8 +168,6 @@ def _shortfall(turn: Turn, account: Account, need: int) -> int:
 
 
 def _stop(turn: Turn, route: Route, refusal: dict[str, Any], need: int) -> Stop:
-    from mcp_cost.features.team import standing, words
-
     text, resets_ms = f"Stopped at the {route.title}: {refusal['why']}.", None
     known = standing.balances(turn, route)
     if refusal["code"] == EXCEEDED and known:

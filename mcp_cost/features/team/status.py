@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
+import time
 from collections.abc import Iterator
 
 from mcp_cost import clock
-from mcp_cost.features.team import courier, cycles_settings, link, outbox, routes, standing, words
+from mcp_cost.features.team import (
+    budget_name,
+    courier,
+    cycles_settings,
+    link,
+    outbox,
+    routes,
+    standing,
+    words,
+)
 from mcp_cost.features.team.routes import Route
 from mcp_cost.guard.part import Finding
 from mcp_cost.guard.turn import Turn
@@ -36,7 +45,6 @@ def describe(view: View) -> dict[str, Any]:
     budgets = []
     for route in routes.every(view):
         known = link.load(view.db, route.id)
-        unsent = sum(job.body["spend"]["amount"] for job in outbox.unsent(view.db, route.id))
         budgets.append(
             {
                 "backend": route.id.partition(":")[0],
@@ -50,7 +58,7 @@ def describe(view: View) -> dict[str, Any]:
                 },
                 "as_of": clock.iso(known.balances_ms) if known.balances_ms else None,
                 "frozen": known.frozen,
-                "unsent": words.figure(unsent, route.unit),
+                "unsent": words.figure(outbox.unsent_amount(view.db, route.id), route.unit),
                 "problems": [text for _, text in _problems(view, route)],
             }
         )
@@ -68,7 +76,7 @@ def lines(view: View) -> list[str]:
 
 
 def diagnose(view: View) -> Iterator[Finding]:
-    if view.settings["team.url"] and not view.settings["team.budget"]:
+    if view.settings["team.url"] and not budget_name(view.settings, view.env):
         yield Finding("team", "warning", "team.url is set without team.budget, so it is not used")
     if view.env.get("CYCLES_BASE_URL") and not cycles_settings.opted_in(view.env):
         text = "CYCLES_BASE_URL is set without a subject (CYCLES_DEFAULT_TENANT), so it is not used"
@@ -76,8 +84,9 @@ def diagnose(view: View) -> Iterator[Finding]:
     for route in routes.every(view):
         # Inside a session this holds the ledger's lock, which a courier would need.
         asking = not route.problem and not isinstance(view, Turn)
-        problems = [] if not asking or _ask_server(view, route) else [_NO_COURIER]
-        problems += _problems(view, route)
+        # By the same process that the guard starts, so that this proves the whole way.
+        answered = not asking or courier.await_round(view, route, time.monotonic() + _DOCTOR_WAIT_S)
+        problems = [*([] if answered else [_NO_COURIER]), *_problems(view, route)]
         for level, text in problems:
             yield Finding("team", level, f"{route.title}: {text}")
         if not problems:
@@ -86,16 +95,6 @@ def diagnose(view: View) -> Iterator[Finding]:
 
 
 _NO_COURIER = ("failure", "The process that talks to the server failed. Run `mcp-cost team sync`.")
-
-
-def _ask_server(view: View, route: Route) -> bool:
-    """By the same process that the guard starts, so that this proves the whole way."""
-    import subprocess
-
-    if process := courier.start(view, route):
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return process.wait(_DOCTOR_WAIT_S) == 0
-    return False
 
 
 def _age(view: View, route: Route) -> str:
@@ -123,10 +122,14 @@ def _problems(view: View, route: Route) -> Iterator[tuple[str, str]]:
         yield "warning", "It is frozen."
     elif known.refusal:
         yield "warning", f"The last request was refused: {known.refusal}."
+    for row in known.balances:
+        if row.over_limit:
+            until = "nothing is granted until the Cycles operator funds or clears it"
+            yield "warning", f"{row.scope} is over its limit: {until}."
     unsent = outbox.unsent(view.db, route.id)
     refused = [job.answer["why"] for job in unsent if job.answer]
     if refused or (unsent and known.outage):
-        amount = words.show(sum(job.body["spend"]["amount"] for job in unsent), route.unit)
+        amount = words.show(outbox.unsent_amount(view.db, route.id), route.unit)
         why = f" ({refused[-1]})" if refused else ""
         yield "warning", f"{amount} is kept to be charged{why}. `mcp-cost team sync` tries now."
     if known.undercharged:

@@ -26,6 +26,12 @@ def sweep(db: Db, route: str, prices: Prices, now_ms: int) -> None:
     rows.prune_accounts(db, now_ms)
 
 
+def open_processes(db: Db, route: str) -> set[str]:
+    """Those of the sessions that may yet spend."""
+    accounts = (Account.load(db, route, session) for session in rows.unswept_sessions(db, route))
+    return {account.process for account in accounts if account and account.process}
+
+
 def _account(db: Db, route: str, session: str, prices: Prices, now_ms: int) -> None:
     seen = Account.load(db, route, session)
     if seen is None or not (seen.until_ms or _gone(seen.process, seen.saved_ms, now_ms)):

@@ -25,6 +25,9 @@ OWN_TOOLS = frozenset(
         *("route", "audit_plugins", "find_plugins", "report", "read_diff"),
     )
 )
+# Cycles' MCP server, added under its usual name or by its plugin. A tool's name has no `__`, so a
+# server called `cycles__x` does not pass for it.
+_CYCLES_TOOL = r"mcp__(plugin_cycles-budget-guard_)?cycles__[a-z]+(_[a-z]+)*"
 MOST_REFUSED_ROUNDS = 3
 # A request may take 4 seconds, and the relay allows an event 6. The courier sends the rest.
 _START_SENDING_WITHIN_S = 1.0
@@ -159,7 +162,7 @@ def _settle_leftovers(turn: Turn, route: Route) -> None:
 
 def _exempt(route: Route, tool: str) -> bool:
     skipped = tool and route.cycles and re.search(route.cycles.skip_tools, tool)
-    return tool in OWN_TOOLS or bool(skipped)
+    return tool in OWN_TOOLS or bool(skipped or re.fullmatch(_CYCLES_TOOL, tool))
 
 
 def _open_call(turn: Turn, route: Route, call_id: str) -> Job | None:

@@ -8,6 +8,7 @@ from mcp_cost import clock
 from mcp_cost.features.team.backend import Balance
 from mcp_cost.features.team.cycles_settings import USD_UNIT
 from mcp_cost.money import dollars, show_usd
+from mcp_cost.text import printable
 
 _PERIODS = {"day": "daily", "week": "weekly", "month": "monthly"}
 
@@ -21,19 +22,30 @@ def show(amount: int, unit: str = USD_UNIT) -> str:
 
 def standing(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:
     """`monthly limit: $12.00 of $500.00 spent, $2.00 held, $486.00 left, resets in 6d 4h`."""
-    period = _PERIODS.get(row.scope.removeprefix("member_"))
+    kind, _, period = row.scope.rpartition("_")
     name = row.scope
-    if period:
-        name = f"your {period} share" if row.scope.startswith("member_") else f"{period} limit"
-    facts = (
+    if period in _PERIODS and kind in ("", "repository"):
+        name = limit_name(period, row.repository)
+    elif period in _PERIODS and kind == "member":
+        name = f"your {_PERIODS[period]} share"
+    return f"{name}: {facts(row, now_ms, unit)}"
+
+
+def limit_name(period: str, whose: str) -> str:
+    """`whose` is a member or a repository, or empty for the team."""
+    return f"{_PERIODS[period]} limit{f' for {printable(whose, 256)}' if whose else ''}"
+
+
+def facts(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:
+    said = (
         [] if row.limit is None else [f"{show(row.spent, unit)} of {show(row.limit, unit)} spent"]
     )
     if row.held:
-        facts.append(f"{show(row.held, unit)} held")
-    facts.append(f"{show(max(0, row.remaining), unit)} left")
+        said.append(f"{show(row.held, unit)} held")
+    said.append(f"{show(max(0, row.remaining), unit)} left")
     if row.resets_ms:
-        facts.append(f"resets in {clock.show_duration(row.resets_ms - now_ms)}")
-    return f"{name}: {', '.join(facts)}"
+        said.append(f"resets in {clock.show_duration(row.resets_ms - now_ms)}")
+    return ", ".join(said)
 
 
 def figure(amount: int, unit: str = USD_UNIT) -> float:

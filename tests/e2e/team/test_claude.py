@@ -3,14 +3,13 @@
 import json
 import shlex
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import cycles, rig
-from tests.support.home import WORKER, Home, costing, runaway, served_usd, told
-from tests.support.postgres import PASSWORD
-from tests.support.team import eventually, files_holding
+from tests.support.home import WORKER, costing, runaway, served_usd, told
+from tests.support.postgres import PASSWORD, Bouncer
+from tests.support.team import files_holding, race, throwaway_job
 
 DRIVER = {"MCP_COST_PYTHON": sys.executable}
 WAYS_IN = [rig.PINNED, rig.OLDER[-1]]
@@ -30,41 +29,31 @@ def under_cycles(home, scenario, *, fake, env=None, **options):
     return run, exchanges
 
 
-def test_four_runs_racing_on_six_dollars_spend_between_4_80_and_6_20(tmp_path, database):
-    name = database.budget(6)
-    homes = [Home(tmp_path / str(n)) for n in range(4)]
-    for home, role in zip(homes, ("ana", "ben") * 2):
-        home.configure(team={"url": database.url(role), "budget": name})
-    with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(lambda h: h.claude({"main": runaway(0.2, 40)}, env=DRIVER), homes))
-    assert 4.8 <= served_usd(*runs) <= 6.2
+def test_throwaway_jobs_that_race_are_charged_what_was_served(tmp_path, database):
+    """`python -m benchmarks team` does this with 20 jobs, each way."""
+    name = database.budget(4)
+    with Bouncer(database) as bouncer:
+        runs = race(tmp_path, [database.url("ana"), bouncer.url("ben")] * 2, name)
+    assert served_usd(*runs) >= 3.2
     assert all(f"Stopped at the team budget {name}" in run.result["result"] for run in runs)
-    eventually(
-        lambda: (database.spent_usd(name), database.held_usd(name)) == (served_usd(*runs), 0)
-    )
+    assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(*runs), 0)
 
 
-def test_command_hooks_alone_stop_at_the_teams_budget(home, database):
-    name = database.budget(1)
-    home.configure(team={"url": database.url("ana"), "budget": name})
-    run = home.claude({"main": runaway(0.4)}, env=DRIVER, version=rig.OLDER[-1])
-    assert served_usd(run) == 0.8
-    eventually(lambda: (database.spent_usd(name), database.held_usd(name)) == (0.8, 0))
+def test_with_command_hooks_alone_a_throwaway_job_stops_and_is_charged(home, database):
+    name, script = database.budget(1), {"main": runaway(0.4)}
+    run = throwaway_job(home, database.url("ana"), name, script, version=rig.OLDER[-1])
+    assert (served_usd(run), database.spent_usd(name), database.held_usd(name)) == (0.8, 0.8, 0)
 
 
-def test_a_killed_claude_codes_spend_is_charged_by_the_next_sync(home, database):
-    name = database.budget(50)
-    home.configure(team={"budget": name})
-    env = {**DRIVER, "MCP_COST_TEAM_URL": database.url("ana")}
-    script = [
-        *runaway(0.3, 2),
-        rig.turn(rig.bash("kill -9 $CLAUDE_PID"), usage={"input_tokens": 0, "output_tokens": 0}),
-    ]
-    run = home.claude({"main": script}, env=env)
-    assert (run.returncode, served_usd(run), database.spent_usd(name)) == (-9, 0.6, 0)
+def test_a_job_that_is_killed_has_been_charged_and_its_slice_comes_back_on_sync(home, database):
+    name, url = database.budget(50), database.url("ana")
+    script = [*runaway(0.3, 2), costing(0.1, rig.bash("sleep 2; kill -9 $CLAUDE_PID"))]
+    run = throwaway_job(home, url, name, {"main": script})
+    assert (run.returncode, served_usd(run), database.spent_usd(name)) == (137, 0.7, 0.7)
+    env = {"MCP_COST_TEAM_URL": url, "MCP_COST_TEAM_BUDGET": name}
     assert home.cli("team", "sync", env=env).returncode == 0
     assert files_holding(PASSWORD, home.root) == []
-    assert (database.spent_usd(name), database.held_usd(name)) == (0.6, 0)
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.7, 0)
 
 
 @pytest.mark.parametrize(("on_error", "usd"), [("allow", 0.8), ("block", 0)])

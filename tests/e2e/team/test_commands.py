@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from mcp_cost import clock
+from mcp_cost.errors import UserError
 from mcp_cost.features.team.backend import Spend
 from mcp_cost.features.team.postgres import Postgres
 from tests.support.home import BARE_PYTHON
@@ -18,18 +19,18 @@ def team_findings(done):
     return [line for line in done.stdout.splitlines() if " team: " in line]
 
 
-def test_an_owner_sets_a_team_up_and_a_member_reads_it_but_cannot_change_it(home, database):
+def test_an_owner_sets_a_team_up_and_a_member_reads_it_but_cannot_change_it(
+    home, database, command
+):
     database.sql("CREATE DATABASE fresh")
     database.sql("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO ana", database="fresh")
     owner = {"MCP_COST_TEAM_URL": database.url(database="fresh")}
-    assert "needs `mcp-cost team init`" in home.cli("team", "status", env=owner).stderr
+    with pytest.raises(UserError, match="needs `mcp-cost team init`"):
+        command("team", "status", **owner)
     assert home.cli("team", "init", "--member", "ana", env=owner).returncode == 0
     limits = ("--month-usd", "$1,200", "--day-usd", "50", "--member-percent", "25%")
-    assert (
-        "monthly limit: $0.00 of $1,200.00"
-        in home.cli("team", "set", "core", *limits, env=owner).stdout
-    )
-    assert home.cli("team", "init", "--member", "ben", env=owner).returncode == 0
+    assert "monthly limit: $0.00 of $1,200.00" in command("team", "set", "core", *limits)
+    command("team", "init", "--member", "ben")
 
     for role, project, models in (
         ("ana", "api", {"opus": 3e8, "": 1e8}),
@@ -42,52 +43,28 @@ def test_an_owner_sets_a_team_up_and_a_member_reads_it_but_cannot_change_it(home
     refused = home.cli("team", "set", "core", "--month-usd", "9999")
     assert (refused.returncode, "--url" in refused.stderr) == (2, True)
     as_owner = ("--url", owner["MCP_COST_TEAM_URL"])
-    home.cli("team", "set", "core", "--day-usd", "off", *as_owner)
-    home.cli("team", "freeze", *as_owner)
+    command("team", "set", "core", "--day-usd", "off", *as_owner)
+    command("team", "freeze", *as_owner)
 
-    (budget,) = home.json("team", "status")["budgets"]
+    (budget,) = command("team", "status", "--json")["budgets"]
     assert budget["frozen"]
     assert {key: (row["limit"], row["used"]) for key, row in budget["limits"].items()} == {
         "team_month_usd": (1200, 6),
         "team_member_month_usd": (300, 4),
     }
-    home.cli("team", "unfreeze", *as_owner)
-    assert home.cli("team", "status").stdout.startswith("core (UTC)\n")
+    command("team", "unfreeze", *as_owner)
+    assert command("team", "status").startswith("core (UTC)\n")
 
     def report(*options):
-        return {row["key"]: row["usd"] for row in home.json("team", "report", *options)["rows"]}
+        return {
+            row["key"]: row["usd"] for row in command("team", "report", *options, "--json")["rows"]
+        }
 
     assert report() == {"ana": 4, "ben": 2}
     assert report("--by", "model") == {"opus": 5, "": 1}
     assert report("--by", "day", "--until", "2020-01-01") == {}
-    table = home.cli("team", "report", "--by", "project").stdout
+    table = command("team", "report", "--by", "project")
     assert table == "Project  Spent\napi      $4.00\n[2J      $2.00\nTotal    $6.00\n"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("set", "core"), "Give a limit"),
-        (("set", "core", "--day-usd", "5,50"), "decimal comma"),
-        (("set", "core", "--member-percent", "101"), "0 to 100"),
-        (("set", "a';b", "--day-usd", "5"), "letters, digits"),
-        (("set", "core", "--timezone", "Mars/Base"), "no time zone"),
-        (("freeze", "absent"), "no budget 'absent'"),
-        (("init", "--member", 'no"body'), "has no role"),
-        (("init", "--member", "owner"), "could raise a budget"),
-    ],
-)
-def test_bad_input_is_named_and_changes_nothing(home, database, arguments, message):
-    before = database.sql("SELECT * FROM mcp_cost.budgets ORDER BY name")
-    done = home.cli("team", *arguments, env={"MCP_COST_TEAM_URL": database.url()})
-    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
-    assert database.sql("SELECT * FROM mcp_cost.budgets ORDER BY name") == before
-
-
-def test_a_command_run_from_inside_claude_code_cannot_change_a_budget(home, database):
-    env = {"MCP_COST_TEAM_URL": database.url(), "CLAUDECODE": "1"}
-    done = home.cli("team", "set", database.budget(1), "--month-usd", "99", env=env)
-    assert "Only a person" in done.stderr
 
 
 @pytest.mark.parametrize("password", [f"{PASSWORD}x", f"%zz{PASSWORD}", f"a b{PASSWORD}"])

@@ -13,22 +13,11 @@ from mcp_cost.features.team import courier, spend_gate, standing
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
 from mcp_cost.guard import status
 from tests.support import cycles, lines
-from tests.support.home import Home
+from tests.support.home import BARE_PYTHON, Home
 from tests.support.postgres import PASSWORD
 from tests.support.team import Session, files_holding
 
 NO_RATE = {"rate_usd_per_min": None}
-
-
-@pytest.fixture
-def join(home, database, couriers):
-    def configure(month_usd, at=home, name=None, limits=None, **config):
-        name = name or database.budget(month_usd)
-        team = {"url": database.url("ana"), "budget": name}
-        at.configure(team=team, limits={**NO_RATE, **(limits or {})}, **config)
-        return name
-
-    return configure
 
 
 class Answering:
@@ -295,15 +284,38 @@ def test_an_outage_does_not_undo_a_refusal(home, join, couriers):
     assert "team budget" in session.prompt()["refuse"]
 
 
-def test_a_courier_that_never_answers_is_an_outage_and_is_waited_for_once(home, join, monkeypatch):
+def test_nothing_is_spent_while_the_courier_is_still_starting(home, join, couriers, monkeypatch):
     join(50)
     monkeypatch.setattr(courier, "start", lambda *_: None)
     monkeypatch.setattr(RELAY.can, "patience_s", 0.05)
     session = Session(home)
-    assert session.request(0.1) is None
-    assert "no answer in time" in session.for_user[-1]
-    monkeypatch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("it waited again"))
-    assert session.request(0.1) is None
+    assert "still starting" in session.request(0.1)
+
+
+def test_a_courier_that_cannot_start_is_a_refusal(home, database):
+    home.configure(team={"url": database.url("ana"), "budget": database.budget(50)})
+    session = Session(home, env={"MCP_COST_PYTHON": str(BARE_PYTHON)})
+    assert "cannot start; `mcp-cost team sync` says why" in session.request(0.1)
+
+
+def test_a_job_is_charged_after_each_response_and_holds_that_much_less(home, database, join):
+    name = join(100)
+    session = Session(home, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+    before = database.held_usd(name)
+    session.spend_until_stopped(0.01, most=3)
+    assert database.spent_usd(name) == 0.03
+    assert database.held_usd(name) == pytest.approx(before - 0.03)
+    session.send("Stop")
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.03, 0)
+
+
+def test_leaving_in_an_outage_says_what_is_unsent(home, join, couriers):
+    join(100)
+    session = Session(home)
+    session.request(0.3)
+    go_down(couriers)
+    session.leave()
+    assert "$0.30 has not reached the team budget" in session.for_user[-1]
 
 
 def test_a_malformed_answer_blocks_even_when_failing_open(home, join, couriers):
@@ -340,8 +352,8 @@ def test_the_budget_shows_in_status_and_pace_and_the_model_is_warned_once(home, 
         warnings += [text for text in session.tool_results()["context"] if "Under 15%" in text]
     assert len(warnings) == 1
     view = session.view()
-    (gauge,) = standing.gauges(view)
-    assert (gauge.key, gauge.used, gauge.remaining) == ("team_month_usd", 9 * 10**8, 10**8)
+    (window,) = standing.windows(view)
+    assert (window.key, window.size, window.remaining) == ("team_month_usd", 10**9, 10)
     (budget,) = status.describe(view)["team"]
     assert (budget["budget"], budget["limits"]["team_month_usd"]["remaining"]) == (name, 1)
     assert "monthly limit: $9.00 of $10.00 spent, $1.00 left" in session.command("status")
@@ -373,7 +385,8 @@ def test_cycles_takes_model_spend_through_the_same_leases(home, fake, couriers):
     fake.expire_holds()
     assert session.spend_until_stopped(0.4) == 7
     assert "Stopped at the Cycles budget tenant:acme" in session.request(0.4)
-    assert [(g.key, g.used) for g in standing.gauges(session.view())] == [("team_cycles_usd", 28e7)]
+    (window,) = standing.windows(session.view())
+    assert (window.key, round(window.remaining)) == ("team_cycles_usd", 7)
     session.leave()
     assert (fake.spent[cycles.USD], fake.held(cycles.USD), fake.spent["CREDITS"]) == (28e7, 0, 1)
     assert "events" in fake.posts

@@ -7,35 +7,10 @@ import psycopg
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.features.team import admin, routes
+from mcp_cost.features.team import routes
 from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Spend
-from mcp_cost.features.team.postgres import Postgres
 
 TTL_MS = 60_000
-
-
-@pytest.fixture
-def member(database):
-    made = []
-
-    def client(budget, role="ana", **url):
-        made.append(Postgres(database.url(role, **url), budget))
-        return made[-1]
-
-    yield client
-    for each in made:
-        each.close()
-
-
-@pytest.fixture
-def set_clock(database):
-    def move(moment):
-        body = f"RETURN '{moment}'::timestamptz"
-        database.sql(f"CREATE OR REPLACE FUNCTION mcp_cost.clock() RETURNS timestamptz {body}")
-
-    yield move
-    with admin.session(database.url()) as connection:
-        admin.set_up(connection, ())
 
 
 def spent(client):

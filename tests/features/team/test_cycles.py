@@ -300,6 +300,34 @@ def test_6_only_our_own_tools_are_exempt_even_with_broken_settings(fake, start, 
     assert all(session.ask(tool)[1] for tool in lookalikes)
 
 
+def test_6_cycles_own_tools_are_never_gated_and_lookalikes_are(fake, start):
+    fake.allocated["CREDITS"] = 0
+    session = start()
+    servers = ("cycles", "plugin_cycles-budget-guard_cycles")
+    assert {session.ask(f"mcp__{server}__cycles_check_balance")[1] for server in servers} == {None}
+    assert fake.posts == []
+    lookalikes = ("bicycles", "cycles2", "cycles__evil", "cycles_", "plugin_other_cycles")
+    assert all(session.ask(f"mcp__{server}__cycles_reserve")[1] for server in lookalikes)
+
+
+def test_a_subject_with_no_tenant_is_under_no_tenants_budget(fake, start):
+    """The spec derives scopes from the levels that are given, and no others."""
+    session = start(DEFAULT_TENANT="", DEFAULT_APP="another")
+    fake.faults["reservations"] = [error(404, "NOT_FOUND")]
+    assert "only if CYCLES_DEFAULT_TENANT names the tenant" in session.call()
+    assert fake.exchanges[-1]["body"]["subject"] == {"app": "another"}
+    assert status.describe(session.view())["team"][0]["limits"] == {}
+
+
+def test_a_scope_that_is_over_its_limit_has_nothing_left_whatever_remains(fake, start):
+    fake.over_limit = True
+    session = start()
+    assert "until the Cycles operator funds or clears" in session.call()
+    (budget,) = status.describe(session.view())["team"]
+    assert budget["limits"]["tenant:acme"]["remaining"] == 0
+    assert "tenant:acme is over its limit" in " ".join(budget["problems"])
+
+
 def test_6_every_tool_that_the_server_lists_is_exempt(home):
     async def names(client):
         return {TOOL + tool.name for tool in (await client.list_tools()).tools}
@@ -412,7 +440,7 @@ def test_11_https_is_verified(tmp_path, home):
     with secure:
         env = secure.env(BASE_URL=f"https://127.0.0.1:{secure.server_port}")
         call = {"tool_name": "Bash", "tool_use_id": "toolu_1"}
-        assert "certificate is not trusted" in home.hook("PreToolUse", env, **call)["systemMessage"]
+        assert "certificate is not trusted" in denial(home.hook("PreToolUse", env, **call))
         assert secure.exchanges == []
         env.update(SSL_CERT_FILE=str(certificate), MCP_COST_HOME=str(tmp_path / "fresh"))
         assert home.hook("PreToolUse", env, **call) == {}

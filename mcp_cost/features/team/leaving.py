@@ -1,0 +1,41 @@
+"""Get the last charges to the server before a run exits, as its machine may go with it."""
+
+from __future__ import annotations
+
+from mcp_cost.core import events
+from mcp_cost.features.team import courier, link, outbox, words
+from mcp_cost.features.team.routes import Route
+from mcp_cost.guard.turn import Turn
+
+# Claude Code ends a SessionEnd hook after 1.5 seconds, whatever timeout a plugin asks for.
+AT_EXIT_S = 0.8
+
+
+def is_unattended(turn: Turn) -> bool:
+    return turn.env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+
+
+def may_be_last(turn: Turn) -> bool:
+    """With nobody there, a run exits at the end of a turn, or as soon as it is refused."""
+    refused = turn.stop and turn.answer.refuse and not turn.state.tally.flights
+    ending = turn.at(events.TurnEnd) or refused
+    return turn.at(events.SessionEnd) or bool(ending and is_unattended(turn))
+
+
+def see_off(turn: Turn, route: Route, began_s: float) -> None:
+    """With no lock held. The end of a turn has more time than the exit, so most is sent then."""
+    exiting, known = turn.at(events.SessionEnd), link.load(turn.db, route.id)
+    if not (known.stops or outbox.has_unsettled(turn.db, route.id) or courier.is_busy(turn, route)):
+        if exiting:
+            courier.start(turn, route)  # It charges any last response, and then leaves.
+        return
+    within_s = AT_EXIT_S if exiting else turn.state.can.patience_s
+    courier.await_round(turn, route, began_s + within_s)
+    unsent = outbox.unsent_amount(turn.db, route.id)
+    if unsent and exiting:
+        text = (
+            f"{words.show(unsent, route.unit)} has not reached the {route.title}. It is kept on "
+            "this machine; `mcp-cost team sync` sends it."
+        )
+        turn.tell_user(text)
+        turn.log("error", "team", text)
