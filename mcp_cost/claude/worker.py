@@ -21,7 +21,7 @@ from mcp_cost.money import dollars
 
 def main() -> None:
     # Loaded now, so that a limit can still be lifted if the plugin's files are replaced.
-    for module in ("guard.commands", "features.tamper.shell"):
+    for module in ("guard.commands", "features.tamper.effects"):
         import_module(f"mcp_cost.{module}")
     environment.restore()
     prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]

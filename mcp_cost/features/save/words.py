@@ -1,0 +1,161 @@
+"""The replay and the outcome, for a person and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from typing import Any
+
+import click
+
+from mcp_cost import clock
+from mcp_cost.features.save import cache
+from mcp_cost.features.save.forecast import Forecast, Line
+from mcp_cost.features.save.history import Spend
+from mcp_cost.features.save.outcome import Comparison, RefreshRecord
+from mcp_cost.features.save.plan import FEWEST_REQUESTS
+from mcp_cost.money import dollars, show_usd
+from mcp_cost.text import plural
+
+MEMORY = "This changes what the model remembers, and no replay measures that."
+_LIFETIME_CATCHES = {
+    cache.FIVE_MINUTES: "Writes cost less, but any pause over five minutes rewrites the cache.",
+    cache.ONE_HOUR: "The cache outlives pauses of up to an hour, but every write costs more.",
+}
+
+
+def too_little(spend: Spend) -> str:
+    return (
+        f"There is too little history to replay: {plural(spend.requests, 'request')}, and "
+        f"{FEWEST_REQUESTS} are needed. Try again after some more work."
+    )
+
+
+def forecast(found: Forecast, spend: Spend) -> Iterator[str]:
+    yield (
+        f"A replay of {plural(spend.requests, 'request')} in {plural(spend.sessions, 'session')}, "
+        f"which cost {show_usd(spend.cost)} in all.\n"
+    )
+    for line in found.options:
+        yield _figure(_title(line), line.saving, spend)
+        yield _indented(_catch(line))
+    yield ""
+    yield _figure("All together", found.together.saving, spend)
+    options = found.together.tally.options
+    parts = [f"the {options.lifetime.words} cache"] if options.lifetime else []
+    parts += ["refreshes", *(["compaction"] if options.compact_at else [])]
+    listed = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+    yield _indented(f"With {listed}. They overlap, so this is not the sum of the lines.")
+
+
+def refreshes(record: RefreshRecord) -> Iterator[str]:
+    yield f"Refreshes so far {_verb(record.net, 'saved', 'lost')} {show_usd(abs(record.net))}."
+    kinds = (
+        (record.useful, f"were followed by a warm read, and spared {show_usd(record.avoided)}"),
+        (record.wasted, "were wasted"),
+        (record.waiting, "are in a pause that is not over yet"),
+    )
+    for kind, what in kinds:
+        if kind.count or kind is not record.waiting:
+            yield f"  {kind.count:,} ({show_usd(kind.cost)}) {what}."
+
+
+def comparison(found: Comparison, tz: tzinfo | None) -> Iterator[str]:
+    before, after = (
+        f"{show_usd(spend.cost // spend.requests)} over {plural(spend.requests, 'request')}"
+        if spend.requests
+        else "no requests"
+        for spend in (found.before, found.after)
+    )
+    yield f"Cost per request, before and since {clock.local(found.since_ms, tz):%Y-%m-%d %H:%M}:"
+    yield f"  Before: {before}. Since: {after}."
+    yield "  The work differs too, so not all of a change is the options' doing."
+
+
+def forecast_json(found: Forecast | None, spend: Spend) -> dict[str, Any]:
+    options = [
+        {
+            "name": line.name,
+            "usd": dollars(line.saving),
+            "share": _share(line.saving, spend),
+            "title": _title(line),
+            "catch": _catch(line),
+        }
+        for line in (found.options if found else ())
+    ]
+    lifetime = found and found.together.tally.options.lifetime
+    return {
+        "options": options,
+        "together_usd": dollars(found.together.saving) if found else None,
+        "together_share": _share(found.together.saving, spend) if found else None,
+        "lifetime": lifetime.name if lifetime else None,
+        "enough_history": found is not None,
+        "total_usd": dollars(spend.cost),
+        "requests": spend.requests,
+        "sessions": spend.sessions,
+    }
+
+
+def outcome_json(record: RefreshRecord, compared: Comparison | None) -> dict[str, Any]:
+    kinds = {"useful": record.useful, "wasted": record.wasted, "waiting": record.waiting}
+    sides = {"before": compared.before, "after": compared.after} if compared else {}
+    return {
+        "refreshes": {
+            **{name: {"count": k.count, "usd": dollars(k.cost)} for name, k in kinds.items()},
+            "avoided_usd": dollars(record.avoided),
+            "net_usd": dollars(record.net),
+        },
+        "since": clock.iso(compared.since_ms) if compared else None,
+        **{name: _per_request(sides.get(name)) for name in ("before", "after")},
+    }
+
+
+def _per_request(spend: Spend | None) -> dict[str, Any] | None:
+    if not spend or not spend.requests:
+        return None
+    return {"requests": spend.requests, "usd_per_request": dollars(spend.cost // spend.requests)}
+
+
+def _title(line: Line) -> str:
+    options = line.tally.options
+    if options.lifetime:
+        return f"The {options.lifetime.words} cache"
+    if options.habits:
+        return "Refreshes during a pause"
+    return f"Compaction at {options.compact_at:,} tokens" if options.compact_at else "No compaction"
+
+
+def _catch(line: Line) -> str:
+    tally = line.tally
+    if tally.options.lifetime:
+        return _LIFETIME_CATCHES[tally.options.lifetime]
+    if tally.options.habits:
+        return (
+            f"Net of {show_usd(tally.refresh_cost)} for {tally.refreshes:,} "
+            f"refresh{'' if tally.refreshes == 1 else 'es'}. They need Claude Code left open, "
+            "and are wasted if you do not come back in time."
+        )
+    if not tally.options.compact_at:
+        return "The point of compaction stays where Claude Code has it."
+    if not tally.compactions:
+        return f"No conversation would have been compacted. {MEMORY}"
+    return f"Net of {plural(tally.compactions, 'more compaction')}, summaries included. {MEMORY}"
+
+
+def _figure(title: str, saving: int, spend: Spend) -> str:
+    if not saving:
+        return f"{title:<30} changes nothing"
+    amount = f"{_verb(saving, 'saves', 'loses')} {show_usd(abs(saving)):>10}"
+    return f"{title:<30} {amount}  {abs(_share(saving, spend)):6.1%}"
+
+
+def _verb(saving: int, gain: str, loss: str) -> str:
+    return loss if saving < 0 else gain
+
+
+def _share(saving: int, spend: Spend) -> float:
+    return round(saving / spend.cost, 4) if spend.cost else 0
+
+
+def _indented(text: str) -> str:
+    return click.wrap_text(text, initial_indent="  ", subsequent_indent="  ")
