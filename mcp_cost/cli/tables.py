@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -43,11 +44,9 @@ def table(
 ) -> Segments:
     """Laid out here, because rich's own table takes a millisecond a row."""
     lines = [[column.title for column in columns], *rows, *([footer] if footer else [])]
-    texts = [[_plain(cell) for cell in line] for line in lines]
-    widths = _fit(columns, [max(map(_width, column)) for column in zip(*texts)], width)
-    laid = [
-        [_padded(line[n], size, columns[n].name) for n, size in widths.items()] for line in texts
-    ]
+    texts = [_plain(cells) for cells in zip(*lines)]
+    widths = _fit(columns, [_widest(cells) for cells in texts], width)
+    laid = list(zip(*(_aligned(texts[n], size, columns[n].name) for n, size in widths.items())))
     rule = Segment("─" * (sum(widths.values()) + _GAP * (len(widths) - 1)) + "\n")
     drawn = [*_line(laid[0], _BOLD), rule]
     for row, cells in zip(rows, laid[1:]):
@@ -76,18 +75,26 @@ def _fit(columns: Sequence[Column], natural: Sequence[int], width: int) -> dict[
     return cut(next(filter(fits, range(max(widths.values()), 4, -1)), 4))
 
 
-def _plain(cell: str | Text) -> str:
-    if isinstance(cell, Text):
-        return cell.plain
-    return cell if len(cell) <= 200 and cell.isprintable() else printable(cell)
+def _plain(cells: Sequence[str | Text]) -> list[str]:
+    """One column. Nearly all are plain already, so each step tries the whole of it at once."""
+    texts = list(map(str, cells))
+    if "".join(texts).isprintable() and max(map(len, texts)) <= 200:
+        return texts
+    return list(map(printable, texts))
 
 
-def _width(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+def _widest(texts: Sequence[str]) -> int:
+    return max(map(len if "".join(texts).isascii() else cell_len, texts))
+
+
+def _aligned(texts: Sequence[str], size: int, is_name: bool) -> list[str]:
+    if "".join(texts).isascii() and _widest(texts) <= size:
+        return list(map(str.ljust if is_name else str.rjust, texts, repeat(size)))
+    return [_padded(text, size, is_name) for text in texts]
 
 
 def _padded(text: str, size: int, is_name: bool) -> str:
-    room = size - _width(text)
+    room = size - cell_len(text)
     if room >= 0:
         return text + " " * room if is_name else " " * room + text
     if not text.startswith(("/", "~")):
@@ -98,7 +105,8 @@ def _padded(text: str, size: int, is_name: bool) -> str:
 
 
 def _line(cells: Sequence[str], style: Style | None = None) -> list[Segment]:
-    return [Segment((" " * _GAP).join(cells), style), Segment.line()]
+    text = (" " * _GAP).join(cells)
+    return [Segment(text, style), Segment.line()] if style else [Segment(f"{text}\n")]
 
 
 def _styled_line(cells: Sequence[str], given: Sequence[str | Text]) -> list[Segment]:

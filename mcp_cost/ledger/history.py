@@ -16,7 +16,7 @@ from mcp_cost.meter.records import Loads
 from mcp_cost.meter.transcripts import Bookmark, Stretch
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards
-from mcp_cost.store.db import Db, set_meta, tune_for_bulk
+from mcp_cost.store.db import Db, Snapshot, set_meta, tune_for_bulk
 
 PARALLEL_FROM_BYTES = 32 * 2**20
 # Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
@@ -44,7 +44,8 @@ def catch_up(
 
     Callers outside the enforcing path can pass a faster `loads`.
     """
-    changed = scan.unread(db, sources.transcripts(paths))
+    with Snapshot(db):
+        changed = scan.unread(db, sources.transcripts(paths))
     # Oldest first is quickest, as a parent precedes its forks. But a scan in the background is
     # for a live session, whose limits need today's spend first.
     changed.sort(key=lambda file: (file[2].st_mtime_ns, file[0]), reverse=not parallel)

@@ -129,6 +129,22 @@ class Transaction:
                 self.db.rollback()
 
 
+class Snapshot:
+    """`with Snapshot(db):` reads one state of the ledger while sessions write to it.
+
+    It blocks nobody, and is quicker than many queries that each begin and end a read of their own.
+    """
+
+    def __init__(self, db: Db) -> None:
+        self.db = db
+
+    def __enter__(self) -> None:
+        self.db.execute("SAVEPOINT snapshot")
+
+    def __exit__(self, *_: object) -> None:
+        self.db.execute("RELEASE snapshot")
+
+
 def get_meta(db: Db, name: str, default: Any = None) -> Any:
     row = db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
     return json.loads(row[0]) if row else default

@@ -52,7 +52,7 @@ def draw(summary: Summary, names: list[str], limit: int | None) -> Chart:
     costs = [dict(summary.rows[name].models) if name in summary.rows else {} for name in names]
     peak = max(1, *(sum(by_model.values()) for by_model in costs))
     line = limit if limit is not None and limit <= _HEADROOM * peak else None
-    own = [model for model, _ in summary.totals.models.most_common(len(_COLOURS) - 1)]
+    own = [model for model, _ in summary.totals.costliest_models[: len(_COLOURS) - 1]]
     series = [(model, [by_model.pop(model, 0) for by_model in costs]) for model in own]
     if any(costs):
         series.append(("(other models)", [sum(by_model.values()) for by_model in costs]))

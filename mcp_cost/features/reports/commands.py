@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 
 import click
+import orjson
 
-from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.cli.workspace import Workspace, json_option
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import options, summary, tree, week, words
 from mcp_cost.features.reports.scope import Filters
@@ -54,7 +57,7 @@ def report(
         click.echo(words.nothing_found(here.db, here.paths, scope), err=as_json or as_csv)
     week_size = week.size(view)
     if as_json:
-        print_json(week.add_shares(found.to_json(), week_size))
+        click.echo(_json(week.add_shares(found.to_json(), week_size)))
     elif as_csv:
         from mcp_cost.features.reports.spreadsheet import to_csv
 
@@ -72,6 +75,12 @@ def report(
 def unbound(here: Workspace) -> View:
     """The ledger and the user's own settings, tied to no session and no project."""
     return view_of(here.db, here.paths, here.env, here.now_ms, "", "")
+
+
+def _json(report: object) -> str:
+    """In ASCII, like every command's. `json` would take a second to indent 20,000 rows."""
+    text = orjson.dumps(report, option=orjson.OPT_INDENT_2).decode()
+    return re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def _write(path: str, text: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ class Figures:
         self.cache_read = self.cache_write_5m = self.cache_write_1h = 0
         self.cost = self.rewrite_cost = 0
         self.first_ms, self.last_ms = FOREVER_MS, 0
-        self.models: Counter[str] = Counter()  # Cost by model.
+        self.models: dict[str, int] = {}  # Cost by model.
 
     def add(self, cell: Cell) -> None:
         self.requests += cell.requests
@@ -36,19 +35,24 @@ class Figures:
         self.cost += cell.cost
         self.first_ms = min(self.first_ms, cell.first_ms)
         self.last_ms = max(self.last_ms, cell.last_ms)
-        self.models[cell.model or UNITEMISED] += cell.cost
+        model = cell.model or UNITEMISED
+        self.models[model] = self.models.get(model, 0) + cell.cost
 
     def less(self, parts: Sequence[Figures]) -> Figures:
         """What the parts leave of these counts and costs."""
         rest = Figures()
         for name in _SUMMED:
             setattr(rest, name, getattr(self, name) - sum(getattr(p, name) for p in parts))
-        rest.models = self.models - sum((part.models for part in parts), Counter())
+        rest.models = {UNITEMISED: self.unitemised - sum(part.unitemised for part in parts)}
         return rest
 
     @property
     def unitemised(self) -> int:
-        return self.models[UNITEMISED]
+        return self.models.get(UNITEMISED, 0)
+
+    @property
+    def costliest_models(self) -> list[tuple[str, int]]:
+        return sorted(self.models.items(), key=lambda entry: -entry[1])
 
     @property
     def cache_write(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -48,4 +49,6 @@ def prepare(filters: Filters) -> tuple[Workspace, Scope, Calendar]:
     calendar = filters.calendar(here.settings)
     times = filters.times(calendar, here.now_ms)
     here.catch_up()
+    gc.disable()  # A long history makes millions of objects, and no cycles.
+    click.get_current_context().call_on_close(gc.enable)
     return here, filters.narrow(times, here.db, here.env, here.project), calendar

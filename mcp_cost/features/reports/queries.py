@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.hints import Any, NamedTuple
@@ -69,16 +67,6 @@ _GROUPS = {
 _SUMMED = f"""(SELECT slot * {SLOT_MS} AS at_ms, cache_write - cache_write_1h AS cache_write_5m, *
     FROM slot_sums WHERE requests OR cost)"""
 _IS_REQUEST = "kind = 'request' AND part = 0"
-
-
-@contextmanager
-def snapshot(db: Db) -> Iterator[None]:
-    """Several queries that see the same ledger while sessions write to it. It takes no lock."""
-    db.execute("SAVEPOINT snapshot")
-    try:
-        yield
-    finally:
-        db.execute("RELEASE snapshot")
 
 
 def cells(db: Db, group: str, scope: Scope) -> list[Cell]:

@@ -16,7 +16,7 @@ from mcp_cost.meter.prices import Prices
 from mcp_cost.money import dollars
 from mcp_cost.repositories import spelt
 from mcp_cost.store import charges, folders
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Snapshot
 from mcp_cost.store.sums import SLOT_MS
 
 BY_TIME = ("day", "week", "month", "block")
@@ -65,7 +65,7 @@ class Summary(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         rows = [
-            {**self.row_json(key), "models": {m: dollars(n) for m, n in row.models.most_common()}}
+            {**self.row_json(key), "models": {m: dollars(n) for m, n in row.costliest_models}}
             for key, row in self.rows.items()
         ]
         return {
@@ -78,7 +78,7 @@ class Summary(NamedTuple):
 
 def summarise(db: Db, prices: Prices, by: str, scope: Scope, calendar: Calendar) -> Summary:
     group = "slot" if by in BY_TIME else "folder" if by == "project" else by
-    with queries.snapshot(db):
+    with Snapshot(db):
         cells, rewrites = queries.cells(db, group, scope), queries.rewrites(db, group, scope)
     name = _namer(db, by, {cell.group for cell in cells}, calendar)
     rows: dict[str, Figures] = defaultdict(Figures)

@@ -13,7 +13,7 @@ from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
 from mcp_cost.meter.prices import Prices
 from mcp_cost.money import dollars
 from mcp_cost.store import charges, folders, sessions
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Snapshot
 
 
 class Subagent(NamedTuple):
@@ -95,7 +95,7 @@ def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
         # A subagent stays with the step that started it, even if it outlasts the next prompt.
         return [totals, steps[started_in.setdefault(agent, step)], agents[agent]]
 
-    with queries.snapshot(db):
+    with Snapshot(db):
         cells, rewrites = queries.moments(db, scope), queries.rewrites(db, "loop", scope)
     for cell in cells:
         for figures in holders(cell.group, cell.first_ms):

@@ -22,18 +22,18 @@ WEEK_TITLE = "Of week (est.)"
 
 
 def tokens(count: int) -> str:
-    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
-        if count >= size * 0.99995:
-            return f"{count / size:.1f}{unit}"
-    return str(count)
+    if count < 999_950:  # From here it would round to 1000.0k.
+        return f"{count / 1e3:.1f}k" if count >= 1000 else str(count)
+    return f"{count / 1e6:.1f}M" if count < 999_950_000 else f"{count / 1e9:.1f}B"
 
 
 def hit_rate(figures: Figures) -> str:
-    return "-" if figures.hit_rate is None else f"{figures.hit_rate:.0%}"
+    rate = figures.hit_rate
+    return "-" if rate is None else f"{rate:.0%}"
 
 
 def moment(at_ms: int, tz: tzinfo | None) -> str:
-    return clock.local(at_ms, tz).strftime("%Y-%m-%d %H:%M")
+    return clock.local(at_ms, tz).isoformat(" ", "minutes")[:16]
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import shutil
 
 import click
@@ -37,10 +36,5 @@ def why(filters: Filters, as_json: bool) -> None:
 
 def split_up(here: Workspace, scope: Scope) -> splits.Splits:
     """After reading all that is new, on every core."""
-    gc.disable()  # A first pass makes millions of objects, and no cycles.
-    try:
-        paths = sources.transcripts(here.paths)
-        reading.catch_up(here.db, paths, parallel=True, loads=orjson.loads)
-        return splits.of_scope(here.db, here.prices, scope)
-    finally:
-        gc.enable()
+    reading.catch_up(here.db, sources.transcripts(here.paths), parallel=True, loads=orjson.loads)
+    return splits.of_scope(here.db, here.prices, scope)

@@ -17,7 +17,7 @@ from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.meter.prices import Prices
 from mcp_cost.money import dollars
 from mcp_cost.store import charges, folders, sessions
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Snapshot
 from mcp_cost.text import plural
 
 MOST_NAMED = 3
@@ -86,7 +86,7 @@ def causes_json(by_cause: Mapping[str, int]) -> list[dict[str, Any]]:
 def explain(db: Db, prices: Prices, scope: Scope, found: Splits) -> Explanation:
     named, steps = [], list[Step]()
     folders.place(db)  # It may write, which a snapshot cannot.
-    with queries.snapshot(db):
+    with Snapshot(db):
         for session in nlargest(MOST_NAMED, found.costs, key=found.costs.__getitem__):
             attributed = attribute(db, prices, session, scope)
             title = titles.of(session, stored.files(db, session))

@@ -17,7 +17,7 @@ from mcp_cost.ledger.history import JOB_BYTES, PARALLEL_FROM_BYTES
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.records import Loads
 from mcp_cost.meter.transcripts import Bookmark
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Snapshot
 
 Job = list[tuple[str, Bookmark]]
 
@@ -31,7 +31,8 @@ def catch_up(
     loads: Loads = json.loads,
 ) -> bool:
     """Newest first, until `time.monotonic()` passes the deadline. Returns whether all was read."""
-    jobs, size = _jobs(db, paths)
+    with Snapshot(db):
+        jobs, size = _jobs(db, paths)
     read = partial(_read, loads=loads)
     for stretches in _results(jobs, read, parallel and size >= PARALLEL_FROM_BYTES):
         stored.add(db, stretches)

@@ -15,7 +15,7 @@ from mcp_cost.features.reports.why import causes, growth, kinds, reading, stored
 from mcp_cost.features.reports.why.attribution import Attributed, attribute
 from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices
-from mcp_cost.store.db import Db
+from mcp_cost.store.db import Db, Snapshot
 
 _METHOD = 1  # Raise it when the sharing out changes, so that stored splits are made again.
 
@@ -47,7 +47,7 @@ def within(seconds: float, db: Db, prices: Prices, scope: Scope, paths: Iterable
 def of_scope(db: Db, prices: Prices, scope: Scope, deadline: float = inf) -> Splits:
     by_kind, by_cause = Counter(dict.fromkeys(kinds.NAMES, 0)), Counter[str]()
     costs, largest, complete, fresh = {}, 0, True, []
-    with queries.snapshot(db):
+    with Snapshot(db):
         progress = stored.progress(db)
         for session, cost, *span in queries.session_spans(db, scope):
             stamp = str([_METHOD, progress.get(session), cost, *span])
