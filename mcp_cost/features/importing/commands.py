@@ -24,9 +24,9 @@ from mcp_cost.text import printable
 def import_settings(apply: bool, as_json: bool) -> None:
     """Bring settings from cost-guard, governor and ContextGuard."""
     here = Workspace()
-    plan = translate.plan(here.paths, here.project)
     targets = {USER: here.paths.config, PROJECT: project_config(here.project)}
     before = {USER: layers.load(here.paths, {}), PROJECT: layers.load(here.paths, {}, here.project)}
+    plan = translate.plan(here.paths, here.project, before)
     changes = [
         {
             "source": entry.source.path,

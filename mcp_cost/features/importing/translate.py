@@ -5,11 +5,12 @@ from __future__ import annotations
 import glob
 import os
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, check, check_number, number, tighter
 from mcp_cost.config.known import KEYS
+from mcp_cost.config.settings import Settings
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.hints import Any, NamedTuple
@@ -26,17 +27,21 @@ _COST_GUARD = {
     "warn_at_usd": "notices.session_usd",
 }
 _GOVERNOR = {
-    "ceiling": "ceilings.session_output_tokens",
     "burnTokens": "notices.burn_output_tokens",
     "burnMinutes": "notices.burn_minutes",
     "rewarnMinutes": "notices.repeat_minutes",
 }
+# What governor assumed for these while it counted output tokens.
+_GOVERNOR_DEFAULTS = {"budget": 200_000, "ceiling": 350_000, "hardRatio": 1}
+_OUTPUT_LIMIT, _OUTPUT_CEILING = "limits.session_output_tokens", "ceilings.session_output_tokens"
 _CONTEXT_GUARD = {
     "warning_threshold": "context.warn_percent",
     "critical_threshold": "context.handoff_percent",
 }
 _NO_COUNTERPART = "mcp-cost has no such setting."
 MOST_KEYS = 200
+
+Setting = tuple[str, Any]  # One of our keys, and its value.
 
 
 class Source(NamedTuple):
@@ -66,7 +71,8 @@ class Plan(NamedTuple):
     notes: list[str]
 
 
-def plan(paths: Paths, project: str) -> Plan:
+def plan(paths: Paths, project: str, in_force: Mapping[str, Settings]) -> Plan:
+    """`in_force` is what applies today in each scope. Nothing looser than that is carried."""
     sources = list(_find(paths, project))
     governors = [source for source in sources if source.tool == "governor"]
     # A project's governor.json is read on top of the user's.
@@ -76,18 +82,24 @@ def plan(paths: Paths, project: str) -> Plan:
     for source in sources:
         for old_key in source.values:
             try:
-                if found := _TOOLS[source.tool](source, old_key, inherited):
-                    offered.append(Carried(source, old_key, found[0], _fit(*found)))
+                for key, value in _TOOLS[source.tool](source, old_key, inherited):
+                    entry = Carried(source, old_key, key, _fit(key, value))
+                    _refuse_if_looser(entry, in_force[source.scope])
+                    if key == _OUTPUT_CEILING:  # The model could raise a project's limit to it.
+                        _refuse_if_looser(entry, in_force[PROJECT])
+                    offered.append(entry)
             except UserError as error:
                 left.append(Left(source, old_key, str(error)))
-    carried, outranked = _settle(offered, sources)
+    carried, outranked = _settle(offered)
     notes = []
-    budgeted = any(entry.key == "limits.session_output_tokens" for entry in carried)
+    budgeted = any(entry.key == _OUTPUT_LIMIT for entry in carried)
     if budgeted and not any("weighted" in source.values for source in governors):
         notes.append(
             "governor's budget is taken as output tokens. From 0.6.0 on, governor weights it by "
             "default; if yours did, set session_usd instead."
         )
+    if governors and not budgeted:
+        notes.append("No budget comes from governor, so only the dollar limits will apply.")
     return Plan(sources, carried, left + outranked, notes)
 
 
@@ -130,72 +142,94 @@ def _load_toml(path: str) -> dict[str, Any] | None:
     return values
 
 
-def _from_cost_guard(source: Source, key: str, _: dict[str, Any]) -> tuple[str, Any]:
+def _from_cost_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator[Setting]:
     if key == "enabled":
-        return _mode(source.values[key])
-    if key not in _COST_GUARD:
+        yield _mode(source.values[key])
+    elif key in _COST_GUARD:
+        yield _COST_GUARD[key], _number(source.values[key])
+    else:
         raise UserError(_NO_COUNTERPART)
-    return _COST_GUARD[key], _number(source.values[key])
 
 
-def _from_governor(source: Source, key: str, inherited: dict[str, Any]) -> tuple[str, Any] | None:
-    value, merged = source.values[key], {**inherited, **source.values}
+def _from_governor(source: Source, key: str, inherited: dict[str, Any]) -> Iterator[Setting]:
+    value = source.values[key]
     if source.scope == PROJECT and key in ("enabled", "ceiling"):
         raise UserError("only your own config may set this, not a project's.")
-    if key == "enabled":
-        return _mode(value)
-    if key in ("weighted", "budget", "ceiling", "burnTokens") and (
-        _flag(inherited.get("weighted", False)) or _flag(merged.get("weighted", False))
+    if key in ("weighted", "burnTokens", *_GOVERNOR_DEFAULTS) and any(
+        _flag(values.get("weighted", False)) for values in (inherited, source.values)
     ):
         raise UserError(
             "weighted tokens stand for money, not output. Use the dollar limits; "
             "`mcp-cost suggest` proposes some."
         )
-    if key in _GOVERNOR:
-        return _GOVERNOR[key], _number(value)
-    if key == "weighted" or (key == "hardRatio" and "budget" in source.values):
-        return None  # Already so, or part of the budget.
-    if key not in ("budget", "softRatio", "hardRatio"):
+    if key == "enabled":
+        yield _mode(value)
+    elif key in _GOVERNOR:
+        yield _GOVERNOR[key], _number(value)
+    elif key == "softRatio":  # Ours is a share of the point at which work stops.
+        yield "notices.prioritise_percent", 100 * _fraction(value) / _hard_ratio(source, inherited)
+    elif key in _GOVERNOR_DEFAULTS:
+        _number(value)
+        limit, ceiling = _governor_stops(source, inherited)
+        # The three make one limit, which is listed under the first that the file states.
+        if key == next(name for name in _GOVERNOR_DEFAULTS if name in source.values):
+            yield _OUTPUT_LIMIT, limit
+        if key == "ceiling":
+            yield _OUTPUT_CEILING, ceiling
+    elif key != "weighted":
         raise UserError(_NO_COUNTERPART)
-    hard = _number(merged.get("hardRatio", 1))
-    if key == "hardRatio" or not hard:
-        raise UserError("hardRatio needs a budget in the same file, and must be above 0.")
-    if key == "softRatio":  # Ours is a share of the point at which work stops.
-        return "notices.prioritise_percent", 100 * _fraction(value) / hard
-    stop = round(_number(value) * hard)
-    ceiling = _number(inherited["ceiling"]) if "ceiling" in inherited else stop
-    return "limits.session_output_tokens", min(stop, ceiling)
 
 
-def _from_context_guard(source: Source, key: str, _: dict[str, Any]) -> tuple[str, Any]:
+def _governor_stops(source: Source, inherited: dict[str, Any]) -> tuple[int, int]:
+    """Where work stopped, and how far the model could move that. Versions differ: the lowest."""
+    users = {**_GOVERNOR_DEFAULTS, **inherited}
+    ratio = _hard_ratio(source, inherited)
+    ceiling = _number(users["ceiling"]) * min(ratio, 1)
+    budget = _number(source.values.get("budget", users["budget"]))
+    return round(min(budget * ratio, ceiling)), round(ceiling)
+
+
+def _hard_ratio(source: Source, inherited: dict[str, Any]) -> float:
+    """A project's file can lower the user's, and not raise it."""
+    users = _number({**_GOVERNOR_DEFAULTS, **inherited}["hardRatio"])
+    ratio = min(users, _number(source.values.get("hardRatio", users)))
+    if not ratio:
+        raise UserError("hardRatio must be above 0.")
+    return ratio
+
+
+def _from_context_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator[Setting]:
     value, leaf = source.values[key], key.rpartition(".")[2]
     if leaf == "context_limit":
-        return "context.limit", _number(value)
-    if leaf not in _CONTEXT_GUARD:
+        yield "context.limit", _number(value)
+    elif leaf in _CONTEXT_GUARD:
+        yield _CONTEXT_GUARD[leaf], 100 * _fraction(value)
+    else:
         raise UserError(_NO_COUNTERPART)
-    return _CONTEXT_GUARD[leaf], 100 * _fraction(value)
 
 
-_TOOLS: dict[str, Callable[[Source, str, dict[str, Any]], tuple[str, Any] | None]] = {
+_TOOLS: dict[str, Callable[[Source, str, dict[str, Any]], Iterator[Setting]]] = {
     "cost-guard": _from_cost_guard,
     "governor": _from_governor,
     "ContextGuard": _from_context_guard,
 }
 
 
-def _settle(offered: list[Carried], sources: list[Source]) -> tuple[list[Carried], list[Left]]:
-    """Where files disagree, the tighter value wins; and one tool that is on keeps the guard on."""
-    active = [
-        source
-        for source in sources
-        if source.scope == USER and source.tool != "ContextGuard" and "enabled" not in source.values
-    ]
+def _refuse_if_looser(entry: Carried, in_force: Settings) -> None:
+    held = in_force[entry.key]
+    if tighter(KEYS[entry.key], held, entry.value) != entry.value:
+        how = f"`mcp-cost limit {entry.key.removeprefix('limits.')} {entry.value}` would."
+        raise UserError(
+            f"{entry.key} is {held} now, and an import never loosens."
+            + (f" {how}" if entry.source.scope == USER else "")
+        )
+
+
+def _settle(offered: list[Carried]) -> tuple[list[Carried], list[Left]]:
+    """Where files disagree, the tighter value wins."""
     chosen: dict[tuple[str, str], Carried] = {}
     left = []
     for entry in offered:
-        if entry.value == "off" and active:
-            left.append(Left(entry.source, entry.old_key, f"{active[0].path} is not switched off."))
-            continue
         held = chosen.setdefault((entry.source.scope, entry.key), entry)
         if held.value != entry.value:
             key = KEYS[entry.key]
@@ -207,7 +241,7 @@ def _settle(offered: list[Carried], sources: list[Source]) -> tuple[list[Carried
     return list(chosen.values()), left
 
 
-def _mode(enabled: object) -> tuple[str, str]:
+def _mode(enabled: object) -> Setting:
     return "mode", "enforce" if _flag(enabled) else "off"
 
 

@@ -1,7 +1,9 @@
 import json
+import random
 
 import pytest
 
+from mcp_cost.config import layers
 from mcp_cost.errors import UserError
 
 COST_GUARD = "plugins/data/cost-guard-oggeh/overrides.json"
@@ -65,7 +67,7 @@ def test_every_key_of_the_three_tools_is_shown_first_and_saved_on_request(home, 
             "subagents_per_step": 4,
             "session_output_tokens": 160_000,
         },
-        "ceilings": {"session_output_tokens": 350_000},
+        "ceilings": {"session_output_tokens": 280_000},
         "notices": {
             "session_usd": 7,
             "prioritise_percent": 75,
@@ -106,14 +108,56 @@ def test_a_weighted_budget_is_named_and_not_taken_for_output_tokens(home, comman
     assert saved(home) == {"notices": {"burn_minutes": 3}}
 
 
-@pytest.mark.parametrize(
-    ("governor", "mode"), [({"enabled": False}, "off"), ({"enabled": True}, "enforce"), ({}, None)]
-)
-def test_the_guard_is_switched_off_only_if_every_spend_tool_was(home, command, governor, mode):
+def test_a_tool_that_was_switched_off_does_not_switch_the_guard_off(home, command):
     put(home.claude_dir, COST_GUARD, {"enabled": False, "warn_at_usd": 1})
-    put(home.claude_dir, "governor.json", governor)
+    put(home.claude_dir, "governor.json", {"enabled": False})
     answer = command("import", "--apply", "--json")
-    assert (saved(home).get("mode"), "enabled" in left(answer)) == (mode, mode != "off")
+    assert "mcp-cost limit mode off" in left(answer)["enabled"]
+    assert saved(home) == {"notices": {"session_usd": 1}}
+
+
+@pytest.mark.parametrize(
+    ("own", "projects", "limit", "ceiling"),
+    [
+        ({"budget": 100_000}, {}, 100_000, 100_000),
+        ({"budget": 900_000}, {}, 350_000, 350_000),
+        ({"ceiling": 350_000}, {}, 200_000, 350_000),
+        ({"ceiling": 50_000}, {}, 50_000, 50_000),
+        ({"hardRatio": 0.5}, {}, 100_000, 100_000),
+        ({"budget": 100_000, "ceiling": 350_000, "hardRatio": 0.5}, {}, 50_000, 175_000),
+        ({"budget": 300_000, "ceiling": 350_000, "hardRatio": 2}, {}, 350_000, 350_000),
+        ({"budget": 100_000}, {"hardRatio": 0.5}, 50_000, 50_000),
+        ({"budget": 100_000, "ceiling": 350_000}, {"hardRatio": 3}, 100_000, 350_000),
+        ({}, {"hardRatio": 0.25}, 50_000, 50_000),
+    ],
+)
+def test_work_stops_no_later_than_governor_stopped_it(home, command, own, projects, limit, ceiling):
+    put(home.claude_dir, "governor.json", own)
+    put(home.project, ".claude/governor.json", projects)
+    command("import", "--apply")
+    standing = command("status", "--json")["limits"]["session_output_tokens"]
+    assert (standing["limit"], standing["ceiling"]) == (limit, ceiling)
+
+
+def test_no_import_loosens_what_is_in_force(home, command):
+    chance = random.Random(1)
+
+    def some(**choices):
+        return {key: chance.choice(of) for key, of in choices.items() if chance.random() < 0.6}
+
+    tokens = [50_000, 200_000, 350_000, 900_000]
+    for _ in range(40):
+        limits = some(session_usd=[5, 500], session_output_tokens=tokens)
+        home.configure(limits=limits, **some(preset=["standard", "strict"]))
+        put(home.project, ".claude/mcp-cost.json", {"limits": some(session_output_tokens=tokens)})
+        put(home.claude_dir, COST_GUARD, some(enabled=[False], max_usd_per_session=[1, 50, 900]))
+        for folder in (home.claude_dir, home.project / ".claude"):
+            put(folder, "governor.json", some(budget=tokens, ceiling=tokens, hardRatio=[0.5, 2]))
+        places = (None, str(home.project))
+        before = [layers.load(home.paths, {}, place) for place in places]
+        command("import", "--apply")
+        for place, earlier in zip(places, before):
+            assert layers.load(home.paths, {}, place).looser_than(earlier) == []
 
 
 def test_of_two_installs_the_tighter_limit_wins_and_the_other_is_named(home, command):
@@ -164,8 +208,7 @@ def test_a_broken_file_is_located_and_nothing_is_saved(home, command, name, cont
 
 def test_the_model_cannot_switch_the_guard_off_by_planting_a_file(home, command):
     put(home.claude_dir, "governor.json", {"enabled": False})
-    with pytest.raises(UserError, match="Only the user can loosen"):
-        command("import", "--apply", CLAUDECODE="1")
+    assert "an import never loosens" in command("import", "--apply", CLAUDECODE="1")
     assert not (home.state / "config.json").exists()
 
 
