@@ -31,13 +31,24 @@ def agent(paths: Paths, project: str, agent_type: str) -> dict[str, str] | None:
     """The definition of a project's, the user's or an installed plugin's agent, if it is found."""
     plugin, _, rest = agent_type.partition(":")
     name = rest.rpartition(":")[2] or agent_type
-    roots = _installs(paths, plugin) if rest else [f"{project}/.claude", paths.claude_dir]
+    roots = _installs(paths, plugin) if rest else _own_roots(paths, project)
     for root in roots:
         for path in islice(_markdown_files(os.path.join(root, "agents")), MOST_AGENT_FILES):
             fields = front_matter(path)
             if fields.get("name", os.path.basename(path)[:-3] if rest else None) == name:
                 return fields
     return None
+
+
+def _own_roots(paths: Paths, project: str) -> Iterator[str]:
+    """Claude Code looks in the folder that it started in, and upward to the repository's top."""
+    folder, below = project, ""
+    while folder not in (below, paths.user_home):
+        yield os.path.join(folder, ".claude")
+        if os.path.exists(os.path.join(folder, ".git")):
+            break
+        folder, below = os.path.dirname(folder), folder
+    yield paths.claude_dir
 
 
 def _markdown_files(top: str) -> Iterator[str]:

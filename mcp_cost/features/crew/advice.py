@@ -7,7 +7,7 @@ from typing import Any
 from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.core.windows import mode_now, way_for
-from mcp_cost.features.crew import costs, routing
+from mcp_cost.features.crew import costs, members, routing
 from mcp_cost.guard import parts
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
@@ -17,12 +17,12 @@ from mcp_cost.money import dollars, show_usd
 def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
     """`loop` is the subagent that asks, if one does."""
     step, *later = routing.steps(task)
-    mode, tier = mode_now(parts.windows(view)), routing.CREW[step.agent]
+    mode, member = mode_now(parts.windows(view)), members.filling(view, loop, step.agent)
     notes, fits_pace = [], True
-    if cap := routing.cap_for(tier, mode):
+    if cap := routing.cap_for(member.model, mode):
         if view.settings["routing.enforce"] and view.binds():
-            notes.append(f"The pace is {mode}, so it will be started on {cap}, not {tier}.")
-            tier = cap
+            notes.append(f"The pace is {mode}, so it will be started on {cap}, not {member.model}.")
+            member = member._replace(model=cap)
         else:
             notes.append(f'The pace is {mode}: pass model "{cap}", or put this off.')
             fits_pace = False
@@ -30,17 +30,20 @@ def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
         notes.append(f"The {mode} pace leaves no room for another subagent now.")
         fits_pace = False
 
-    cost = costs.expected(view, step.agent, tier, task.files)
+    cost = costs.expected(view, member, task.files)
     left, objections, fits_budget = _budget(view, cost)
-    inline = _inline(view, loop, step.agent, tier, task.files)
+    inline = _inline(view, loop, member, task.files)
     notes = [*objections, *notes]
     if inline and inline["cheaper"]:
         notes.append(inline["note"])
+    notes = notes or ["Delegate it, with the files and facts that you already have."]
+    if member.agent == member.role:
+        notes.append(f"Use the user's own {member.agent}, not {routing.PREFIX}{member.role}.")
     return {
-        "agent": routing.PREFIX + step.agent,
-        "model": tier,
+        "agent": member.agent,
+        "model": member.model,
         "reason": step.reason,
-        "then": [routing.PREFIX + following.agent for following in later],
+        "then": [members.filling(view, loop, following.agent).agent for following in later],
         "expected_cost": {
             "median_usd": _rounded(cost.median),
             "p90_usd": _rounded(cost.p90),
@@ -52,7 +55,7 @@ def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
         "fits_pace": fits_pace,
         "pace_mode": mode,
         "inline": inline and {name: inline[name] for name in ("cheaper", "usd", "delegated_usd")},
-        "advice": " ".join(notes) or "Delegate it, with the files and facts that you already have.",
+        "advice": " ".join(notes),
     }
 
 
@@ -79,15 +82,15 @@ def _budget(view: View, cost: costs.Expected) -> tuple[int | None, list[str], bo
     return room, notes, fits
 
 
-def _inline(view: View, loop: str, agent: str, tier: str, files: int) -> dict[str, Any] | None:
-    compared = costs.inline_and_delegated(view, loop, agent, tier, files)
+def _inline(view: View, loop: str, member: members.Member, files: int) -> dict[str, Any] | None:
+    compared = costs.inline_and_delegated(view, loop, member, files)
     if compared is None:
         return None
     model, inline, delegated = compared
-    own = routing.tier_of(model)
-    if own and routing.TIERS.index(own) < routing.TIERS.index(tier):
+    own, tier = routing.tier_of(model), routing.tier_of(member.model)
+    if own and tier and routing.TIERS.index(own) < routing.TIERS.index(tier):
         note = f"Inline is cheaper, but only because you run on {own} and this calls for {tier}."
-    elif agent == "reviewer":
+    elif member.role == "reviewer":
         note = "Inline is cheaper, but delegate if you wrote the diff."
     else:
         note = "Do it yourself: that is cheaper than a brief and a subagent's cold context."

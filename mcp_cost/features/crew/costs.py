@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS
 from mcp_cost.features.crew import routing
+from mcp_cost.features.crew.members import Member
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.meter.usage import Usage
@@ -46,9 +47,9 @@ class Expected(NamedTuple):
     runs: int  # Zero for the prior.
 
 
-def expected(view: View, agent: str, tier: str, files: int) -> Expected:
-    model = _model_for(view, tier)
-    runs = loops.runs_of(view.db, routing.PREFIX + agent, view.now_ms - HISTORY_MS, MOST_RUNS)
+def expected(view: View, member: Member, files: int) -> Expected:
+    model, tier = _model_for(view, member.model), routing.tier_of(member.model)
+    runs = loops.runs_of(view.db, member.agent, view.now_ms - HISTORY_MS, MOST_RUNS)
     costs = sorted(
         sum(
             # A run on another tier says how much work there is, but not what it costs on this one.
@@ -63,26 +64,26 @@ def expected(view: View, agent: str, tier: str, files: int) -> Expected:
     if len(costs) >= LEAST_RUNS:
         median = (costs[len(costs) // 2] + costs[(len(costs) - 1) // 2]) // 2
         return Expected(median, costs[math.ceil(len(costs) * 9 / 10) - 1], len(costs))
-    shape = _sized(agent, files)
+    shape = _sized(member.role, files)
     long = shape._replace(requests=shape.requests * PRIOR_P90_FACTOR)
     return Expected(_cold(view, model, shape), _cold(view, model, long), 0)
 
 
 def inline_and_delegated(
-    view: View, loop: str, agent: str, tier: str, files: int
+    view: View, loop: str, member: Member, files: int
 ) -> tuple[str, int, int] | None:
     """The caller's model and the price of the same work both ways, once the caller has a past."""
     own = gauges.samples(view, loop)
     if not own:
         return None
-    model, usage, shape = own[-1].model, own[-1].usage, _sized(agent, files)
+    model, usage, shape = own[-1].model, own[-1].usage, _sized(member.role, files)
     handover = _warm(view, model, usage, HANDOVER)
-    delegated = handover + _cold(view, _model_for(view, tier), shape)
+    delegated = handover + _cold(view, _model_for(view, member.model), shape)
     return model, _warm(view, model, usage, shape), delegated
 
 
-def _sized(agent: str, files: int) -> Shape:
-    shape = PRIORS[agent]
+def _sized(role: str, files: int) -> Shape:
+    shape = PRIORS[role]
     requests = min(MOST_PRIOR_REQUESTS, shape.requests + shape.per_file * files)
     return shape._replace(requests=requests)
 
@@ -104,10 +105,13 @@ def _warm(view: View, model: str, last: Usage, shape: Shape) -> int:
     )
 
 
-def _model_for(view: View, tier: str) -> str:
+def _model_for(view: View, name: str) -> str:
     """Claude Code takes an alias for the session's own model if that is of the tier."""
+    tier = name.lower().removesuffix("[1m]")
+    if tier not in routing.TIERS:
+        return name
     if routing.tier_of(view.state.conversation.model) == tier:
         return view.state.conversation.model
-    versions = [name for name in view.prices.table["models"] if name.startswith(f"{tier}-")]
-    latest = max(versions, key=lambda name: [int(n) for n in name.split("-") if n.isdigit()])
+    versions = [model for model in view.prices.table["models"] if model.startswith(f"{tier}-")]
+    latest = max(versions, key=lambda model: [int(n) for n in model.split("-") if n.isdigit()])
     return f"claude-{latest}"

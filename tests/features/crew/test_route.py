@@ -136,3 +136,37 @@ def test_the_counterfactual_uses_the_model_that_the_session_had_at_the_time(home
     figures = {"runs": 1, "usd": 3, "usd_at_session_model": 2 + 2 + 4}
     assert "not a saving" in found.pop("label")
     assert found == {**figures, "agents": [{"agent": "mcp-cost:scout", **figures}]}
+
+
+@pytest.mark.parametrize(
+    ("line", "model"),
+    [
+        ("model: haiku", "haiku"),
+        ("model: 'claude-fable-5-2'", "claude-fable-5-2"),
+        ("model: local-llama", "local-llama"),
+        ("model: inherit", "claude-opus-5-6"),
+        ("", "claude-opus-5-6"),
+    ],
+)
+def test_a_projects_own_scout_takes_the_place_of_ours(home, line, model):
+    home.append(lines.response(0.1, model="claude-opus-5-6", cwd=str(home.project / "backend")))
+    home.scan()
+    ours = route(home, SEARCH)
+    (home.project / ".claude/agents").mkdir(parents=True)
+    text = f"\ufeff---\r\nname: scout\r\n{line}\r\n---\r\nFind things."
+    (home.project / ".claude/agents/scout.md").write_bytes(text.encode())
+    own = route(home, Task("implement", False))
+    assert (own["agent"], own["model"]) == ("scout", model)
+    assert own["then"] == ["mcp-cost:coder", "mcp-cost:reviewer"]
+    assert "own scout, not mcp-cost:scout" in own["advice"]
+    cheaper = own["expected_cost"]["median_usd"] < ours["expected_cost"]["median_usd"]
+    assert cheaper == (model == "haiku")
+
+
+def test_an_own_agent_is_priced_by_its_own_runs_and_named_in_later_steps(home):
+    (home.claude_dir / "agents").mkdir()
+    (home.claude_dir / "agents/r.md").write_text("---\nname: reviewer\nmodel: sonnet\n---\n")
+    ran(home, "mcp-cost:reviewer", 5, 6, 7)
+    ran(home, "reviewer", 0.1, 0.2, 0.3)
+    assert route(home, Task("review", True))["expected_cost"]["median_usd"] == 0.2
+    assert route(home, Task("implement", True))["then"] == ["reviewer"]
