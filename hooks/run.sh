@@ -2,6 +2,8 @@
 # hooks.json turns every failure of this script into exit 1: to Claude Code, exit 2 from a Stop
 # hook means "keep working".
 root=${0%/hooks/run.sh}
+package=$root/mcp_cost
+[ -d "$package" ] || package=$root/.. # A wheel carries the plugin inside the package.
 
 # `mcp-cost install` writes the interpreter's path here, which spares every hook a PATH search
 # through shims and project environments. The relay names its first worker's for later ones.
@@ -15,10 +17,17 @@ for python in "$pinned" "$MCP_COST_GUARD_PYTHON" "$MCP_COST_PYTHON" python3 pyth
         */*) [ -x "$python" ] || continue ;;
         *) command -v "$python" > /dev/null || continue ;;
     esac
-    [ "$1" = cli ] && shift && exec "$python" -E "$root/mcp_cost/launch.py" "$@"
-    [ "$1" = hook ] || exec "$python" -SI "$root/mcp_cost/guard/__main__.py" "$@"
-    "$python" -SI "$root/mcp_cost/guard/__main__.py" "$@" && exit
-    problem="The guard could not run. mcp-cost doctor says why."
+    # Windows has a python3 that only advertises its Store, beside a real one from that Store.
+    case $python:$PATH in
+        *WindowsApps*)
+            case $(command -v "$python") in
+                *WindowsApps*) "$python" -c "" < /dev/null > /dev/null 2>&1 || continue ;;
+            esac ;;
+    esac
+    [ "$1" = cli ] && shift && exec "$python" -E "$package/launch.py" "$@"
+    [ "$1" = hook ] || exec "$python" -SI "$package/guard/__main__.py" "$@"
+    "$python" -SI "$package/guard/__main__.py" "$@" && exit
+    problem="The guard could not run. /mcp-cost:doctor says why."
     break
 done
 

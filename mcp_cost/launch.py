@@ -6,7 +6,6 @@ one from the pinned versions, and builds it again when it is broken.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import shutil
@@ -25,10 +24,14 @@ def main(arguments: list[str]) -> None:
         _build(arguments[1])
     elif arguments[:1] == [_HERE]:
         _run(arguments[1:])
-    elif named := os.environ.get("MCP_COST_PYTHON"):
+    elif (named := os.environ.get("MCP_COST_PYTHON")) == sys.executable:
+        _run(arguments)
+    elif named:
         _run_in(named, arguments)
     elif sys.version_info >= (3, 11) and all(find_spec(name) for name in _modules()):
         _run(arguments)
+    elif sys.platform == "win32":
+        sys.exit(f'mcp-cost: run pip install "{ROOT}" first. Enforcing limits needs WSL.')
     else:
         _run_in(_own_environment(), arguments)
 
@@ -54,6 +57,8 @@ def _own_environment() -> str:
     folder = Paths(os.environ).state(name)
     if not _works(folder):
         os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
+        if sys.stderr.isatty():
+            print("mcp-cost: installing its Python packages, once...", file=sys.stderr)
         with open(f"{folder}.log", "ab") as log:
             # In a session of its own, so that it finishes even if Claude Code tires of waiting.
             build = [sys.executable, "-E", __file__, _BUILD, folder]
@@ -73,6 +78,8 @@ def _works(folder: str) -> bool:
 
 
 def _build(folder: str) -> None:
+    import fcntl
+
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Several sessions may start at once.
         if _works(folder):

@@ -17,7 +17,7 @@ from mcp_cost.paths import plugin_root
 NAME = "mcp-cost"
 PLUGIN_ID = f"{NAME}@{NAME}"
 PLUGIN_FILES = (
-    *(".claude-plugin/plugin.json", ".claude-plugin/marketplace.json", ".mcp.json"),
+    *(".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"),
     *("agents", "hooks", "skills", "constraints.txt", "pyproject.toml", "config.schema.json"),
 )
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sqlite3
 import sys
+from typing import Any, TextIO
 
 import click
 
-from mcp_cost import __version__, manifest
+from mcp_cost import __version__, command, manifest
 from mcp_cost.errors import UserError
 from mcp_cost.paths import Paths
 from mcp_cost.store.db import is_damage
@@ -22,6 +24,7 @@ COMMANDS = {
     **manifest.targets("commands"),
     "serve": "cli.serve:serve",
 }
+_FOR_PROGRAMS = {"--json", "--csv", "--focus", "serve"}  # Their output is data.
 
 
 class Commands(click.Group):
@@ -38,7 +41,26 @@ def cli() -> None:
     """Meter Claude Code's spend, and stop it before a limit is crossed."""
 
 
+class _Spelling:
+    """A stream on which each `mcp-cost ...` becomes a command that exists for this user."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(command.spelled_out(text, os.environ))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows lacks most characters.
+            stream.reconfigure(errors="backslashreplace")
+    sys.stderr = _Spelling(sys.stderr)
+    if not _FOR_PROGRAMS.intersection(sys.argv[1:] if arguments is None else arguments):
+        sys.stdout = _Spelling(sys.stdout)
     try:
         cli.main(arguments, prog_name="mcp-cost")
     except UserError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from mcp_cost import command
 from mcp_cost.claude import install as registration
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
@@ -27,9 +28,13 @@ GET_CLAUDE = (
 def install() -> None:
     """Register the plugin with Claude Code. Safe to repeat."""
     here = Workspace()
+    if not command.can_enforce(here.env):
+        raise UserError(command.NEEDS_WSL)
     if not shutil.which("claude"):
         raise UserError(GET_CLAUDE)
     registration.install(Path(here.paths.installed_plugin))
+    if command.linked(here.paths):  # The copy that it led to may just have been removed.
+        command.link_to(here.paths, command.launcher(here.paths.installed_plugin))
 
     if get_meta(here.db, "acknowledged") is None:
         controls.acknowledge(here.db, layers.load(here.paths, {}))
@@ -56,5 +61,7 @@ def uninstall() -> None:
     registration.uninstall()
     if restored := commands.restore(here.paths):
         click.echo(restored)
+    if command.linked(here.paths):
+        Path(command.link(here.paths)).unlink()
     shutil.rmtree(here.paths.installed_plugin, ignore_errors=True)
     click.echo(f"Uninstalled. Your ledger and config are still in {here.paths.home}.")

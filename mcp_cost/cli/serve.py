@@ -1,9 +1,14 @@
 """`serve`."""
 
 import gc
+import os
 import signal
+from contextlib import suppress
 
 import click
+
+from mcp_cost import command
+from mcp_cost.paths import Paths
 
 
 @click.command()
@@ -13,6 +18,12 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # A headless run waits only two seconds for its servers, and collecting slows the imports.
     gc.disable()
+    with suppress(OSError):
+        command.follow_update(Paths(os.environ))
+    from pydantic import BaseModel
+
+    # The SDK defines some 600 models as it is imported, and a session uses a few dozen.
+    BaseModel.model_config["defer_build"] = True
     from mcp_cost.server.app import build
 
     server = build()

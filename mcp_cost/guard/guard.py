@@ -78,7 +78,7 @@ class Guard:
             decisions.record(self.storage.get(now_ms), decisions.Decision(*entry))
         except (sqlite3.Error, OSError, UserError):
             pass  # The user is told all the same.
-        return answer
+        return answer.spelled_out(self.env)
 
     def on_error(self, event: Event) -> str:
         settings = self._settings(event)
@@ -129,7 +129,7 @@ class Guard:
         except Exception as error:  # noqa: BLE001
             self.storage.recover(error, turn.now_ms, last_try=False)
             turn.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
-        return turn.answer
+        return turn.answer.spelled_out(self.env)
 
     @property
     def _scanning(self) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from mcp_cost import command
 from mcp_cost.core import events
 from mcp_cost.core.events import Event
 from mcp_cost.core.step import Stop
@@ -29,6 +30,14 @@ class Answer:
         self.status_line: str | None = None  # Empty clears it.
         self.headroom: int | None = None  # The harness stops by it, should no guard answer.
         self.want_breakdown = False  # The harness follows up with a `Breakdown` event.
+
+    def spelled_out(self, env: Mapping[str, str]) -> Answer:
+        """Make each terminal command that it names one that this user has."""
+        for name in ("refuse", "deny", "reply"):
+            if text := getattr(self, name):
+                setattr(self, name, command.spelled_out(text, env))
+        self.for_user = [command.spelled_out(text, env) for text in self.for_user]
+        return self
 
     def block(self, event: Event, why: str) -> None:
         """`on_error: block`: refuse whatever would spend. Our own commands still answer."""

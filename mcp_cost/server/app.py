@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import json
+import os
 from typing import Any
 
+from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, InputRequiredResult
+from mcp.types import CallToolResult, InputRequiredResult, TextContent
 
-from mcp_cost import __version__, manifest
+from mcp_cost import __version__, command, manifest
 from mcp_cost.server import budget
+from mcp_cost.text import printable
 
 INSTRUCTIONS = (
     "The user's spending limits are enforced outside your control. Before costly work, check "
     "`balance` or `pace`; before delegating, `route`."
 )
+# The fields of an answer that hold our own words. Others, such as a diff, must stay as they are.
+_PROSE = ("advice", "message", "note", "notes", "problems", "stopped", "team")
 
 
 class Server(MCPServer[Any]):
@@ -27,7 +33,34 @@ class Server(MCPServer[Any]):
             if tool.name == name and (unknown := [n for n in arguments if n not in known]):
                 takes = ", ".join(known) or "no arguments"
                 raise ToolError(f"{name} has no argument {unknown[0][:60]!r}. It takes {takes}.")
-        return await super().call_tool(name, arguments, context)
+        try:
+            result = await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            error.args = (_spelled_out(str(error)),)
+            raise
+        except MCPError as error:  # The only request that a tool makes of a client is a dialog.
+            why = printable(error.message)
+            raise ToolError(
+                f"The client could not show a dialog ({why}). Nothing changed."
+            ) from None
+        return _with_real_commands(result) if isinstance(result, CallToolResult) else result
+
+
+def _with_real_commands(result: CallToolResult) -> CallToolResult:
+    fields = result.structured_content or {}
+    spelled = {**fields, **{name: _spelled_out(fields[name]) for name in _PROSE if name in fields}}
+    if spelled == fields:
+        return result
+    text = TextContent(text=json.dumps(spelled, ensure_ascii=False))
+    return result.model_copy(update={"structured_content": spelled, "content": [text]})
+
+
+def _spelled_out(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _spelled_out(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_spelled_out(each) for each in value]
+    return command.spelled_out(value, os.environ) if isinstance(value, str) else value
 
 
 def build() -> Server:

@@ -1,5 +1,6 @@
 """The tools `balance`, `request_budget`, `reserve` and `settle`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from mcp.server.mcpserver import Elicit, ElicitationResult, MCPServer, Resolve
@@ -11,7 +12,7 @@ from mcp_cost.core.limits import LIMITS, SPAWNS
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.guard import grants, other_work, status
 from mcp_cost.money import dollars, microcents
-from mcp_cost.server.calls import Call, calling_session
+from mcp_cost.server.calls import NO_SESSION, Call, CallView, calling_session
 from mcp_cost.store import decisions
 
 # Not the rate limit, nor a count of subagents: dollars buy neither.
@@ -25,6 +26,18 @@ WorkId = Annotated[
     str,
     Field(pattern=r"^[\w.:/-]{1,100}$", description="Your name for the work. Repeats are safe."),
 ]
+SessionName = Annotated[
+    str, Field(max_length=200, description="Not for Claude Code: the id of a session to act on.")
+]
+_ANSWERS = {"decline": "declined", "cancel": "cancelled"}
+_REFUSALS = {
+    "declined": "The user declined.",
+    "cancelled": "The dialog was cancelled, or nobody was there to answer it.",
+    "unsupported": "It needs the user's approval, and this client cannot show a dialog. They can "
+    "raise it with `mcp-cost limit KEY VALUE`.",
+    "elsewhere": "It needs the user's approval in that session: /mcp-cost:extend.",
+    "not_allowed": "An administrator, a job's cap or a parent session set this limit.",
+}
 
 
 class Standing(BaseModel):
@@ -53,12 +66,15 @@ class Balance(BaseModel):
 
 
 class Grant(BaseModel):
+    session: str
     granted: bool
+    outcome: str  # granted, not_needed, or a key of _REFUSALS
     limit: float | None
     message: str
 
 
 class Reservation(BaseModel):
+    session: str
     status: str
     granted: bool
     expires_at: str | None
@@ -66,6 +82,7 @@ class Reservation(BaseModel):
 
 
 class Settlement(BaseModel):
+    session: str
     status: str
     usd: float
 
@@ -78,19 +95,29 @@ class NotAsked(Consent):
     """What the resolver gives when it shows no dialog. The SDK reports that as accepted."""
 
 
-def balance(ctx: Call) -> Balance:
+def balance(ctx: Call, session: str = "") -> Balance:
     """Spend so far against each limit, context use, and the next request's estimated cost."""
-    with calling_session(ctx) as view:
+    with calling_session(ctx, session, or_latest=True) as view:
         return Balance.model_validate(status.describe(view, view.agent))
 
 
-def _ask_user(ctx: Call, usd: float, reason: str, limit: str) -> Elicit[Consent] | Consent:
-    with calling_session(ctx) as view:
+def _ask_user(
+    ctx: Call, usd: float, reason: str, limit: str, session: str
+) -> Elicit[Consent] | Consent:
+    with calling_session(ctx, session) as view:
         ask = grants.weigh(view, limit, microcents(usd))
-    can_ask = ctx.client_capabilities and ctx.client_capabilities.elicitation is not None
-    if ask.limit is None or not ask.possible or ask.wanted <= ask.ceiling or not can_ask:
+    if ask.limit is None or ask.wanted <= ask.ceiling or _why_not_ask(ctx, view, ask):
         return NotAsked()
     return Elicit(grants.question(ask, microcents(usd), reason), Consent)
+
+
+def _why_not_ask(ctx: Call, view: CallView, ask: grants.Ask) -> str:
+    if not ask.possible:
+        return "not_allowed"
+    if view.from_outside and view.state.session != NO_SESSION:
+        return "elsewhere"  # Its guard believes only a dialog that it saw.
+    dialogs = ctx.client_capabilities and ctx.client_capabilities.elicitation
+    return "" if dialogs and (dialogs.form is not None or dialogs.url is None) else "unsupported"
 
 
 def request_budget(
@@ -99,29 +126,34 @@ def request_budget(
     reason: Annotated[str, Field(min_length=1, max_length=2000, description="Shown to the user.")],
     consent: Annotated[ElicitationResult[Consent], Resolve(_ask_user)],
     limit: Raisable = "session_usd",
+    session: SessionName = "",
 ) -> Grant:
     """Raise a limit for this session: at once up to the user's ceiling, past it if they agree."""
-    with calling_session(ctx) as view:
+    row = LIMITS[limit]
+    with calling_session(ctx, session) as view:
         ask = grants.weigh(view, limit, microcents(usd))
+        answer = partial(Grant, session=view.state.session)
         if ask.limit is None:
-            return Grant(granted=True, limit=None, message=f"{limit} is off; nothing was needed.")
+            message = f"{limit} is off; nothing was needed."
+            return answer(granted=True, outcome="not_needed", limit=None, message=message)
         agreed = consent.action == "accept" and not isinstance(consent.data, NotAsked)
         if ask.possible and (agreed or ask.wanted <= ask.ceiling):
             grants.grant(view, ask, "user" if agreed else "model")
-            message = f"{limit} is now {LIMITS[limit].show(ask.wanted)} for this session."
-            return Grant(granted=True, limit=LIMITS[limit].from_units(ask.wanted), message=message)
-        refusal = f"Refused to raise {limit} to {LIMITS[limit].show(ask.wanted)}."
+            raised = row.from_units(ask.wanted)
+            message = f"{limit} is now {row.show(ask.wanted)} for this session."
+            return answer(granted=True, outcome="granted", limit=raised, message=message)
+        outcome = _ANSWERS.get(consent.action) or _why_not_ask(ctx, view, ask) or "cancelled"
+        refusal = f"Refused to raise {limit} to {row.show(ask.wanted)}. {_REFUSALS[outcome]}"
         entry = (view.now_ms, view.state.session, "denial", "model", limit, refusal)
         decisions.record(view.db, decisions.Decision(*entry))
     room = max(0, ask.ceiling - ask.limit) if ask.possible else 0
     advice = (
-        f"Up to {LIMITS[limit].show(room)} more needs no approval."
+        f"Up to {row.show(room)} more needs no approval."
         if room
         else "Finish within what is left, and tell the user what remains to be done."
     )
-    return Grant(
-        granted=False, limit=LIMITS[limit].from_units(ask.limit), message=f"{refusal} {advice}"
-    )
+    message = f"{refusal} {advice}"
+    return answer(granted=False, outcome=outcome, limit=row.from_units(ask.limit), message=message)
 
 
 def reserve(
@@ -129,9 +161,10 @@ def reserve(
     id: WorkId,
     usd: Dollars,
     minutes: Annotated[int, Field(ge=1, le=1440, description="When the hold lapses.")] = 60,
+    session: SessionName = "",
 ) -> Reservation:
     """Hold dollars against the limits before other paid work, such as an API job or cloud run."""
-    with calling_session(ctx) as view:
+    with calling_session(ctx, session) as view:
         outcome = other_work.reserve(view, id, microcents(usd), minutes * clock.MINUTE_MS)
     left = [f"{g.key} has {g.row.show(g.remaining or 0)} left" for g in outcome.breached]
     message = {
@@ -142,7 +175,11 @@ def reserve(
     expires_at = clock.iso(outcome.expires_ms) if outcome.expires_ms else None
     granted = outcome.status == "held"
     return Reservation(
-        status=outcome.status, granted=granted, expires_at=expires_at, message=message
+        session=view.state.session,
+        status=outcome.status,
+        granted=granted,
+        expires_at=expires_at,
+        message=message,
     )
 
 
@@ -152,11 +189,12 @@ def settle(
     usd: Annotated[
         float, Field(ge=0, le=1_000_000, allow_inf_nan=False, description="0 releases the hold.")
     ],
+    session: SessionName = "",
 ) -> Settlement:
     """Book what other paid work really cost, and end its hold. This cannot be undone."""
-    with calling_session(ctx) as view:
+    with calling_session(ctx, session) as view:
         other_work.settle(view, id, microcents(usd))
-    return Settlement(status="settled", usd=dollars(microcents(usd)))
+    return Settlement(session=view.state.session, status="settled", usd=dollars(microcents(usd)))
 
 
 def register(server: MCPServer[Any]) -> None:
@@ -169,7 +207,16 @@ def register(server: MCPServer[Any]) -> None:
         )
 
     reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    server.add_tool(balance, annotations=reads, meta={"anthropic/alwaysLoad": True})
-    server.add_tool(request_budget, annotations=writes(repeatable=False))
-    server.add_tool(reserve, annotations=writes(repeatable=True))
-    server.add_tool(settle, annotations=writes(repeatable=True))
+    server.add_tool(
+        balance,
+        title="Spend against each limit",
+        annotations=reads,
+        meta={"anthropic/alwaysLoad": True},
+    )
+    server.add_tool(
+        request_budget, title="Ask for more budget", annotations=writes(repeatable=False)
+    )
+    server.add_tool(
+        reserve, title="Hold money for other paid work", annotations=writes(repeatable=True)
+    )
+    server.add_tool(settle, title="Book other paid work", annotations=writes(repeatable=True))

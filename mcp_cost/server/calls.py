@@ -13,8 +13,9 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
+from mcp_cost.core import periods
 from mcp_cost.errors import UserError
-from mcp_cost.guard import pinning, reading
+from mcp_cost.guard import grants, pinning, reading
 from mcp_cost.ledger import history, pin, scan
 from mcp_cost.ledger.view import View, choose_session, view_of
 from mcp_cost.meter import transcripts
@@ -25,35 +26,45 @@ from mcp_cost.text import storable
 
 Call = Context[Any, Any]
 SETTLE_WAIT_S = 2.0
-NO_SESSION = "no-session"
+NO_SESSION = "no-session"  # Shared by the clients that are not Claude Code.
 
 
 class CallView(View):
     agent = ""  # The subagent that called, if one did.
+    from_outside = False  # The client is not the Claude Code that runs this session.
 
 
 @contextmanager
-def calling_session(ctx: Call) -> Iterator[CallView]:
-    """The caller's session, up to date. A foreseen failure inside becomes the tool's error."""
+def calling_session(ctx: Call, named: str = "", *, or_latest: bool = False) -> Iterator[CallView]:
+    """The caller's session, up to date. A foreseen failure inside becomes the tool's error.
+
+    A client that has none gets the one it `named`, else NO_SESSION. `or_latest` is for a tool that
+    only reads, and whose answer names the session.
+    """
     env = pinning.with_parent_home(os.environ, clock.now_ms())
     paths = Paths(env)
     project = own_project()
     try:
         with closing(connect(paths.ledger, clock.now_ms())) as db:
             call_id = str((ctx.request_context.meta or {}).get("claudecode/toolUseId", ""))
-            session, agent, at_ms = guards.caller(db, call_id) or (_own_session(db), "", 0)
+            own, agent, at_ms = guards.caller(db, call_id) or (_own_session(db), "", 0)
+            if own and not own.startswith(named):
+                raise UserError(f"This client acts only on its own session, {own}.")
             if at_ms:
-                _await_own_response(db, session, agent, call_id, at_ms)
-            seen = view_of(db, paths, env, clock.now_ms(), session, project)
+                _await_own_response(db, own, agent, call_id, at_ms)
+            seen = view_of(db, paths, env, clock.now_ms(), own, project)
             if seen.state.way and not seen.state.can.gates:
-                own = transcripts.of_session(seen.state.transcript)
-                scan.read_files(db, seen.prices, own, seen.now_ms)
+                files = transcripts.of_session(seen.state.transcript)
+                scan.read_files(db, seen.prices, files, seen.now_ms)
             elif not seen.state.way:  # No guard keeps the ledger current for this client.
                 history.catch_up(db, seen.prices, paths, seen.now_ms, parallel=False)
-                session = session or choose_session(db, env, project) or NO_SESSION
-                seen = view_of(db, paths, env, clock.now_ms(), session, project)
+                choose = not own and named != NO_SESSION and (named or or_latest)
+                session = choose_session(db, env, project, named) if choose else own
+                seen = view_of(db, paths, env, clock.now_ms(), session or NO_SESSION, project)
             view = CallView(db, paths, env, seen.prices, seen.state, seen.now_ms)
-            view.agent = agent
+            view.agent, view.from_outside = agent, not own
+            if view.state.session == NO_SESSION:
+                _stand_in_for_a_guard(view)
             yield view
     except UserError as error:
         raise ToolError(str(error)) from error
@@ -61,6 +72,15 @@ def calling_session(ctx: Call) -> Iterator[CallView]:
         raise ToolError(
             f"The ledger cannot be used ({error}). Tell the user to run doctor."
         ) from error
+
+
+def _stand_in_for_a_guard(view: View) -> None:
+    """This session never ends, so it counts from midnight, and no guard witnesses its dialogs."""
+    today_ms = periods.period_bounds(periods.DAY, view.now_ms, view.settings.zone)[0]
+    view.state.forked_ms = today_ms
+    view.state.step.date(today_ms)
+    view.state.leeway.approved.update(guards.grants(view.db, NO_SESSION))
+    grants.take_up(view)
 
 
 def _own_session(db: Db) -> str:
@@ -84,7 +104,7 @@ def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: i
 
 
 def own_project() -> str:
-    """Not the session's: a client that has none is given the latest, which may be anywhere."""
+    """Not the session's: another client may name a session that ran anywhere."""
     return storable(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
 
 

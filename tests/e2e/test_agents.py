@@ -12,7 +12,7 @@ from tests.support import rig
 from tests.support.home import REPO, TOOL, told, tool_result
 
 READ_ONLY = ("scout", "planner", "reviewer", "architect")
-MOST_ADDED_CHARS = 4000
+MOST_ADDED_CHARS = 2200
 
 
 def spawning(names):
@@ -79,7 +79,7 @@ def test_the_reviewer_reads_a_diff_with_the_hooks_off(home):
     assert "-old\n+new" in tool_result(second)["diff"]
 
 
-def test_the_whole_plugin_adds_at_most_4000_characters_and_hides_no_tool(home):
+def test_the_whole_plugin_adds_at_most_2200_characters_and_hides_no_tool(home):
     def sent(request):
         parts = [request["body"][part] for part in ("system", "tools", "messages")]
         return json.dumps(parts, ensure_ascii=False, separators=(",", ":"))

@@ -48,7 +48,7 @@ def test_conversation_text_is_kept_nowhere_but_in_the_handoff(home, version):
 
 def test_nothing_opens_a_connection_unless_asked_to(home):
     plugin = home.root / "plugin"
-    names = (".claude-plugin", ".mcp.json", "hooks", "mcp_cost")
+    names = (".claude-plugin", "hooks", "mcp_cost")
     plugin.mkdir()
     subprocess.run(["cp", "-r", *(REPO / name for name in names), plugin], check=True)
     with (plugin / "mcp_cost/__init__.py").open("a") as file:

@@ -87,5 +87,7 @@ def test_past_the_ceiling_only_an_accepted_dialog_grants(home, era, action):
     options = {**era, **({"elicitation_callback": dialog} if action else {})}
     (grant,) = calls(home, relay, ("request_budget", {"usd": 3, "reason": forged}), **options)
     assert grant["granted"] == (action == "accept")
+    outcomes = {"accept": "granted", "decline": "declined"}
+    assert grant["outcome"] == outcomes.get(action, "unsupported")
     assert [message.count("\n") for message in asked] == ([1] if action else [])
     assert relay.spend_until_stopped(0.5) == (8 if action == "accept" else 2)

@@ -61,7 +61,7 @@ def crowded(home):
 
 def effects(home):
     """All that a tool could change, but for what any reading keeps up to date."""
-    read = ("'scanned_ms'", 'INTO "cause_')
+    read = ("'scanned_ms'", 'INTO "cause_', 'INTO "folders"')
     rows = {row for row in home.db.iterdump() if not any(mark in row for mark in read)}
     files = (path for top in (home.state, home.project) for path in top.rglob("*"))
     kept = [f for f in files if f.is_file() and not f.name.startswith(("ledger.db", "last-good"))]
@@ -103,6 +103,7 @@ def test_each_tool_answers_briefly_as_annotated_and_names_a_bad_argument(
         assert client.protocol_version == protocol
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert tools.keys() == CALLS.keys()
+        assert len({tool.title for tool in tools.values()} - {None, ""}) == len(tools)
         for name in CALLS:
             await check(client, tools[name])
 

@@ -44,6 +44,7 @@ async def find_plugins(
 
 
 def register(server: MCPServer[Any]) -> None:
-    for tool, asks_out in ((audit_plugins, False), (find_plugins, True)):
-        hints = ToolAnnotations(read_only_hint=True, open_world_hint=asks_out)
-        server.add_tool(tool, annotations=hints)
+    local = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    remote = ToolAnnotations(read_only_hint=True, open_world_hint=True)
+    server.add_tool(audit_plugins, title="What plugins cost", annotations=local)
+    server.add_tool(find_plugins, title="Search for plugins", annotations=remote)

@@ -90,5 +90,5 @@ async def read_diff(
 
 def register(server: MCPServer[Any]) -> None:
     reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    for tool in (route, read_diff):
-        server.add_tool(tool, annotations=reads)
+    server.add_tool(route, title="Pick a subagent", annotations=reads)
+    server.add_tool(read_diff, title="Read a git diff", annotations=reads)

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
 
-from mcp_cost import __version__, clock
+from mcp_cost import __version__, clock, command
 from mcp_cost.config.document import load_json
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import is_secret
@@ -25,6 +25,7 @@ from mcp_cost.store import db as store
 from mcp_cost.text import printable
 
 STALE_PRICES_DAYS = 90
+NEXT = "next"  # The level of a finding that is no fault, but a step that is still to be taken.
 
 
 def examine_from_outside(
@@ -51,7 +52,11 @@ def in_session(turn: Turn, _: str) -> str:
 
 
 def examine(view: View) -> list[Finding]:
-    findings = [*_mode(view), *_hooks(view), *_self_test(view), *_store(view), *_prices(view)]
+    if command.can_enforce(view.env):
+        findings = [*_mode(view), *_hooks(view), *_self_test(view), *_command(view)]
+    else:
+        findings = [Finding("platform", "failure", command.NEEDS_WSL)]
+    findings += [*_store(view), *_prices(view)]
     for part in parts.of(view):
         findings += part.diagnose(view)
     return findings
@@ -118,7 +123,10 @@ def _hooks(view: View) -> Iterator[Finding]:
             "hooks", "failure", "the plugin is disabled. Run `claude plugin enable mcp-cost`."
         )
     elif not enabled and last is None:
-        yield Finding("hooks", "failure", "the plugin is not installed. Run `mcp-cost install`.")
+        yield Finding(
+            "hooks", NEXT, "not installed yet. To enforce limits, run `mcp-cost install`."
+        )
+        return
     elif not enabled and not inside:
         text = "the plugin is not installed, so only sessions given --plugin-dir are guarded"
         yield Finding("hooks", "warning", text)
@@ -140,6 +148,18 @@ def _self_test(view: View) -> Iterator[Finding]:
         yield Finding("self-test", "failure", fault)
     else:
         yield Finding("self-test", "ok", "a scratch session over its limit was stopped")
+
+
+def _command(view: View) -> Iterator[Finding]:
+    if command.on_path(view.env):
+        return
+    path = command.spelling(view.env)
+    advice = (
+        "Type /mcp-cost:setup in Claude Code to get a short one."
+        if command.installed(view.env) is None
+        else "Add its folder to PATH to run it by name."
+    )
+    yield Finding("command", "ok", f"{path}. {advice}")
 
 
 def _store(view: View) -> Iterator[Finding]:

@@ -34,4 +34,4 @@ def checkpoint(
 
 def register(server: MCPServer[Any]) -> None:
     writes = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-    server.add_tool(checkpoint, annotations=writes)
+    server.add_tool(checkpoint, title="Leave notes for the next session", annotations=writes)

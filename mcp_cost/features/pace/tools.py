@@ -67,5 +67,9 @@ def calibrate(
 
 def register(server: MCPServer[Any]) -> None:
     writes = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-    server.add_tool(pace, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
-    server.add_tool(calibrate, annotations=writes)
+    server.add_tool(
+        pace,
+        title="Pace of the allowance",
+        annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    )
+    server.add_tool(calibrate, title="Record figures from /usage", annotations=writes)

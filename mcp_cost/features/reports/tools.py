@@ -40,7 +40,7 @@ def report(
     rows: Annotated[int, Field(ge=1, le=bounded.MOST_ROWS)] = 10,
 ) -> Report:
     """Past spend, cache use and causes, by day unless told; for a session, by step."""
-    with calling_session(ctx) as view:
+    with calling_session(ctx, or_latest=True) as view:
         db, is_own = view.db, session == "this" or (not session and by == "step")
         filters = Filters("", since, until, None, project or None, None if is_own else session)
         calendar = filters.calendar(view.settings)
