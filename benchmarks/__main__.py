@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import history, reports, stops, team, turn
+from benchmarks import history, jobs, reports, stops, team, turn
 
 BENCHMARKS = {
     "stops": stops.run,
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "history": history.table,
     "reports": reports.table,
     "team": team.run,
+    "jobs": jobs.run,
 }
 
 if __name__ == "__main__":

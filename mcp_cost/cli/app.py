@@ -19,7 +19,7 @@ from mcp_cost.text import printable
 # A command's module is imported only when it is run.
 COMMANDS = {
     **{name: f"cli.install:{name}" for name in ("install", "uninstall")},
-    **{name: f"cli.status:{name}" for name in ("status", "check", "log")},
+    **{name: f"cli.status:{name}" for name in ("status", "log")},
     **{name: f"cli.controls:{name}" for name in ("limit", "pause", "resume")},
     **manifest.targets("commands"),
     "serve": "cli.serve:serve",

@@ -1,20 +1,14 @@
-"""`status`, `check`, `log` and `doctor`."""
+"""`status` and `log`."""
 
 from __future__ import annotations
-
-import sys
 
 import click
 
 from mcp_cost import clock
-from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.cli.workspace import Workspace, json_option, print_json, session_option
 from mcp_cost.guard import status as standing
 from mcp_cost.store import decisions
 from mcp_cost.text import printable
-
-session_option = click.option(
-    "--session", metavar="ID", help="A session's id, or the start of it. By default, the latest."
-)
 
 
 @click.command()
@@ -28,27 +22,6 @@ def status(session: str | None, as_json: bool) -> None:
         print_json(standing.describe(here.view(session)))
     else:
         click.echo(standing.render(here.view(session)))
-
-
-@click.command()
-@session_option
-@json_option
-def check(session: str | None, as_json: bool) -> None:
-    """Exit 1 if the last run was stopped.
-
-    `claude -p` exits 0 after a stop, so run this after it in CI.
-    """
-    view = Workspace().view(session)
-    state, stop = view.state, view.state.step.stopped
-    if as_json:
-        reason = stop.text if stop else None
-        found = {"stopped": bool(reason), "reason": reason, "guarded": bool(state.way)}
-        print_json({"session": state.session or None, **found})
-    elif stop:
-        click.echo(stop.text)
-    else:
-        click.echo("The last run was not stopped." if state.way else "No guarded run was found.")
-    sys.exit(1 if stop else 0)
 
 
 @click.command()

@@ -25,6 +25,9 @@ from mcp_cost.store.db import Db, connect
 from mcp_cost.text import printable, storable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+session_option = click.option(
+    "--session", metavar="ID", help="A session's id, or the start of it. By default, the latest."
+)
 
 
 class Workspace:
@@ -81,9 +84,7 @@ class Workspace:
         looser = controls.change(self.db, self.paths, changes, self.now_ms, by_user=by_user)
         click.echo(done)
         if looser and any(view.is_running(state) for state in view.recent_states(self.db)):
-            click.echo(
-                "Sessions that are running keep their limits until you type /mcp-cost:reload tself."
-            )
+            click.echo("A running session keeps its limits until you type /mcp-cost:reload in it.")
 
 
 def print_json(value: object) -> None:

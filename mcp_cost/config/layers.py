@@ -10,12 +10,13 @@ from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings, is_secret
+from mcp_cost.core import job
 from mcp_cost.core.limits import LIMITS, PRESETS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.hints import Any
 from mcp_cost.meter.prices import mark_ups
-from mcp_cost.money import parse_amount
+from mcp_cost.money import dollars, parse_amount
 from mcp_cost.paths import Paths, project_config
 from mcp_cost.repositories import trees_of
 
@@ -57,6 +58,7 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
     for name in settings.looser_than(before) if problems else ():
         if KEYS[name].rule != LOCKED:
             settings.set(name, before[name], before.source(name))
+    _add_job(settings, env.get(job.VARIABLE, ""))
     for path in of_project:
         _add_project(settings, read[path], path)
     _add_environment(settings, env)
@@ -101,6 +103,25 @@ def _from_user(values: Values) -> Settings:
         if name in values and name.startswith("limits."):
             settings.set(name.replace("limits.", "subscriber."), value, "user")
     return settings
+
+
+def _add_job(settings: Settings, name: str) -> None:
+    """No default may stop a job short of its cap. A limit that someone chose still does."""
+    found = job.parse(name)
+    if found is None:
+        if name:
+            settings.problems.append(f"{job.VARIABLE} is ignored; only `mcp-cost run` sets it.")
+        return
+    cap = dollars(found.limit)
+    if settings.source("preset") == "preset":
+        for key, row in LIMITS.items():
+            if row.is_total and settings.source(f"limits.{key}") == "preset":
+                settings.set(f"limits.{key}", max(cap, settings[f"limits.{key}"]), "preset")
+    settings.tighten("limits.session_usd", cap, job.SOURCE)
+    # As a bound, so that no mode, pause, grant or command inside the job lifts it.
+    settings.tighten("managed.session_usd", cap, job.SOURCE)
+    if settings.source("on_error") == "default":
+        settings.tighten("on_error", "block", job.SOURCE)
 
 
 def _add_project(settings: Settings, values: Values, path: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
+from mcp_cost.core import job
 from mcp_cost.core.leeway import Leeway
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import CALENDAR
@@ -46,6 +47,12 @@ def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
     return {**env, "MCP_COST_HOME": home} if home else env
 
 
+def elders(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
+    """The sessions that these processes descend from or belong to, nearest first."""
+    stored = [pin.loads(guards.state_in_process(db, name)) for name in lineage]
+    return [state for state in (parent_in(env, now_ms), *stored) if state]
+
+
 def begin(
     db: Db,
     env: Mapping[str, str],
@@ -60,10 +67,9 @@ def begin(
     state.process = lineage[0] if lineage else ""
     state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
     state.step.date(sessions.last_prompt(db, session))
-    elders = [pin.loads(guards.state_in_process(db, name)) for name in lineage]
-    elders = [parent_in(env, now_ms), *elders]
-    same_process = [e for e in (previous, *elders) if e and e.process == state.process != ""]
-    parents = [e for e in elders if e and e.process != state.process]
+    above = elders(db, env, lineage, now_ms)
+    same_process = [e for e in (previous, *above) if e and e.process == state.process != ""]
+    parents = [e for e in above if e.process != state.process]
     if previous and previous.nested:
         parents = [previous]
 
@@ -78,6 +84,8 @@ def begin(
         if any(parent.session == session for parent in parents):
             state.slot = side_slot(session, state.process.partition(":")[0])
         return state
+    if own_job := job.parse(env.get(job.VARIABLE, "")):
+        state.root = own_job.root
     if earlier := pin.loads(guards.state(db, session)):
         pin.copy(earlier, state, _RESUMED)
     if before := previous or next(iter(same_process), None):  # After /clear or /resume.

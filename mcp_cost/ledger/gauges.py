@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
-from mcp_cost.core import estimate, periods, standing
+from mcp_cost.core import estimate, job, periods, standing
 from mcp_cost.core.estimate import Estimate, Sample
 from mcp_cost.core.limits import AGENT, FAMILY, OUTPUT, PROJECT, Limit
 from mcp_cost.core.settle import ANY_LOOP, Flight
@@ -49,8 +49,10 @@ def recorded(view: View, agent: str, row: Limit, began_ms: int, resets_ms: int |
     if row.period != periods.SESSION:
         return sums.family_since(db, state.root, began_ms, FOREVER_MS)[column]
     used = sums.family(db, state.root)[column]
-    if state.forked_ms:
-        used -= sums.family_since(db, state.root, 0, state.forked_ms)[column]
+    # A job may resume or fork a session, and pays only for what it adds.
+    own_job = job.of_root(state.root)
+    if from_ms := own_job.began_ms if own_job else state.forked_ms:
+        used -= sums.family_since(db, state.root, 0, from_ms)[column]
     return used
 
 

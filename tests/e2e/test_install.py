@@ -71,7 +71,11 @@ def test_the_repository_is_a_valid_plugin_and_marketplace(home):
 def test_install_from_a_wheel_is_repeatable_and_uninstall_keeps_the_ledger(home):
     succeeds(home, sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", REPO)
     command = install_package(home, next((home.project / "dist").iterdir()))
-    assert run(home, command, "doctor").returncode == 1
+    before = run(home, command, "doctor")
+    assert (before.returncode, "FAILURE" in before.stdout) == (1, False)
+    assert re.search(r"NEXT .*venv/bin'/mcp-cost install`", before.stdout)
+    job = run(home, command, "run", "--usd", "1", "claude", "-p", "go")
+    assert (job.returncode, job.stderr) == (0, "")
     assert "session_usd" in succeeds(home, command, "install")
     succeeds(home, "claude", "plugin", "disable", "mcp-cost")
     succeeds(home, command, "install")
@@ -82,7 +86,7 @@ def test_install_from_a_wheel_is_repeatable_and_uninstall_keeps_the_ledger(home)
         succeeds(home, command, "uninstall")
     assert "mcp-cost" not in (home.claude_dir / "settings.json").read_text()
     assert served_usd(home.claude({"main": runaway(0.4, 4)}, plugin_dir=None)) == 1.6
-    assert home.ledger_usd() == 0.8
+    assert home.ledger_usd() == pytest.approx(0.8, abs=0.01)
 
 
 def test_install_from_a_git_url_and_the_hooks_outlive_its_environment(home):

@@ -1,0 +1,5 @@
+"""Unattended work: run a command under one cap, and tell afterwards how it went."""
+
+from mcp_cost.manifest import Feature
+
+FEATURE = Feature(commands={"run": "commands:run", "check": "commands:check"})

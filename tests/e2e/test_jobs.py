@@ -1,0 +1,70 @@
+"""`run` and `check` around the real Claude Code, and the examples in docs/unattended.md."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import lines, rig
+from tests.support.home import REPO, TOOL, costing, runaway, served_usd, tool_result
+
+PAGE = (REPO / "docs/unattended.md").read_text()
+CLAUDE = "claude --permission-mode manual --allowedTools Bash --output-format json"
+
+
+def shell(home, scenario, script, **env):
+    """With `mcp-cost` and the pinned `claude` on PATH, and nothing installed or configured."""
+    script = f'PATH="$PATH:{Path(sys.executable).parent}"\n{script}'
+    env = {"ANTHROPIC_MODEL": lines.MODEL, **env}
+    return rig.run(scenario, env=env, program=["bash", "-ec", script], root=home.root)
+
+
+def example(language):
+    return re.search(rf"(?s)```{language}\n(.*?)```", PAGE)[1]
+
+
+def test_the_github_actions_job_fails_at_its_cap_and_reports_on_the_jobs_page(home):
+    step = yaml.safe_load(example("yaml"))["jobs"]["review"]["steps"][-1]
+    page = home.root / "summary.md"
+    main = [costing(usd, rig.bash(f"git show {usd}")) for usd in (0.1, 0.35, 0.3, 0.4, 0.4)]
+    done = shell(home, {"main": main}, step["run"], GITHUB_STEP_SUMMARY=str(page))
+    summary = json.loads((home.project / "cost.json").read_text())
+    assert (done.returncode, summary["limit"], summary["guarded"]) == (3, "session_usd", True)
+    assert 0.75 <= served_usd(done) == summary["usd"] <= 1
+    assert "| stopped |" in page.read_text()
+    assert "mcp__plugin_mcp-cost" not in json.dumps(done.requests[0]["body"])
+
+
+def test_a_nested_run_is_in_the_job_and_good_work_finishes_with_the_tools(home):
+    main = [
+        costing(0.1, rig.bash(f"{CLAUDE} -p '[[script:inner]]' < /dev/null")),
+        costing(0.1, rig.tool(f"{TOOL}balance")),
+        costing(0.05, "finished"),
+    ]
+    job = f"mcp-cost run --usd 2 --tools --summary s.json {CLAUDE} --allowedTools {TOOL}balance"
+    done = shell(home, {"main": main, "inner": [costing(0.3, "inner")]}, f"{job} -p go")
+    assert (done.returncode, done.result["result"], done.stderr) == (0, "finished", "")
+    assert tool_result(done.requests[-1])["limits"]["session_usd"]["remaining"] == 1.5
+    runs = json.loads((home.project / "s.json").read_text())["runs"]
+    assert sorted(run["usd"] for run in runs) == [0.25, 0.3]
+
+
+@pytest.mark.parametrize(
+    "unguarded", [f"{CLAUDE} --bare --no-session-persistence", f"env -u MCP_COST_JOB {CLAUDE}"]
+)
+def test_an_unguarded_run_is_ended_with_the_script_around_it(home, unguarded):
+    job = f"mcp-cost run --usd 5 -- sh -c '{unguarded} -p go; touch went-on'"
+    done = shell(home, {"main": runaway(0.4, 3, wait=5)}, job)
+    assert (done.returncode, len(done.requests) <= 1) == (4, True)
+    assert not (home.project / "went-on").exists()
+
+
+def test_check_fails_when_the_repository_switched_the_hooks_off(home):
+    (home.project / ".claude").mkdir()
+    (home.project / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    home.claude({"main": runaway(0.4, 1)})
+    checked = home.cli("check")
+    assert (checked.returncode, "disableAllHooks" in checked.stdout) == (4, True)
