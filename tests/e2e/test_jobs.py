@@ -68,3 +68,22 @@ def test_check_fails_when_the_repository_switched_the_hooks_off(home):
     home.claude({"main": runaway(0.4, 1)})
     checked = home.cli("check")
     assert (checked.returncode, "disableAllHooks" in checked.stdout) == (4, True)
+
+
+def test_what_a_killed_run_held_is_freed_for_the_jobs_next_run(home):
+    kill = rig.bash("(sleep 1; kill -KILL $CLAUDE_PID) > /dev/null 2>&1 &")
+    scenario = {"main": [costing(0.3, kill), costing(0.3, "never sent", wait=30)]}
+    script = f"{CLAUDE} -p go; sleep 0.6; {CLAUDE} -p [[script:next]]"
+    scenario["next"] = [costing(0.3, "finished")]
+    done = shell(home, scenario, f"mcp-cost run --usd 0.8 -- sh -c '{script}'")
+    assert (done.returncode, done.result["result"]) == (0, "finished")
+
+
+def test_the_team_has_its_charges_and_its_money_back_when_run_returns(home, database):
+    name = database.budget(50)
+    team = {"MCP_COST_TEAM_URL": database.url("ana"), "MCP_COST_TEAM_BUDGET": name}
+    job = f"mcp-cost run --usd 1 --summary s.json {CLAUDE} -p go"
+    done = shell(home, {"main": runaway(0.3)}, job, **team)
+    assert json.loads((home.project / "s.json").read_text())["team_synced"], done.stderr
+    assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(done), 0)
+    assert (done.returncode, 0.9 <= served_usd(done) <= 1) == (3, True)

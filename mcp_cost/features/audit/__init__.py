@@ -3,6 +3,7 @@
 import re
 
 from mcp_cost.config.keys import LOCKED, Key
+from mcp_cost.core import job
 from mcp_cost.errors import UserError
 from mcp_cost.manifest import Feature
 
@@ -29,4 +30,5 @@ FEATURE = Feature(
     commands={"audit": "commands:audit", "find": "commands:find"},
     tools="tools:register",
     part="part:PART",
+    in_use=lambda _, env: job.VARIABLE not in env,  # A job's context is not the everyday one.
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -24,13 +25,15 @@ class Child:
             signal.signal(number, self._pass_on)
         for number in early:
             self.process.send_signal(number)
+        # Popen's own timeout polls, and would notice the end late.
+        self._waiter = threading.Thread(target=self.process.wait, daemon=True)
+        self._waiter.start()
 
-    def wait(self, seconds: float | None = None) -> int | None:
+    def wait(self, seconds: float) -> int | None:
         """Its exit status as a shell would give it, or None while it runs."""
-        with suppress(subprocess.TimeoutExpired):
-            code = self.process.wait(seconds)
-            return code if code >= 0 else 128 - code
-        return None
+        self._waiter.join(seconds)
+        code = self.process.returncode
+        return code if code is None or code >= 0 else 128 - code
 
     def _pass_on(self, number: int, _: object) -> None:
         # The terminal has sent a key's signal to the whole group, and a second Ctrl-C means more.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 
@@ -12,11 +12,16 @@ import psutil
 from mcp_cost import clock, processes
 from mcp_cost.claude import running
 from mcp_cost.claude.running import Running
+from mcp_cost.claude.ways import HOOKS
+from mcp_cost.config import layers
+from mcp_cost.core.events import SessionEnd
 from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.core.session import Session
 from mcp_cost.features.jobs import outcome, queries
 from mcp_cost.features.jobs.child import Child
 from mcp_cost.features.jobs.outcome import Outcome
+from mcp_cost.guard import parts
+from mcp_cost.guard.guard import Guard
 from mcp_cost.ledger import pin, scan
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices
@@ -31,9 +36,11 @@ OUTSIDE = f"Claude Code ran outside the job's cap, because {VARIABLE} did not re
 
 
 class Watch:
-    def __init__(self, job: Job, db: Db, prices: Prices, paths: Paths) -> None:
+    def __init__(self, job: Job, env: Mapping[str, str], db: Db, prices: Prices) -> None:
         self.job, self.db, self.prices = job, db, prices
-        self.config_dirs = {paths.claude_dir}
+        self.guard = Guard(env, *HOOKS, os.getpid(), scans=False)
+        parts.active(layers.load(self.guard.paths, env), env)  # Loaded now, not after the job.
+        self.config_dirs = {self.guard.paths.claude_dir}
         self.seen: dict[str, Running] = {}  # The job's sessions.
         self.judged: set[tuple[int, str]] = set()  # Guarded, or somebody else's.
         self.unguarded: dict[str, str] = {}  # A session, and why.
@@ -44,6 +51,7 @@ class Watch:
         while (code := child.wait(LOOK_EVERY_S)) is None:
             if next(looks) % LOOKS_PER_SEARCH == 0:
                 self.config_dirs.update(_config_dirs_in_use())
+                self._close({hold.session for hold in guards.holds(self.db, clock.now_ms())})
             self.look()
             if self.unguarded:
                 self._end(child)
@@ -56,11 +64,29 @@ class Watch:
                     self._judge(run)
 
     def outcomes(self) -> list[Outcome]:
-        for run in self.seen.values():
-            self._read(run)
         sessions = dict.fromkeys([*self.seen, *queries.members(self.db, self.job.root)])
+        self._close(sessions)
+        for run in self.seen.values():
+            self._examine(run.session, run.transcripts())
         found = [outcome.of_session(self.db, session, self.job.began_ms) for session in sessions]
         return [o._replace(unguarded=self.unguarded.get(o.session, o.unguarded)) for o in found]
+
+    def _close(self, sessions: Iterable[str]) -> None:
+        """End those of the job's sessions whose process has gone, and so free what they held."""
+        for session in sessions:
+            state = pin.loads(guards.state(self.db, session))
+            ours = state and (state.root == self.job.root or session in self.seen)
+            if state and ours and state.seen_ms >= self.job.began_ms and _has_just_gone(state):
+                # First, while it still shows whether its guard was there to the end.
+                self._examine(session, [state.transcript])
+                end = SessionEnd(session=session, project=state.project)
+                self.guard.handle(end, clock.now_ms())
+
+    def _examine(self, session: str, files: Iterable[str]) -> None:
+        for file in files:
+            scan.read_files(self.db, self.prices, transcripts.of_session(file), clock.now_ms())
+        if why := outcome.of_session(self.db, session, self.job.began_ms).unguarded:
+            self.unguarded.setdefault(session, why)
 
     def _judge(self, run: Running) -> None:
         if not self._is_ours(run.pid):
@@ -74,9 +100,7 @@ class Watch:
         elif run.busy and psutil.pid_exists(run.pid):
             self.unguarded[run.session] = outcome.NO_HOOKS
         else:  # It is still starting, or is too old a Claude Code to say that it is busy.
-            self._read(run)
-            if why := outcome.of_session(self.db, run.session, self.job.began_ms).unguarded:
-                self.unguarded[run.session] = why
+            self._examine(run.session, run.transcripts())
 
     def _guard_of(self, run: Running) -> Session | None:
         """By process: a resumed session has a state from before, and /clear changes its id."""
@@ -92,12 +116,6 @@ class Watch:
         except psutil.Error:
             return False
 
-    def _read(self, run: Running) -> None:
-        for transcript in run.transcripts():
-            scan.read_files(
-                self.db, self.prices, transcripts.of_session(transcript), clock.now_ms()
-            )
-
     def _end(self, child: Child) -> None:
         """Everything, since a script would only start its next run in the same way."""
         doomed = [process for process in psutil.process_iter() if self._is_ours(process.pid)]
@@ -109,6 +127,10 @@ class Watch:
         for process in psutil.wait_procs(doomed, GRACE_S)[1]:
             with suppress(psutil.Error):
                 process.kill()
+
+
+def _has_just_gone(state: Session) -> bool:
+    return not state.ended and not processes.is_running(state.process)
 
 
 def _config_dirs_in_use() -> Iterator[str]:

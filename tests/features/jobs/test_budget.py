@@ -7,7 +7,6 @@ import pytest
 from mcp_cost.config import layers
 from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.features.jobs import starting
-from mcp_cost.ledger.view import view_of
 from mcp_cost.money import microcents
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
@@ -74,7 +73,6 @@ def test_started_from_a_session_it_stays_within_its_cap_and_that_sessions(home, 
     parent = Relay(home, "parent", pid=os.getpid())
     for _ in range(5):
         parent.request(0.4)
-    env = {"MCP_COST_PARENT": parent.send("PreToolUse", tool_name="Bash")["parent"]}
-    view = view_of(home.db, home.paths, env, parent.now_ms, "", str(home.project))
-    env[VARIABLE] = starting.begin(view, microcents(cap)).id
+    env = {**home.env, "MCP_COST_PARENT": parent.send("PreToolUse", tool_name="Bash")["parent"]}
+    env[VARIABLE] = starting.begin(env, microcents(cap), parent.now_ms).id
     assert Relay(home, "job", parent.now_ms, env).spend_until_stopped(0.4) == requests

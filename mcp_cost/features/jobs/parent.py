@@ -1,0 +1,25 @@
+"""The Claude Code session that a job was started from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+
+from mcp_cost import processes
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.guard import pinning
+from mcp_cost.ledger import gauges
+from mcp_cost.ledger.view import View, load_prices
+from mcp_cost.paths import Paths
+from mcp_cost.store.db import connect
+
+
+def spent_by_parent(env: Mapping[str, str], now_ms: int) -> int:
+    paths = Paths(pinning.with_parent_home(env, now_ms))
+    with closing(connect(paths.ledger, now_ms)) as db:
+        elders = pinning.elders(db, env, processes.lineage(os.getppid()), now_ms)
+        if not elders:
+            return 0
+        view = View(db, paths, env, load_prices(paths, elders[0].settings), elders[0], now_ms)
+        return gauges.recorded(view, "", LIMITS["session_usd"], 0, None)
