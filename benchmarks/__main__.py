@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import history, jobs, reports, stops, team, turn
+from benchmarks import history, jobs, reports, stops, team, turn, weeks
 
 BENCHMARKS = {
     "stops": stops.run,
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "reports": reports.table,
     "team": team.run,
     "jobs": jobs.run,
+    "weeks": weeks.run,
 }
 
 if __name__ == "__main__":

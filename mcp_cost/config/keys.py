@@ -42,6 +42,12 @@ def one_of(*choices: object) -> dict[str, Any]:
     return {"enum": list(choices)}
 
 
+def one_or_each(schema: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """A number, or an object that gives one for any of the names."""
+    each = {"properties": dict.fromkeys(names, schema), "additionalProperties": False}
+    return {**schema, "type": [*schema["type"], "object"], **each}
+
+
 TEXT = {"type": ["string", "null"]}
 OFF = ("off", "none", "null")
 _TYPES = {"string": str, "object": dict, "array": list}
@@ -58,6 +64,8 @@ def check(key: Key, value: Any) -> Any:
     elif value is None:
         if "null" not in key.schema["type"]:
             raise UserError("null is not allowed here. Remove the key to use the default.")
+    elif "minimum" in key.schema and "properties" in key.schema and isinstance(value, dict):
+        _check_each(key, value)
     elif "minimum" in key.schema:
         check_number(key.schema, value)
     elif not isinstance(value, _TYPES[key.schema["type"][0]]):
@@ -67,6 +75,14 @@ def check(key: Key, value: Any) -> Any:
     if key.validate and value is not None:
         key.validate(value)
     return value
+
+
+def _check_each(key: Key, given: dict[str, Any]) -> None:
+    named = key.schema["properties"]
+    for name, value in given.items():
+        if name not in named:
+            raise UserError(f"{name[:60]!r} is not one of {', '.join(named)}.")
+        check(key._replace(schema=named[name]), value)
 
 
 def as_meant(schema: dict[str, Any], value: Any) -> Any:
@@ -110,5 +126,15 @@ def tighter(key: Key, held: Any, offered: Any) -> Any:
         return held
     if key.rule == ORDERED:
         return min(held, offered, key=key.schema["enum"].index)
+    if isinstance(held, dict) or isinstance(offered, dict):
+        return _tighter_each(key, held, offered)
     given = [value for value in (held, offered) if value is not None]
     return (min if key.rule == LOWER else max)(given, default=None)
+
+
+def _tighter_each(key: Key, held: Any, offered: Any) -> Any:
+    """Name by name. One that is tighter throughout is returned as it was written."""
+    names = key.schema["properties"]
+    old, new = ({n: v.get(n) if isinstance(v, dict) else v for n in names} for v in (held, offered))
+    both = {name: tighter(key, old[name], new[name]) for name in names}
+    return offered if both == new else held if both == old else both

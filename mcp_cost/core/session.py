@@ -21,6 +21,7 @@ class Conversation:
         self.model = ""
         self.context_tokens: int | None = None  # As the harness reports them.
         self.context_window: int | None = None
+        self.compacts_at: int | None = None  # The size at which the harness compacts by itself.
         self.compacted_ms = 0
         self.subscriber = False
 
@@ -29,6 +30,9 @@ class Conversation:
 
     def measure(self, tokens: int | None, window: int | None) -> None:
         self.context_tokens, self.context_window = tokens, window
+
+    def expect_compaction(self, tokens: int | None) -> None:
+        self.compacts_at = tokens
 
     def compact(self, now_ms: int) -> None:
         self.context_tokens, self.compacted_ms = None, now_ms

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.core.limits import LIMITS
@@ -10,14 +10,19 @@ from mcp_cost.hints import NamedTuple
 
 SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
 LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}
+SPEND_LIMIT = "spend_limit"  # A gateway's.
+ALLOWANCES = (*LENGTH_MS, SPEND_LIMIT)
+ON_TRACK, TOO_FAST, UNKNOWN = "on_track", "too_fast", "unknown"
 HEALTHY, MODERATE, LOW, CRITICAL = MODES = ("healthy", "moderate", "low", "critical")
 MEASURED, CALIBRATED = "measured", "estimated-calibrated"
 PLAN_DEFAULT, NO_SIGNAL = "estimated-plan-default", "none"
+ANOTHERS = "it may be another account's"  # The doubt that a session's first response clears up.
 TASK_SIZES = ("small", "medium", "large", "open-ended")
 
 _NAMES = {
     "short_window": "5-hour window",
     "weekly": "weekly window",
+    "spend_limit": "gateway's spend limit",
     "context": "context window",
     **{key: f"{row.title} limit" for key, row in LIMITS.items()},
     "member_day_usd": "daily share for you",
@@ -58,7 +63,10 @@ class Window(NamedTuple):
     size: int = 0  # Weighted tokens, context tokens or microcents; 0 if unknown.
     model: str = ""
     applies: bool = True  # False for another model's window, or an ended session's context.
-    worth: int = 0  # What a whole allowance comes to at list price, in microcents; 0 if unknown.
+    stale: bool = False  # Its last figure is too old or too odd to act on.
+    outlook: str = UNKNOWN
+    runs_out_ms: int | None = None
+    expiring: bool = False  # It resets before it can run out, so there is nothing to save.
 
     @property
     def name(self) -> str:
@@ -69,7 +77,7 @@ class Window(NamedTuple):
 
     @property
     def enforceable(self) -> bool:
-        return self.key in LENGTH_MS and self.quality in (MEASURED, CALIBRATED)
+        return self.key in ALLOWANCES and self.quality in (MEASURED, CALIBRATED) and not self.stale
 
 
 def left(used: float, size: float = 100) -> float:
@@ -106,6 +114,22 @@ def mode_now(windows: Iterable[Window]) -> str:
     return mode_of(tightest(windows))
 
 
+def pace_now(windows: Iterable[Window]) -> str:
+    """The mode to show a person, for whom a full context is another matter."""
+    return mode_now(window for window in windows if window.key != "context")
+
+
+def outlook(windows: Iterable[Window]) -> tuple[str, Window | None]:
+    """Whether the allowance will last, and the window that says so.
+
+    The 5-hour window can spoil the outlook, but says too little to make it good.
+    """
+    known = [window for window in windows if window.applies and window.outlook != UNKNOWN]
+    telling = [window for window in known if window.outlook == TOO_FAST or window.key != SHORT]
+    window = max(telling, key=lambda w: (w.outlook == TOO_FAST, w.key != SHORT), default=None)
+    return window.outlook if window else UNKNOWN, window
+
+
 def way_for(mode: str, task_size: str = "medium") -> Way:
     way = WAYS[mode]
     if task_size == "small" and mode in (HEALTHY, MODERATE):
@@ -117,13 +141,16 @@ def way_for(mode: str, task_size: str = "medium") -> Way:
 
 def subagent_cap(windows: Iterable[Window]) -> tuple[int, Window] | None:
     """How many subagents may run at once, and the window that says so. None if it is advice."""
-    window = tightest(window for window in windows if window.enforceable)
+    window = tightest(window for window in windows if window.enforceable and not window.expiring)
     if window is None or mode_of(window) not in (LOW, CRITICAL):
         return None
     return WAYS[mode_of(window)].max_subagents, window
 
 
-def within_reserve(windows: Iterable[Window], reserve_percent: float) -> Window | None:
-    """The window that is down to the user's reserve. A doubtful one stops nothing."""
-    window = tightest(window for window in windows if window.enforceable and not window.doubt)
-    return window if window and (window.remaining or 0) <= reserve_percent else None
+def within_reserve(windows: Iterable[Window], reserves: Mapping[str, float]) -> Window | None:
+    """Of the windows that are down to the user's reserve, the last to reset."""
+    sure = (w for w in windows if w.applies and w.enforceable and not w.doubt)
+    reached = (
+        w for w in sure if w.remaining is not None and w.remaining <= reserves.get(w.key, -1)
+    )
+    return max(reached, key=lambda window: window.resets_ms or 0, default=None)

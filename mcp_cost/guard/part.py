@@ -50,6 +50,9 @@ class Part:
     def on_notices(self, turn: Turn) -> None:
         """A prompt or a round of tool results is about to reach the model."""
 
+    def before_fresh_start(self, turn: Turn) -> None:
+        """The user chose to go on after a /clear. It may take a second or two."""
+
     def finish(self, turn: Turn) -> None:
         """After any event, with no lock held. It may change the answer, but not the state."""
 
@@ -65,12 +68,20 @@ class Part:
         """Allowances and budgets that it knows the standing of."""
         return []
 
+    def week_worth(self, view: View) -> int | None:
+        """What a subscriber's whole weekly allowance comes to at list prices, if it is known."""
+        return None
+
     def take_shares(self, view: View, shares: dict[str, Any]) -> None:
         """The allowance windows that a status line was given."""
 
     def describe(self, view: View) -> dict[str, Any]:
         """Fields to add to `status` and `balance`."""
         return {}
+
+    def opening_lines(self, view: View) -> list[str]:
+        """For `status`, above the limits."""
+        return []
 
     def status_lines(self, view: View) -> list[str]:
         return []

@@ -32,6 +32,10 @@ def windows(view: View, *, but: str = "") -> list[Window]:
     return [window for part in of(view) if _name(part) != but for window in part.windows(view)]
 
 
+def week_worth(view: View) -> int | None:
+    return next(filter(None, (part.week_worth(view) for part in of(view))), None)
+
+
 def explained(turn: Turn, stop: Stop) -> Stop:
     if stop == turn.state.step.stopped:
         return stop

@@ -46,7 +46,8 @@ def describe(view: View, agent: str = "") -> dict[str, Any]:
 def render(view: View) -> str:
     state, context = view.state, context_use(view)
     grants.take_up(view)
-    lines = [_heading(view), "", *limit_table(view), ""]
+    opening = [line for part in parts.of(view) for line in part.opening_lines(view)]
+    lines = [_heading(view), *([""] if opening else []), *opening, "", *limit_table(view), ""]
     if context.tokens is not None:
         lines.append(
             f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."

@@ -1,4 +1,4 @@
-"""How full the main loop's context window is."""
+"""How full the main loop's context is, against the size at which it will be compacted."""
 
 from __future__ import annotations
 
@@ -23,9 +23,17 @@ def context_use(view: View) -> ContextUse:
         last = charges.latest(view.db, state.session, "", 1)
         live = last and last[0].at_ms > sessions.compacted_ms(view.db, state.session)
         tokens, model = last[0].context if live else None, model or (last[0].model if last else "")
-    window = view.settings["context.limit"]
-    if not window:
-        window = state.conversation.context_window or view.prices.window(model)
-        if tokens and tokens > window:
-            window = 1_000_000  # A transcript does not say that `[1m]` was asked for.
-    return ContextUse(tokens, int(window))
+    return ContextUse(tokens, context_size(view, tokens, view.prices.window(model)))
+
+
+def context_size(view: View, tokens: int | None, models_own: int) -> int:
+    conversation = view.state.conversation
+    if limit := view.settings["context.limit"]:
+        return int(limit)
+    window = conversation.context_window or models_own
+    if tokens and tokens > window:
+        window = 1_000_000  # A transcript does not say that `[1m]` was asked for.
+    if conversation.compacts_at:
+        return min(window, conversation.compacts_at)
+    asked = view.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "").strip()[:9]
+    return int(asked) if asked.isdecimal() and (tokens or 0) < int(asked) < window else window

@@ -76,7 +76,7 @@ def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_show
     full = [rig.turn(text, usage={"input_tokens": 80_000}) for text in ("filled", "refilled")]
     install = f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost statusline install"
     exchanges = {
-        "Port the parser": r"mcp-cost: session \$0.16 of \$100 . context 80% . pace low",
+        "Port the parser": r"mcp-cost: session \$0.16 of \$100 . context 80%",
         "blocked": "Stopped this prompt",
         "/compact": "Compacted",
         "again": "refilled",
@@ -104,7 +104,7 @@ def test_without_the_relay_the_status_line_supplies_the_allowance_and_the_total(
         "main": [costing(0.5, "done", headers=headers(0.82))],
         "side": [costing(0.25, "title")],
     }
-    steps = [{"say": "hello there, please begin"}, {"wait": r"active . session \$0.75.*pace low"}]
+    steps = [{"say": "hello there, please begin"}, {"wait": r"active . week 10%.* 82%.* \$0.75"}]
     run = home.claude(scenario, steps=steps, env=OAUTH, version=rig.OLDER[0])
     assert run.screens == {}
     window = home.json("pace")["windows"]["short_window"]

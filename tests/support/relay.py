@@ -18,6 +18,7 @@ class Relay:
         self.env = {**home.env, **(env or {})}
         self.total_usd = 0.0  # Claude Code's own total.
         self.reading = {"rateLimits": [], "context": {"window": 1_000_000}}
+        self.coming = {}  # What joins `reading` with the next response.
         self.pin = None
         self.for_user = []  # Everything the user has been told.
         self.restart()
@@ -54,6 +55,7 @@ class Relay:
     def end(self, ticket, usd, agent=None, model=lines.MODEL, **usage):
         """`usd` is what Claude Code charges; with no `usage`, it is all output."""
         self.total_usd += usd
+        self.reading, self.coming = {**self.reading, **self.coming}, {}
         response = {"model": model, **(usage or {"output_tokens": round(usd * 100_000)})}
         return self.send("Response", ticket=ticket, agent_id=agent, response=response)
 

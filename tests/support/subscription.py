@@ -4,8 +4,10 @@ import json
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
-from mcp_cost.features.pace import calibration
+from mcp_cost.features.pace import calibration, readings
+from mcp_cost.features.pace.allowance import Reading
 from mcp_cost.features.pace.current import current_pace
+from mcp_cost.store.db import set_meta
 from tests.support import lines
 from tests.support.lines import NOON_MS
 
@@ -55,6 +57,30 @@ def report(relay, used, kind="five_hour", resets_ms=NOON_MS + 2 * HOUR_MS):
     window = {"kind": kind, "percentUsed": used, "resetsAt": clock.iso(resets_ms)}
     relay.reading["rateLimits"] = [window]
     return relay.request(0.0001)
+
+
+def windows(relay, short=None, week=None, short_ms=None, week_ms=None, **more):
+    """Set the figures that come with the relay's next responses."""
+    resets = {"five_hour": short_ms or NOON_MS + 2 * HOUR_MS}
+    relay.coming["rateLimits"] = [
+        {
+            "kind": kind,
+            "percentUsed": used,
+            "resetsAt": clock.iso(resets.get(kind, week_ms or NOON_MS + 3 * DAY_MS)),
+        }
+        for kind, used in {"five_hour": short, "seven_day": week, **more}.items()
+        if used is not None
+    ]
+    return relay
+
+
+def measure_week(home, usd, percent, now_ms=NOON_MS):
+    """A subscriber's week so far: that much spent, which took that share of it."""
+    home.append(lines.response(usd, now_ms - HOUR_MS, session=OTHER), session=OTHER)
+    home.scan()
+    reading = Reading("weekly", percent, now_ms + 3 * DAY_MS, now_ms, "relay")
+    readings.record(home.db, 0, reading, now_ms)
+    set_meta(home.db, "subscriber", True)
 
 
 def headers(five_hour, seven_day=0.1):

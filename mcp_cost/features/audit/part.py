@@ -17,9 +17,10 @@ class Audit(Part):
         if not turn.state.can.draws:
             return
         if isinstance(event, events.Breakdown):
-            from mcp_cost.features.audit import breakdown
+            if turn.memory("audit").pop("asked", None):  # Others ask too, later in the work.
+                from mcp_cost.features.audit import breakdown
 
-            breakdown.record(turn, event.listing)
+                breakdown.record(turn, event.listing)
         elif isinstance(event, events.SessionStart) and event.source in ("resume", "fork"):
             turn.memory("audit")["measured"] = True  # It has a past of searches.
         elif turn.at(events.TurnEnd) or (
@@ -27,7 +28,7 @@ class Audit(Part):
         ):
             memory = turn.memory("audit")
             if not (memory.get("measured") or turn.agent or turn.state.nested):
-                memory["measured"] = turn.answer.want_breakdown = True
+                memory["measured"] = memory["asked"] = turn.answer.want_breakdown = True
 
 
 PART = Audit()

@@ -14,7 +14,7 @@ def apply(turn: Turn, spawn: Spawn) -> None:
     agent_type = spawn.agent_type or "general-purpose"
     if turn.answer.deny or agent_type == "fork":  # Claude Code ignores a fork's model.
         return
-    mode = mode_now(parts.windows(turn))
+    mode = mode_now(window for window in parts.windows(turn) if not window.expiring)
     if mode not in routing.CAPS:
         return
     model = spawn.model or members.model_of(turn, turn.agent, agent_type, spawn.parent_model)

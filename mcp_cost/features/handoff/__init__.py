@@ -9,7 +9,7 @@ KEYS = [
         None,
         FREE,
         whole(least=1000),
-        "Context window in tokens, if not the model's own.",
+        "The context's size in tokens, if not the one at which Claude Code compacts.",
     ),
     Key("context.warn_percent", 60, FREE, number(100), "Warn at this share of the context window."),
     Key(
@@ -32,6 +32,13 @@ KEYS = [
         ORDERED,  # So that a project cannot switch it back on.
         one_of(False, True),
         "Write handoffs, which hold conversation text, and give them to the next session.",
+    ),
+    Key(
+        "context.handoff_file",
+        False,
+        ORDERED,
+        one_of(False, True),
+        "Also write each handoff into CONTINUE_SESSION.md at the project's root.",
     ),
 ]
 FEATURE = Feature(keys=KEYS, tools="tools:register", part="part:PART")

@@ -1,16 +1,17 @@
 """Watch the context window, and carry unfinished work over to the next session.
 
 The session's memory holds `stage`, the last one announced, `fresh` until its first prompt has
-gone out, and `written` once it may have a handoff of its own.
+gone out, `written` once it may have a handoff of its own, and `left_ms`, the step in which the
+user chose a fresh start.
 """
 
 from __future__ import annotations
 
 from mcp_cost.core import events
 from mcp_cost.core.step import Stop
-from mcp_cost.features.handoff import saved
+from mcp_cost.features.handoff import compaction, saved
 from mcp_cost.guard.part import Part
-from mcp_cost.guard.turn import Turn, is_own_command
+from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger.context import context_use
 
 _NEARING, _FULL = 1, 2
@@ -25,8 +26,10 @@ class Context(Part):
             memory.pop("fresh", None)
         if turn.stop:
             memory["written"] = True
-        if turn.at(events.TurnEnd) and not turn.is_quiet:
-            self.on_notices(turn)  # A last response calls no tools, so nothing else would see it.
+        compaction.follow(turn)
+        # A last response calls no tools, so nothing else would see it.
+        if turn.at(events.TurnEnd, events.Breakdown) and not turn.is_quiet:
+            self.on_notices(turn)
 
     def on_prompt(self, turn: Turn, prompt: events.Prompt, by_user: bool) -> Stop | None:
         # A finished agent's result is let through, since it cannot be sent again.
@@ -47,14 +50,19 @@ class Context(Part):
         if risen and stage == _FULL:
             memory.update(due_ms=turn.now_ms, written=True)
             advice = "Finish the unit of work in hand"
-            advice += ", then call checkpoint." if turn.settings["context.handoff"] else "."
+            advice += ", then call checkpoint." if not saved.why_not(turn) else "."
             turn.notify("context", f"{standing} It is time to /clear or /compact.", advice)
         elif risen:
             turn.notify("context", standing, "Keep reads and output small.")
 
+    def before_fresh_start(self, turn: Turn) -> None:
+        if not saved.why_not(turn):
+            turn.memory("context").update(written=True, left_ms=turn.state.step.step_ms)
+            saved.write_for_fresh_start(turn)
+
     def finish(self, turn: Turn) -> None:
-        state, memory = turn.state, turn.state.parts.get("context", {})
-        if not turn.settings["context.handoff"] or state.nested or turn.stance == "off":
+        state, event, memory = turn.state, turn.event, turn.state.parts.get("context", {})
+        if saved.why_not(turn) or state.nested or turn.stance == "off":
             if turn.at(events.SessionStart):  # What was written earlier still expires.
                 saved.sweep(turn)
             return
@@ -67,15 +75,14 @@ class Context(Part):
         ):
             if _stage(turn)[0] == _FULL:
                 saved.write_for_context(turn)
-            else:
+            elif memory.get("left_ms") != state.step.step_ms:
                 saved.withdraw(turn)
-        elif (
-            turn.at(events.Prompt)
-            and memory.get("fresh")
-            and not turn.answer.refuse
-            and not is_own_command(turn.event)
-        ):
-            saved.deliver(turn)
+        elif isinstance(event, events.Prompt) and not (turn.answer.refuse or event.is_own_command):
+            first = bool(memory.get("fresh"))
+            if state.is_user(event) and (first or "hand" in event.text[:2000].lower()):
+                from mcp_cost.features.handoff import delivery
+
+                delivery.deliver(turn, event.text, first=first)
 
 
 def _stage(turn: Turn) -> tuple[int, str]:

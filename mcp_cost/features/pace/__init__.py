@@ -1,20 +1,23 @@
 """A subscription's allowance, and how to work with what is left of it."""
 
-from mcp_cost.config.keys import HIGHER, Key, number
+from mcp_cost.config.keys import HIGHER, Key, number, one_or_each
 from mcp_cost.manifest import Feature
 
+RESERVE, WAIT = "pace.reserve_percent", "pace.wait_for_reset"
+_WINDOWS = ("short_window", "five_hour", "weekly", "seven_day", "model_weekly", "spend_limit")
 KEYS = [
     Key(
-        "pace.reserve_percent",
+        RESERVE,
         None,
         HIGHER,
-        number(99),
-        "Stop work when only this share of a subscription window is left.",
+        one_or_each(number(99), _WINDOWS),
+        "Stop work when only this share of an allowance is left: one value, or one by window.",
     ),
 ]
 FEATURE = Feature(
     keys=KEYS,
     commands={"pace": "commands:pace", "calibrate": "commands:calibrate"},
+    slash={"pace": "current:slash"},
     tools="tools:register",
     part="part:PART",
     rank=1,

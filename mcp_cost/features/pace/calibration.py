@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from mcp_cost import clock
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, WEEKLY
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace import promotions, readings, usage_screen
+from mcp_cost.features.pace import accounts, promotions, readings, usage_screen
 from mcp_cost.features.pace.allowance import BY_HAND, Reading, family
 from mcp_cost.features.pace.current import current_pace
 from mcp_cost.ledger.view import View
@@ -43,12 +43,12 @@ def calibrate(view: View, figures: Figures, actor: str, spell: Spell = str) -> d
             f"{spell('session_resets_in')}, or {spell('weekly_used')} with "
             f"{spell('weekly_resets')}, from Claude Code's /usage."
         )
-    calibrated = {}
+    calibrated, account = {}, accounts.of(view).id
     with Transaction(view.db):
         if promotion:
             promotions.note(view.db, (WEEKLY, MODEL_WEEKLY), promotion)
         for reading in found:
-            learnt = readings.calibrate(view.db, reading, view.now_ms)
+            learnt = readings.calibrate(view.db, account, reading, view.now_ms)
             calibrated[reading.window] = {
                 "used_percentage": reading.used,
                 "resets_at": clock.iso(reading.resets_ms or 0),

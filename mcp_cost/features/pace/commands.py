@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
 
-from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
-from mcp_cost.core.windows import MEASURED, TASK_SIZES, way_for
+from mcp_cost.core.windows import MEASURED, TASK_SIZES
 from mcp_cost.features.pace import calibration, sizes, words
-from mcp_cost.features.pace.current import current_pace
+from mcp_cost.features.pace.current import current_pace, render
 from mcp_cost.guard import controls
-from mcp_cost.ledger.view import View
-from mcp_cost.text import printable
 
 
 @click.command()
@@ -40,23 +35,16 @@ def pace(
     session: str | None,
     as_json: bool,
 ) -> None:
-    """Show how to work with what is left, and when it runs out."""
+    """Show whether your allowance will last, and how to work with what is left."""
     here = Workspace()
     here.warn_of_config_problems()
     here.catch_up()
     view = here.view(session)
-    found = current_pace(
-        view,
-        task_size,
-        plan=plan or "",
-        detect_plan=not no_detect_plan,
-        estimate=not no_estimate,
-        look_up_plan=True,
-    )
+    options = {"plan": plan or "", "detect_plan": not no_detect_plan, "estimate": not no_estimate}
     if as_json:
-        print_json(found)
+        print_json(current_pace(view, task_size, look_up_plan=True, **options))
     else:
-        click.echo(_render(view, found))
+        click.echo(render(view, task_size, look_up_plan=True, **options))
 
 
 @click.command()
@@ -96,35 +84,4 @@ def calibrate(as_json: bool, **typed: str | None) -> None:
         click.echo(
             f"Noted a boost of {promotion['boost_percent']:g}% until {promotion['ends_at']}."
         )
-    click.echo(f"\n{_render(view, done['pace'])}")
-
-
-def _render(view: View, found: dict[str, Any]) -> str:
-    way = way_for(found["mode"], found["task_size"])
-    advice = words.advice(way, found["enforced_max_subagents"])
-    lines = [found["summary"], *(f"  {part}" for part in advice.rstrip(".").split(". "))]
-    rows = [_row(view, key, window) for key, window in found["windows"].items()]
-    if rows:
-        rows.insert(0, ("Window", "Left", "Resets", "Runs out", "Signal"))
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-    if found["notes"]:
-        lines += ["", *(printable(note, 400) for note in found["notes"])]
-    return "\n".join(lines)
-
-
-def _row(view: View, key: str, window: dict[str, Any]) -> tuple[str, ...]:
-    def away(field: str) -> str:
-        at_ms = clock.parse_iso(window[field])
-        return f"in {clock.show_duration(at_ms - view.now_ms)}" if at_ms else ""
-
-    remaining, runs_out = window["remaining_percentage"], away("runs_out_at")
-    if runs_out and window["resets_at"] and not window["runs_out_before_reset"]:
-        runs_out = "after the reset"
-    return (
-        f"{key} ({window['model']})" if "model" in window else printable(key, 40),
-        "unknown" if remaining is None else words.percent(remaining),
-        away("resets_at"),
-        "now" if remaining == 0 else runs_out,
-        window["signal_quality"],
-    )
+    click.echo(f"\n{render(view)}")

@@ -6,7 +6,7 @@ from mcp_cost.clock import DAY_MS
 from mcp_cost.core.windows import CALIBRATED, CRITICAL, LENGTH_MS, SHORT, Window, left, mode_of
 from mcp_cost.features.pace import promotions, queries, sizes
 from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, TRUSTED_MS, Calibration, Reading
-from mcp_cost.features.pace.readings import FLOORS
+from mcp_cost.features.pace.readings import floors_name
 from mcp_cost.features.pace.sizes import STATED, Budget
 from mcp_cost.ledger.view import View
 from mcp_cost.store.db import get_meta, set_meta
@@ -17,6 +17,7 @@ _FLOOR_KEPT_MS = 2 * TRUSTED_MS
 
 def estimate(
     view: View,
+    account: int,
     key: str,
     measured: Reading | None,
     calibration: Calibration | None,
@@ -37,11 +38,11 @@ def estimate(
 
     model = last.model if last else anchor.model if anchor else ""
     start_ms, resets_ms = _period(
-        view, key, (anchor and anchor.resets_ms) or (last and last.resets_ms)
+        view, account, key, (anchor and anchor.resets_ms) or (last and last.resets_ms)
     )
-    tokens = growth = queries.weighted_tokens(db, start_ms, now_ms + AHEAD_MS, model)
+    tokens = growth = queries.weighted_tokens(db, account, start_ms, now_ms + AHEAD_MS, model)
     if anchor:
-        growth = queries.weighted_tokens(db, anchor.at_ms + 1, now_ms + AHEAD_MS, model)
+        growth = queries.weighted_tokens(db, account, anchor.at_ms + 1, now_ms + AHEAD_MS, model)
         resets_ms = anchor.resets_ms
     base = anchor.used if anchor else 0
     window = Window(key, left(base), CALIBRATED, "calibration", resets_ms, model=model)
@@ -49,7 +50,7 @@ def estimate(
         # The figure stands, since the true one can only be lower, but it cannot move.
         return window._replace(doubt="the window's size is not known yet" if growth else "")
 
-    floor = 0 if stated else _floor(view, key)
+    floor = 0 if stated else _floor(view, account, key)
     size = max(budget.tokens, floor)
     used = base + 100 * growth / size
     window = window._replace(remaining=left(used), size=size)
@@ -58,7 +59,11 @@ def estimate(
     window = window._replace(quality=budget.quality, source=budget.source, doubt=budget.doubt)
     if not stated and (used > 100 or 0 < floor <= tokens):
         if tokens > floor:
-            set_meta(db, FLOORS, {**get_meta(db, FLOORS, {}), key: [tokens, now_ms]})
+            set_meta(
+                db,
+                floors_name(account),
+                {**get_meta(db, floors_name(account), {}), key: [tokens, now_ms]},
+            )
         return window._replace(remaining=None, doubt="use has passed the assumed budget")
     if window.doubt:
         return window
@@ -70,13 +75,15 @@ def estimate(
     return window
 
 
-def _floor(view: View, key: str) -> int:
+def _floor(view: View, account: int, key: str) -> int:
     """The most that one period is known to have allowed."""
-    tokens, at_ms = get_meta(view.db, FLOORS, {}).get(key, (0, 0))
+    tokens, at_ms = get_meta(view.db, floors_name(account), {}).get(key, (0, 0))
     return int(tokens) if view.now_ms - at_ms < _FLOOR_KEPT_MS else 0
 
 
-def _period(view: View, key: str, known_reset_ms: int | None) -> tuple[int, int | None]:
+def _period(
+    view: View, account: int, key: str, known_reset_ms: int | None
+) -> tuple[int, int | None]:
     """When the current period began, and when it resets if that can be told."""
     now_ms, length_ms = view.now_ms, LENGTH_MS[key]
     if known_reset_ms and (key != SHORT or now_ms < known_reset_ms):
@@ -90,6 +97,8 @@ def _period(view: View, key: str, known_reset_ms: int | None) -> tuple[int, int 
     for slot_ms in queries.busy_slots(view.db, since_ms, now_ms):
         if slot_ms >= ends_ms:
             ends_ms = slot_ms + length_ms
-        elif ends_ms == since_ms and queries.weighted_tokens(view.db, since_ms, slot_ms + SLOT_MS):
+        elif ends_ms == since_ms and queries.weighted_tokens(
+            view.db, account, since_ms, slot_ms + SLOT_MS
+        ):
             ends_ms = since_ms + length_ms
     return (ends_ms - length_ms, ends_ms) if now_ms < ends_ms else (now_ms, None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from mcp_cost.core import events
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.step import Stop
-from mcp_cost.core.windows import Window
-from mcp_cost.features.pace import pacing, survey
+from mcp_cost.core.windows import ALLOWANCES, ANOTHERS, Window, mode_of, tightest
+from mcp_cost.features.pace import RESERVE, intake, pacing, survey
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -15,7 +15,9 @@ from mcp_cost.ledger.view import View
 
 class Pace(Part):
     def prepare(self, turn: Turn) -> None:
-        if turn.at(events.SessionStart) and turn.stance != "off":
+        # A subscriber can sign in to another account between two prompts.
+        prompted = turn.at(events.Prompt) and turn.state.conversation.subscriber
+        if (prompted or turn.at(events.SessionStart)) and turn.stance != "off":
             from mcp_cost.features.pace import plan
 
             if survey.detects_plan(turn):
@@ -25,13 +27,12 @@ class Pace(Part):
         event = turn.event
         if isinstance(event, events.SessionStart) and event.source == "compact":
             turn.memory("pace").pop("told", None)  # The summary may have dropped it.
-        # Only these follow an answer from the API. At other events the figures may be hours old.
-        fresh = turn.at(events.Spawn) or (isinstance(event, events.Response) and event.usage)
-        if fresh and event.report and event.report.shares:
-            pacing.take_readings(turn, event.report.shares)
+        intake.follow_login(turn)
+        if event.report:
+            intake.take_report(turn, event.report)
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
-        if not turn.settings["pace.reserve_percent"]:
+        if not turn.settings[RESERVE]:
             return None
         return pacing.keep_reserve(turn)
 
@@ -44,21 +45,34 @@ class Pace(Part):
     def windows(self, view: View) -> list[Window]:
         return survey.Survey(view).windows()
 
+    def week_worth(self, view: View) -> int | None:
+        from mcp_cost.features.pace import worth
+
+        return worth.of_week(view)
+
     def take_shares(self, view: View, shares: dict[str, Any]) -> None:
-        pacing.take_shares(view, shares)
+        intake.take_shares(view, shares)
 
     def describe(self, view: View) -> dict[str, Any]:
         from mcp_cost.features.pace.current import current_pace
 
         found = current_pace(view)
-        brief = ("mode", "signal_quality", "governing_window", "max_subagents")
+        brief = ("mode", "signal_quality", "governing_window", "max_subagents", "outlook")
         return {"pace": {field: found[field] for field in brief}}
 
-    def status_lines(self, view: View) -> list[str]:
-        from mcp_cost.features.pace.current import current_pace
+    def opening_lines(self, view: View) -> list[str]:
+        from mcp_cost.features.pace.current import standing_lines
 
-        found = current_pace(view)
-        return [found["summary"]] if found["governing_window"] else []
+        return standing_lines(view)
+
+    def status_lines(self, view: View) -> list[str]:
+        from mcp_cost.features.pace import words
+
+        found = survey.Survey(view)
+        window = tightest([*found.allowance(), *found.dollars()])
+        if window and window.key in ALLOWANCES:  # Its figures open the page.
+            return [] if window.doubt == ANOTHERS else [f"Pace is {mode_of(window)}."]
+        return [words.headline(view, mode_of(window), window)] if window else []
 
 
 PART = Pace()

@@ -1,13 +1,14 @@
-"""The two things we take from Claude Code's own config: the plan's tier, and promotion notices."""
+"""What we take from Claude Code's own config: the plan's tier, the login, and promotions."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import zlib
 
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace import promotions
+from mcp_cost.features.pace import accounts, promotions
 from mcp_cost.features.pace.allowance import CLAUDE_CODE_NAMES
 from mcp_cost.features.pace.survey import DETECTED_PLAN
 from mcp_cost.fields import object_of
@@ -20,16 +21,21 @@ _TIERS = {"max_20x": "max-20x", "max_5x": "max-5x", "_pro": "pro", "claude_ai": 
 
 
 def refresh(view: View) -> None:
-    """The file can be large, so the guard looks once a session and goes by what is saved here."""
+    """The file can be large, so the guard looks seldom, and goes by what is saved here."""
     folder = view.paths.claude_dir if view.env.get("CLAUDE_CONFIG_DIR") else view.paths.user_home
     try:
         config = json.loads(read_small(os.path.join(folder, ".claude.json"), _MOST_BYTES) or b"{}")
     except (UserError, ValueError, RecursionError):
         return  # It is not ours to report on, and what we saw last still stands.
-    tier = str(object_of(config, "oauthAccount").get("organizationRateLimitTier"))
+    signed_in = object_of(config, "oauthAccount")
+    tier = str(signed_in.get("organizationRateLimitTier"))
     plan = next((plan for ending, plan in _TIERS.items() if tier.endswith(ending)), "")
-    if plan != get_meta(view.db, DETECTED_PLAN, ""):
-        set_meta(view.db, DETECTED_PLAN, plan)
+    # One person can have an allowance in each of several organisations.
+    who = [signed_in.get(name) for name in ("accountUuid", "organizationUuid", "emailAddress")]
+    login = f"{zlib.crc32(json.dumps(who[:2] if who[0] else who).encode()):08x}" if any(who) else ""
+    for name, value in ((DETECTED_PLAN, plan), (accounts.LOGIN, login)):
+        if value != get_meta(view.db, name, ""):
+            set_meta(view.db, name, value)
     notices = object_of(config, "cachedGrowthBookFeatures").get("tengu_rate_limit_promo_notices")
     for notice in notices[:10] if isinstance(notices, list) else ():
         if isinstance(notice, dict):

@@ -1,40 +1,125 @@
-"""Readings and calibrations of the subscription windows, and the use that falls inside one."""
+"""Each account's readings and calibrations, and the use that falls inside a window."""
 
 from __future__ import annotations
 
-from mcp_cost.features.pace.allowance import Calibration, Reading
-from mcp_cost.store.db import Db, get_meta
-from mcp_cost.store.sums import SLOT_MS, between
+from mcp_cost.clock import DAY_MS, FOREVER_MS, HOUR_MS
+from mcp_cost.features.pace.allowance import Calibration, Reading, Rise
+from mcp_cost.store.db import Db, Transaction, get_meta
+from mcp_cost.store.sums import SLOT_MS, between, cost_between
 
+API_KEY = -1  # In place of an account, for a session that no subscription pays for.
+_KEPT_MS = 60 * DAY_MS
 # The weights are input 1, cache write 1.25, cache read 0.1 and output 5.
 _WEIGHTED = "total(input + 1.25 * ({}) + 0.1 * cache_read + 5 * output)"
+_OF_SLOTS = _WEIGHTED.format("cache_write")
+_OF_CHARGES = _WEIGHTED.format("cache_write_5m + cache_write_1h")
+# The charges between two times that are known not to be an account's. Behind a proxy that drops
+# the figures, a subscription looks like an API key; so that counts only where figures do come.
+_OF_OTHERS = f"""FROM payers CROSS JOIN charges USING (session)
+    WHERE account != ?1 AND at_ms >= max(since_ms, ?2) AND at_ms < min(until_ms, ?3)
+    AND (account != {API_KEY} OR EXISTS (SELECT 1 FROM account_readings r WHERE r.account = ?1))"""
 
 
-def readings(db: Db) -> dict[str, Reading]:
-    return {row[0]: Reading(*row) for row in db.execute("SELECT * FROM readings")}
+def accounts(db: Db) -> list[tuple[int, str]]:
+    """Each with its login, the last one read first."""
+    return db.execute(
+        """SELECT id, login FROM accounts
+        ORDER BY (SELECT max(at_ms) FROM account_readings WHERE account = id) DESC, id"""
+    ).fetchall()
 
 
-def put_reading(db: Db, reading: Reading) -> None:
-    db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", reading)
+def put_account(db: Db, account: int | None, login: str) -> int:
+    """With no account, a new one."""
+    with Transaction(db):
+        row = db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", (account, login))
+    return row.lastrowid or 0
 
 
-def calibrations(db: Db) -> dict[str, Calibration]:
-    rows = db.execute("SELECT * FROM calibrations")
-    return {row[0]: Calibration(Reading(*row[:6]), *row[6:]) for row in rows}
+def payer(db: Db, session: str) -> int | None:
+    row = db.execute(
+        "SELECT account FROM payers WHERE session = ? AND until_ms = ?", (session, FOREVER_MS)
+    ).fetchone()
+    return int(row[0]) if row else None
 
 
-def put_calibration(db: Db, calibration: Calibration) -> None:
+def note_payer(db: Db, session: str, account: int, since_ms: int) -> None:
+    """A session's first payer is taken to have paid from its start."""
+    before = payer(db, session)
+    if before == account:
+        return
+    with Transaction(db):
+        db.execute("DELETE FROM payers WHERE noted_ms < ?", (since_ms - _KEPT_MS,))
+        db.execute(
+            "UPDATE payers SET until_ms = min(until_ms, ?) WHERE session = ?", (since_ms, session)
+        )
+        row = (session, 0 if before is None else since_ms, FOREVER_MS, account, since_ms)
+        db.execute("INSERT OR REPLACE INTO payers VALUES (?, ?, ?, ?, ?)", row)
+
+
+def readings(db: Db, account: int) -> dict[str, Reading]:
+    rows = db.execute("SELECT * FROM account_readings WHERE account = ?", (account,))
+    return {row[1]: Reading(*row[1:]) for row in rows}
+
+
+def put_reading(db: Db, account: int, reading: Reading) -> None:
     db.execute(
-        "INSERT OR REPLACE INTO calibrations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*calibration.anchor, *calibration[1:]),
+        "INSERT OR REPLACE INTO account_readings VALUES (?, ?, ?, ?, ?, ?, ?)", (account, *reading)
     )
 
 
-def weighted_tokens(db: Db, start_ms: int, end_ms: int, model: str = "") -> int:
-    """Every session's use of the models whose name holds `model`."""
-    of_slots = _WEIGHTED.format("cache_write")
-    of_charges = _WEIGHTED.format("cache_write_5m + cache_write_1h")
-    return between(db, of_slots, of_charges, start_ms, end_ms, model)
+def calibrations(db: Db, account: int) -> dict[str, Calibration]:
+    rows = db.execute("SELECT * FROM account_calibrations WHERE account = ?", (account,))
+    return {row[1]: Calibration(Reading(*row[1:7]), *row[7:]) for row in rows}
+
+
+def put_calibration(db: Db, account: int, calibration: Calibration) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO account_calibrations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (account, *calibration.anchor, *calibration[1:]),
+    )
+
+
+def rises(db: Db, account: int, since_ms: int) -> list[Rise]:
+    rows = db.execute("SELECT * FROM rises WHERE account = ? AND until_ms > ?", (account, since_ms))
+    return [Rise(*row[1:]) for row in rows]
+
+
+def put_rise(db: Db, account: int, rise: Rise) -> None:
+    db.execute("DELETE FROM rises WHERE until_ms < ?", (rise.until_ms - _KEPT_MS,))
+    db.execute("INSERT OR REPLACE INTO rises VALUES (?, ?, ?, ?)", (account, *rise))
+
+
+def weighted_tokens(db: Db, account: int, start_ms: int, end_ms: int, model: str = "") -> int:
+    """The account's use, on this machine, of the models whose name holds `model`."""
+    others = db.execute(
+        f"SELECT {_OF_CHARGES} {_OF_OTHERS} AND instr(lower(model), ?4)",
+        (account, start_ms, end_ms, model),
+    ).fetchone()[0]
+    every = between(db, _OF_SLOTS, _OF_CHARGES, start_ms, end_ms, model)
+    return max(0, every - round(float(others)))
+
+
+def cost(db: Db, account: int, start_ms: int, end_ms: int) -> int:
+    others = db.execute(f"SELECT total(cost) {_OF_OTHERS}", (account, start_ms, end_ms)).fetchone()
+    return max(0, cost_between(db, start_ms, end_ms) - int(others[0]))
+
+
+def hourly_tokens(db: Db, account: int, start_ms: int, end_ms: int) -> dict[int, float]:
+    """By hours since the epoch. Both times fall on quarter hours."""
+    every = db.execute(
+        f"""SELECT slot / {HOUR_MS // SLOT_MS}, {_OF_SLOTS} FROM slot_sums
+        WHERE slot >= ? AND slot < ? GROUP BY 1""",
+        (start_ms // SLOT_MS, end_ms // SLOT_MS),
+    ).fetchall()
+    query = f"SELECT at_ms / {HOUR_MS}, {_OF_CHARGES} {_OF_OTHERS} GROUP BY 1"
+    others = dict(db.execute(query, (account, start_ms, end_ms)))
+    return {hour: own for hour, tokens in every if (own := tokens - others.get(hour, 0)) >= 1}
+
+
+def first_slot(db: Db) -> int | None:
+    """It changes when older history is read."""
+    slot: int | None = db.execute("SELECT min(slot) FROM slot_sums").fetchone()[0]
+    return slot
 
 
 def busy_slots(db: Db, start_ms: int, end_ms: int) -> list[int]:

@@ -7,13 +7,12 @@ import os
 from mcp_cost.config.document import load_json
 from mcp_cost.core.windows import LENGTH_MS
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace.allowance import AHEAD_MS, CLAUDE_CODE_NAMES, Reading, family
+from mcp_cost.features.pace.allowance import AHEAD_MS, Reading, family, one_each, window_named
 from mcp_cost.features.pace.readings import moment, share
 from mcp_cost.hints import Any, NamedTuple
 
 SOURCE = "state file"
 _WINDOWS = {
-    **CLAUDE_CODE_NAMES,
     "context_window": "context",
     **{name: name for name in (*LENGTH_MS, "context")},
 }
@@ -44,8 +43,9 @@ def read(path: str, now_ms: int, notes: list[str]) -> StateFile | None:
     elif document.get("available", True):
         faults: list[str] = []
         found = windows_in(document, at_ms, SOURCE, faults)
+        holding = one_each((r for r in found if r.holds(now_ms)), "")
         notes += [f"{path}: {fault}" for fault in faults]
-        return StateFile({r.window: r for r in found if r.holds(now_ms)}, dated, plan)
+        return StateFile({r.window: r for r in holding}, dated, plan)
     return StateFile({}, dated, plan)
 
 
@@ -56,10 +56,11 @@ def windows_in(
     nested = document.get("rate_limits")
     fields = {**document, **nested} if isinstance(nested, dict) else document
     found = []
-    for name, window in _WINDOWS.items():
+    for name, given in fields.items():
+        window, model = (_WINDOWS[name], "") if name in _WINDOWS else window_named(name)
         try:
-            if reading := _reading(window, fields.get(name), at_ms, source):
-                found.append(reading)
+            if window and (reading := _reading(window, given, at_ms, source)):
+                found.append(reading._replace(model=model or reading.model))
         except UserError as error:
             faults.append(f"{name} is ignored: {error}")
     return found
@@ -73,7 +74,7 @@ def _reading(window: str, given: Any, at_ms: int, source: str) -> Reading | None
     field = "remaining_percentage" if given.get("used_percentage") is None else "used_percentage"
     if given.get(field) is None:
         return None  # As in a status line before the first response.
-    percent, resets_ms = share(given[field]), moment(given.get("resets_at"))
+    percent, resets_ms = share(given[field], window), moment(given.get("resets_at"))
     if percent is None:
         raise UserError(f"{field} must be a number from 0 to 100, with no quotes.")
     if resets_ms is None and given.get("resets_at") is not None:

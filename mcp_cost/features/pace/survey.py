@@ -6,9 +6,18 @@ import os
 
 from mcp_cost.clock import HOUR_MS
 from mcp_cost.core.periods import CALENDAR
-from mcp_cost.core.windows import LENGTH_MS, MEASURED, Window, in_dollars, left
-from mcp_cost.features.pace import queries
-from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, Calibration, Reading
+from mcp_cost.core.windows import (
+    ALLOWANCES,
+    ANOTHERS,
+    LENGTH_MS,
+    MEASURED,
+    SPEND_LIMIT,
+    Window,
+    in_dollars,
+    left,
+)
+from mcp_cost.features.pace import accounts, queries
+from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, STALE_MS, Calibration, Reading
 from mcp_cost.guard import parts
 from mcp_cost.hints import TYPE_CHECKING
 from mcp_cost.ledger import gauges
@@ -36,16 +45,26 @@ class Survey:
         self._on_api_key = (
             state.can.gates and bool(state.tally.samples) and not state.conversation.subscriber
         )
+        self.account = accounts.of(view)
         self._file = self._read_state_file()
         self.plan = self._choose_plan(plan, detect_plan and detects_plan(view))
 
     def windows(self) -> list[Window]:
-        return [*self.allowance(), *self.context(), *self.dollars()]
+        return [*self.outlooks(), *self.context(), *self.dollars()]
+
+    def outlooks(self, model: str = "") -> list[Window]:
+        """The allowance's windows, each with its forecast."""
+        if not (windows := self.allowance(model)):
+            return []
+        from mcp_cost.features.pace import forecast
+
+        return [forecast.judged(self.view, self.account.id, window) for window in windows]
 
     def allowance(self, model: str = "") -> list[Window]:
         """The subscription's windows, for work on `model` or else the session's own."""
         view, model = self.view, (model or self.view.state.conversation.model).lower()
-        measured, calibrations = self._measurements(), queries.calibrations(view.db)
+        measured = self._measurements()
+        calibrations = queries.calibrations(view.db, self.account.id)
         if self._on_api_key:
             calibrations = {k: c for k, c in calibrations.items() if c.anchor.source == BY_HAND}
         stated: dict[str, int] = {}
@@ -55,23 +74,38 @@ class Survey:
             stated = sizes.read_stated(text, self.notes)
         found = (
             self._window(key, measured.get(key), calibrations.get(key), stated.get(key))
-            for key in LENGTH_MS
+            for key in ALLOWANCES
         )
         return [w._replace(applies=not model or w.model in model) for w in found if w]
 
     def _window(
         self, key: str, reading: Reading | None, calibration: Calibration | None, stated: int | None
     ) -> Window | None:
-        if reading and (not self.estimate or self._still_stands(reading, calibration)):
+        window = self._standing(key, reading, calibration, stated)
+        figures = filter(None, (reading, calibration and calibration.anchor))
+        last = max(figures, key=lambda figure: figure.at_ms, default=None)
+        # What the user typed in or stated is theirs to keep up to date.
+        if not (window and last) or last.source == BY_HAND or (stated and not reading):
+            return window
+        now_ms = self.view.now_ms
+        stale = not last.holds(now_ms) or now_ms - last.at_ms > STALE_MS or last.is_absurd
+        inherited = not self.account.sure and last.source != "state file"
+        return window._replace(stale=stale, doubt=ANOTHERS if inherited else window.doubt)
+
+    def _standing(
+        self, key: str, reading: Reading | None, calibration: Calibration | None, stated: int | None
+    ) -> Window | None:
+        estimates = self.estimate and key in LENGTH_MS
+        if reading and (not estimates or self._still_stands(reading, calibration)):
             window = Window(key, left(reading.used), MEASURED, reading.source, reading.resets_ms)
             size = stated or (calibration.budget if calibration else 0)
             return window._replace(size=size, model=reading.model)
         sized_by_plan = self.plan and key != "model_weekly"
-        if not (self.estimate and (reading or calibration or stated or sized_by_plan)):
+        if not (estimates and (reading or calibration or stated or sized_by_plan)):
             return None
-        from mcp_cost.features.pace import estimates
+        from mcp_cost.features.pace.estimates import estimate
 
-        return estimates.estimate(self.view, key, reading, calibration, self.plan, stated)
+        return estimate(self.view, self.account.id, key, reading, calibration, self.plan, stated)
 
     def _still_stands(self, reading: Reading, calibration: Calibration | None) -> bool:
         """A measurement that is not live stands until there is later use or a later figure."""
@@ -80,23 +114,26 @@ class Survey:
             return True
         if calibration and calibration.anchor.at_ms > reading.at_ms:
             return False
-        return not queries.weighted_tokens(db, reading.at_ms + 1, now_ms + AHEAD_MS, reading.model)
+        since = (reading.at_ms + 1, now_ms + AHEAD_MS)
+        return not queries.weighted_tokens(db, self.account.id, *since, reading.model)
 
     def _measurements(self) -> dict[str, Reading]:
         db, now_ms = self.view.db, self.view.now_ms
-        kept = {} if self._on_api_key else queries.readings(db)
+        kept = {} if self._on_api_key else queries.readings(db, self.account.id)
+        if self.view.state.can.gates:  # Its own responses say whether it is behind that gateway.
+            kept.pop(SPEND_LIMIT, None)
         found = {key: reading for key, reading in kept.items() if reading.holds(now_ms)}
         if self._file:
             from mcp_cost.features.pace import readings
 
             for key, saved in self._file.readings.items():
                 other = found.get(key)
-                if key in LENGTH_MS and not (
+                if key in ALLOWANCES and not (
                     other
                     and (saved.at_ms < other.at_ms if self._file.dated else saved.is_behind(other))
                 ):
                     found[key] = saved
-                    readings.calibrate(db, saved, now_ms)
+                    readings.calibrate(db, self.account.id, saved, now_ms)
         for pinned in self.view.state.parts.get("pace", {}).get("readings", {}).values():
             own, other = Reading(*pinned), found.get(pinned[0])
             # The model can write to the file and the store, so they may not loosen a live reading.
@@ -104,6 +141,7 @@ class Survey:
                 other is None
                 or other.at_ms < own.at_ms
                 or (own.is_live(now_ms) and other.used < own.used)
+                or (other.source == own.source and own.is_far_below(other, now_ms))
             ):
                 found[own.window] = own
         return found

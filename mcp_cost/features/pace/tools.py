@@ -25,6 +25,7 @@ class Pace(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     mode: str
+    outlook: str
     signal_quality: str
     max_subagents: int
     windows: dict[str, Window]
@@ -40,7 +41,7 @@ class Calibrated(BaseModel):
 def pace(
     ctx: Call, task_size: Literal["small", "medium", "large", "open-ended"] = "medium"
 ) -> Pace:
-    """How to work with the allowance that is left: mode, subagents, validation, and a forecast."""
+    """Whether the allowance will last, and how to work: mode, subagents, validation."""
     with calling_session(ctx) as view:
         return Pace.model_validate(current_pace(view, task_size, look_up_plan=True))
 

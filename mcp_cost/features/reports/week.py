@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.windows import WEEKLY
 from mcp_cost.guard import parts
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
@@ -15,7 +14,7 @@ def size(view: View) -> int | None:
     """What a whole week's allowance is worth at list price, if that has been measured."""
     if not view.state.conversation.subscriber:
         return None
-    return next((w.worth for w in parts.windows(view) if w.key == WEEKLY and w.worth), None)
+    return parts.week_worth(view)
 
 
 def add_shares(report: dict[str, Any], week: int | None) -> dict[str, Any]:

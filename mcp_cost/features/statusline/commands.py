@@ -15,7 +15,7 @@ from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
 from mcp_cost.features.statusline import draw as drawing
-from mcp_cost.features.statusline.words import MARK, is_installed, settings_file
+from mcp_cost.features.statusline.words import MARK, RECORD_ONLY, is_installed, settings_file
 from mcp_cost.files import write_whole
 from mcp_cost.paths import Paths
 from mcp_cost.text import printable
@@ -35,31 +35,43 @@ def statusline(ctx: click.Context) -> None:
 @statusline.command()
 @click.option("--compose", is_flag=True, help="Keep your own line, and draw ours below it.")
 @click.option("--replace", is_flag=True, help="Draw ours in place of your own.")
-def install(compose: bool, replace: bool) -> None:
+@click.option("--record-only", is_flag=True, help="Record your allowance, and draw nothing.")
+def install(compose: bool, replace: bool, record_only: bool) -> None:
     """Make this Claude Code's status line. Safe to repeat."""
-    if compose and replace:
-        raise UserError("Give --compose or --replace, not both.")
+    chosen = compose + replace + record_only
+    if chosen > 1:
+        raise UserError("Give only one of --compose, --replace and --record-only.")
     paths = Workspace().paths
     path, backup = _files(paths)
     settings = _load(path)
     theirs = settings.get(KEY)
     repeated = MARK in _command_of(theirs)
     if repeated:
-        compose = compose or (not replace and _command_of(theirs).startswith(_COMPOSED))
+        if not chosen:
+            record_only = _command_of(theirs).endswith(RECORD_ONLY)
+            compose = _command_of(theirs).startswith(_COMPOSED)
         theirs = _load(backup).get(KEY)
-    elif theirs and not (compose or replace):
+    elif theirs and not chosen:
         compose = _ask(theirs) == "compose"
 
     # Claude Code does not redraw for a refused prompt or a slash command, so it needs a timer.
     line = {"type": "command", "command": f"{_own_command(paths)} {MARK}", "refreshInterval": 5}
-    if compose and _command_of(theirs):
+    if record_only:
+        command = _recording(_command_of(theirs), _own_command(paths))
+        line = {
+            **(theirs if isinstance(theirs, dict) else {}),
+            "type": "command",
+            "command": command,
+        }
+    elif compose and _command_of(theirs):
         line = {**(theirs or {}), "command": _composed(_command_of(theirs), _own_command(paths))}
     if not repeated:
         backup.unlink(missing_ok=True)
         if path.exists():
             write_whole(str(backup), path.read_bytes())
     _save(path, {**settings, KEY: line})
-    click.echo(f"The status line is installed in {path}.")
+    what = "Recording, with your line left as it was," if record_only else "The status line"
+    click.echo(f"{what} is installed in {path}.")
     if backup.exists():
         click.echo(f"The earlier settings are kept in {backup}.")
     click.echo("`mcp-cost statusline uninstall` undoes this.")
@@ -107,7 +119,9 @@ def _ask(theirs: object) -> str:
     except click.Abort:
         answer = "cancel"
     if answer == "cancel":
-        raise UserError("Nothing was changed. Give --compose to keep your line, or --replace.")
+        raise UserError(
+            "Nothing was changed. Give --compose or --record-only to keep your line, or --replace."
+        )
     return answer
 
 
@@ -126,6 +140,15 @@ def _composed(theirs: str, ours: str) -> str:
     return (
         f"{_COMPOSED}first=$({feed} eval {shlex.quote(theirs)}); "
         f"""[ -z "$first" ] || printf '%s\\n' "$first"; {feed} {ours} {MARK}"""
+    )
+
+
+def _recording(theirs: str, ours: str) -> str:
+    """Their output and exit status are the command's own, and ours runs beside it unseen."""
+    feed = """printf '%s\\n' "$input" |"""
+    return (
+        f"{_COMPOSED}{feed} {ours} >/dev/null 2>&1 & "
+        f"{feed} (eval {shlex.quote(theirs)}); ended=$?; wait; exit $ended {MARK}{RECORD_ONLY}"
     )
 
 

@@ -16,6 +16,7 @@ from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import parts
 from mcp_cost.hints import Any
+from mcp_cost.ledger.context import context_size
 from mcp_cost.ledger.view import View, view_of
 from mcp_cost.meter.usage import count, read_usage
 from mcp_cost.paths import Paths
@@ -79,10 +80,12 @@ def _windows(view: View, given: dict[str, Any]) -> list[Window]:
         return windows
     windows = [window for window in windows if window.key != "context"]
     own_size = count(context.get("context_window_size"))
-    size = view.settings["context.limit"] or own_size
     tokens = read_usage(object_of(context, "current_usage")).prompt
     percent = count(context.get("used_percentage"))
-    if size and (tokens := tokens or percent * own_size // 100):
+    tokens = tokens or percent * own_size // 100
+    view.state.conversation.note(window=own_size)
+    if tokens and (own_size or view.settings["context.limit"]):
+        size = context_size(view, tokens, own_size)
         windows.append(Window("context", left(tokens, size), MEASURED, "status line"))
     elif percent:
         windows.append(Window("context", left(percent), MEASURED, "status line"))

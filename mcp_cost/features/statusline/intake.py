@@ -28,7 +28,7 @@ def take_in(view: View, given: dict[str, Any]) -> None:
         state.conversation.bill_to(subscriber=subscriber)
         if subscriber != get_meta(db, "subscriber", False):
             set_meta(db, "subscriber", subscriber)
-    if subscriber:
+    if limits:
         for part in parts.of(view):
             part.take_shares(view, limits)
 

@@ -25,7 +25,7 @@ class StatusLine(Part):
             from mcp_cost.features.statusline import words
 
             wanted = turn.settings["status_line.compact"] and turn.stance != "off"
-            wanted = wanted and not words.is_installed(turn.paths)
+            wanted = wanted and not words.is_drawn(turn.paths)
             turn.answer.status_line = words.compact(turn) if wanted else ""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from mcp_cost import clock
 from mcp_cost.core import binding
@@ -10,7 +11,7 @@ from mcp_cost.core import windows as pace
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import WINDOW_MINUTES
 from mcp_cost.core.standing import Gauge
-from mcp_cost.core.windows import LENGTH_MS, SHORT, Window
+from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY, Window
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.guard import parts
@@ -24,9 +25,11 @@ from mcp_cost.text import printable
 
 PLAIN, GREEN, AMBER, RED = 0, 32, 33, 31  # As the terminal numbers them.
 MARK = "# mcp-cost status line"  # A shell comment that ends the command we install.
+RECORD_ONLY = ", recording only"  # After the mark, where the command draws nothing of ours.
 _SEPARATOR = " | "
 _MODE_COLOURS = dict(zip(pace.MODES, (GREEN, GREEN, AMBER, RED)))
 _ALWAYS = ("session_usd", "rate_usd_per_min", "step_usd")
+_ALLOWANCES = {WEEKLY: "week", MODEL_WEEKLY: "week", SPEND_LIMIT: "gateway", SHORT: "5h"}
 _LABELS = {
     **{key: row.title for key, row in LIMITS.items()},
     "project_month_usd": "project",
@@ -48,11 +51,20 @@ def settings_file(paths: Paths) -> str:
 
 
 def is_installed(paths: Paths) -> bool:
-    """Whether the user's settings name the full line, even if they are broken otherwise."""
+    """Whether the user's settings name our command, even if they are broken otherwise."""
+    return MARK.encode() in _settings(paths)
+
+
+def is_drawn(paths: Paths) -> bool:
+    settings = _settings(paths)
+    return MARK.encode() in settings and f"{MARK}{RECORD_ONLY}".encode() not in settings
+
+
+def _settings(paths: Paths) -> bytes:
     try:
-        return MARK.encode() in (read_small(settings_file(paths)) or b"")
+        return read_small(settings_file(paths)) or b""
     except UserError:
-        return False
+        return b""
 
 
 def compact(view: View) -> str:
@@ -60,26 +72,22 @@ def compact(view: View) -> str:
     windows = parts.windows(view)
     session = next(gauge for gauge in gauges.measure(view) if gauge.key == "session_usd")
     state, mode = _state(view), _mode(windows)
-    texts = [state.text] if state.colour != GREEN else []
-    texts.append(_spend(session).text)
-    known = {window.key: window for window in windows if window.remaining is not None}
-    texts += [_share(view, known[key]).text for key in ("context", SHORT) if key in known]
-    return _SEPARATOR.join([*texts, mode.text] if mode.brief != pace.HEALTHY else texts)
+    pieces = [state] if state.colour != GREEN else []
+    pieces += [*map(partial(_allowance, view), _allowances(windows)), _spend(session)]
+    pieces += _context(view, windows)
+    pieces += [mode] if mode.brief != pace.HEALTHY else []
+    return _SEPARATOR.join(piece.text for piece in pieces)
 
 
 def full(view: View, windows: list[Window], columns: int, *, colour: bool) -> str:
     measured = {gauge.key: gauge for gauge in gauges.measure(view, every=True)}
-    pieces = [_state(view), *(_spend(measured[key]) for key in _ALWAYS)]
+    pieces = [_state(view), *(_in_dollars(view, window) for window in _allowances(windows))]
+    pieces += [_spend(measured[key]) for key in _ALWAYS]
     others = [
         _spend(g) for key, g in measured.items() if key not in _ALWAYS and key.endswith("_usd")
     ]
     pieces += [piece for piece in others if piece.colour in (AMBER, RED)]
-    known = {window.key: window for window in windows if window.remaining is not None}
-    if "context" in known:
-        pieces.append(_share(view, known["context"]))
-    pieces.append(_mode(windows))
-    if SHORT in known:
-        pieces.append(_slot(view, known[SHORT]))
+    pieces += [*_context(view, windows), _mode(windows)]
     return _SEPARATOR.join(
         f"\033[{piece.colour}m{piece.text}\033[0m" if colour and piece.colour else piece.text
         for piece in _fit(pieces, columns)
@@ -131,32 +139,58 @@ def _spend(gauge: Gauge) -> Piece:
     return Piece(f"{label} {used} of {limit}{unit}", brief, shade, worth)
 
 
-def _share(view: View, window: Window) -> Piece:
-    used = 100 - (window.remaining or 0)
-    share = f"{'' if window.quality == pace.MEASURED else '~'}{used:.0f}%"
-    if window.key == SHORT:
-        return Piece(f"5h {share}", f"5h {share}", _MODE_COLOURS[pace.mode_of(window)], 5)
-    marks = (view.settings[f"context.{name}_percent"] for name in ("warn", "handoff"))
-    return Piece(f"context {share}", f"ctx {share}", _colour(used, *marks), 6)
+def _context(view: View, windows: list[Window]) -> list[Piece]:
+    marks = [view.settings[f"context.{name}_percent"] for name in ("warn", "handoff")]
+    shares = [100 - (window.remaining or 0) for window in windows if window.key == "context"]
+    return [Piece(f"context {n:.0f}%", f"ctx {n:.0f}%", _colour(n, *marks), 6) for n in shares]
 
 
-def _slot(view: View, window: Window) -> Piece:
+def _allowances(windows: list[Window]) -> list[Window]:
+    """The week first."""
+    known = {
+        window.key: window
+        for window in windows
+        if window.applies and window.remaining is not None and window.doubt != pace.ANOTHERS
+    }
+    return [known[key] for key in _ALLOWANCES if key in known]
+
+
+def _allowance(view: View, window: Window) -> Piece:
+    label = f"{window.model} {_ALLOWANCES[window.key]}".strip()
+    about = "" if window.quality == pace.MEASURED else "~"
+    text = f"{label} {about}{100 - (window.remaining or 0):.0f}%"
+    colour, worth = _MODE_COLOURS[pace.mode_of(window)], 5 if window.key == SHORT else 9
+    if window.outlook == pace.TOO_FAST and window.remaining and window.runs_out_ms:
+        soon = window.runs_out_ms - view.now_ms < clock.DAY_MS
+        then = clock.local(window.runs_out_ms, view.settings.zone)
+        when = f"~{then:%H}:{then.minute // 10}0" if soon else f"{then:%a}"
+        colour = RED if colour == RED else AMBER
+        return Piece(f"{text}, runs out {when}", f"{text} too fast", colour, worth)
+    on_track = window.outlook == pace.ON_TRACK and window.key != SHORT
+    return Piece(f"{text}, on track" if on_track else text, text, colour, worth)
+
+
+def _in_dollars(view: View, window: Window) -> Piece:
     """The 5-hour window in dollars: what was spent in it, over the share that this took."""
-    piece, used = _share(view, window), 100 - (window.remaining or 0)
+    piece, used = _allowance(view, window), 100 - (window.remaining or 0)
+    if window.key != SHORT:
+        return piece
     if window.quality != pace.MEASURED or not window.resets_ms:
         return piece
     spent = sums.cost_between(
         view.db, window.resets_ms - LENGTH_MS[SHORT], view.now_ms + clock.HOUR_MS
     )
+    warning = "".join(piece.text.partition(",")[1:])
     if used < _LEAST_SHARE or spent < _LEAST_SPEND:
-        return piece._replace(text=f"5h calibrating, {used:.0f}%")
+        return piece._replace(text=f"5h calibrating, {used:.0f}%{warning}")
     whole = 100 * spent / used
     about = f"${whole / USD:,.0f}" if whole >= 10 * USD else show_usd(round(whole))
-    return piece._replace(text=f"5h {show_usd(spent)} of about {about}, {round(used, 1):g}%")
+    text = f"5h {show_usd(spent)} of about {about}, {round(used, 1):g}%{warning}"
+    return piece._replace(text=text)
 
 
 def _mode(windows: list[Window]) -> Piece:
-    mode = pace.mode_now(windows)
+    mode = pace.pace_now(window for window in windows if window.doubt != pace.ANOTHERS)
     return Piece(f"pace {mode}", mode, _MODE_COLOURS[mode], 7)
 
 

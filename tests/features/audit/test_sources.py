@@ -25,6 +25,7 @@ def report(relay, *servers):
         {"name": f"mcp__{name}__t", "serverName": name, "tokens": 700, "isLoaded": True}
         for name in servers
     ]
+    assert relay.send("Stop")["breakdown"]
     relay.send("Breakdown", breakdown={"mcpTools": tools})
 
 
@@ -130,6 +131,7 @@ def test_a_removed_server_goes_but_a_disabled_plugin_keeps_its_size(home):
 @pytest.mark.parametrize("breakdown", [None, {}, {"mcpTools": 3}])
 def test_a_breakdown_of_an_unknown_shape_measures_nothing(home, breakdown):
     relay = Relay(home)
+    relay.send("Stop")
     relay.send("Breakdown", breakdown=breakdown)
     assert (relay.for_user, audit(home).mcp_servers) == ([], None)
 

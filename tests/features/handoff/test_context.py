@@ -1,13 +1,22 @@
 """Context notices, and handoffs from one session to the next."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
+from mcp_cost.core.events import Prompt
+from mcp_cost.errors import UserError
+from mcp_cost.features.handoff import matching
 from mcp_cost.features.handoff import saved as handoff
+from mcp_cost.features.handoff.part import PART
+from mcp_cost.guard.turn import Turn
+from mcp_cost.paths import project_config
 from tests.support import lines, rig
+from tests.support.home import Home
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
 from tests.support.subscription import OTHER, pace_at, remaining
@@ -18,7 +27,7 @@ THIRD = "cccccccc-0000-4000-8000-000000000003"
 def fill(relay, percent):
     relay.reading["context"] = {"window": 200_000, "tokens": round(2000 * percent)}
     relay.request(0.01)
-    return [text for text in relay.tool_results()["context"] if "Pace is" not in text]
+    return relay.tool_results()["context"]
 
 
 def stopped_session(home, **config):
@@ -29,9 +38,9 @@ def stopped_session(home, **config):
     return relay
 
 
-def first_prompt(home, session=OTHER, **options):
+def first_prompt(home, session=OTHER, text="go on", **options):
     relay = Relay(home, session, **options)
-    return "\n".join(relay.prompt()["context"]), relay.for_user
+    return "\n".join(relay.prompt(text)["context"]), relay.for_user
 
 
 def test_the_context_warns_once_at_60_and_writes_a_handoff_at_75(home):
@@ -43,7 +52,36 @@ def test_the_context_warns_once_at_60_and_writes_a_handoff_at_75(home):
     assert "A handoff is saved" in relay.for_user[-1]
     assert fill(relay, 80) == []
     assert "refuse" not in relay.prompt()
-    assert "Port the parser" in first_prompt(home, source="clear")[0]
+    assert "Port the parser" in first_prompt(home, text="What is 2+2?", source="clear")[0]
+
+
+@pytest.mark.parametrize(
+    ("window", "point", "size"),
+    [(400_000, 367_000, 400_000), (100_000, 67_000, 67_000), (1_000_000, None, 1_000_000)],
+)
+def test_the_warning_and_the_handoff_come_before_claude_code_compacts(home, window, point, size):
+    relay = Relay(home)
+    relay.reading["context"]["tokens"] = size * 3 // 4
+    assert relay.end(relay.begin()[0], 0.01)["breakdown"]
+    relay.send("Breakdown", breakdown={"rawMaxTokens": window, "autoCompactThreshold": point})
+    assert f"75% full ({size * 3 // 4:,} of {size:,} tokens)" in relay.for_user[-2]
+    assert "A handoff is saved" in relay.for_user[-1]
+
+
+def test_the_compaction_point_is_asked_for_only_when_it_may_have_moved(home):
+    relay = Relay(home)
+
+    def asks(model=lines.MODEL, agent=None):
+        return "breakdown" in relay.end(relay.begin(agent, model)[0], 0.01, agent, model)
+
+    assert [asks(), asks(), asks("claude-haiku-4-5", "a"), asks("claude-haiku-4-5")] == [1, 0, 0, 1]
+
+
+def test_without_the_relay_the_variable_names_the_compaction_point(home):
+    home.append(lines.response(0, usage={"cache_read_input_tokens": 150_000}))
+    home.scan()
+    found = pace_at(home, env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "300000"})
+    assert remaining(found) == {"context": 50}
 
 
 def test_strict_blocks_prompts_from_75_percent_until_a_compaction(home):
@@ -115,6 +153,90 @@ def test_only_the_next_fresh_session_of_that_project_gets_it_and_the_user_is_tol
     assert for_user == ["Claude was given the handoff written 0m ago, as notes."]
     assert first_prompt(home, "later")[0] == ""
     assert not any(b"Port the parser" in f.read_bytes() for f in home.state.rglob("*.*"))
+
+
+WORK = "- Port the parser to Rust\n- Handle unicode escapes in the lexer\n- src/lexer.py"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "related"),
+    [
+        ("Continue", True),
+        ("ok, please carry on where you left off.", True),
+        ("finish porting", True),
+        ("the lexer still chokes on escapes", True),
+        ("What is the capital of France?", False),
+        ("Continue the billing report for March", False),
+        ("Write a haiku about Rust on old bridges", False),
+        ("fix the README", False),
+        ("hi", False),
+        ("你好", False),
+        ("", False),
+    ],
+)
+def test_a_prompt_goes_on_with_the_work_if_it_says_so_or_speaks_of_it(prompt, related):
+    assert matching.goes_on_with(prompt, WORK) == related
+
+
+def test_a_stops_handoff_is_offered_once_to_an_unrelated_prompt_and_given_when_asked_for(home):
+    stopped_session(home)
+    relay = Relay(home, OTHER)
+    assert relay.prompt("What is my session limit?")["context"] == []
+    assert relay.for_user[0].startswith('A handoff from 0m ago is waiting ("Port the parser").')
+    assert first_prompt(home, THIRD, "Rename the logo") == ("", [])
+    relay.request(0.01)
+    assert relay.prompt("continue")["context"] == []
+    assert relay.prompt("use the handoff", "scheduled-trigger")["context"] == []
+    assert "Port the parser" in relay.prompt("Now use the handoff, please")["context"][0]
+
+
+def test_a_fresh_start_carries_the_work_over_the_clear_that_follows(home):
+    home.append(lines.prompt(text="Port the parser"))
+    relay = Relay(home)
+    relay.prompt()
+    view = home.view(relay.now_ms)
+    view.state = relay.guard.state
+    PART.before_fresh_start(Turn(view, Prompt()))
+    relay.send("Stop")
+    assert "Port the parser" in first_prompt(home, text="And the tests?", source="clear")[0]
+
+
+def test_the_handoff_can_be_written_into_the_project_beside_the_users_own_text(home):
+    path = home.project / "CONTINUE_SESSION.md"
+    path.write_bytes(b"My own plan\r\n")
+    relay = stopped_session(home, context={"handoff_file": True})
+    relay.send("Stop")
+    assert path.read_bytes().startswith(b"My own plan\r\n\r\n<!-- mcp-cost handoff -->\r\n")
+    assert path.read_text().count("## Task\n- Port the parser") == 1
+    relay.command("extend 5")
+    relay.prompt()
+    relay.send("Stop")
+    assert path.read_bytes() == b"My own plan\r\n"
+
+
+def test_a_written_file_is_given_once_here_and_matched_on_another_machine(home, tmp_path_factory):
+    stopped_session(home, context={"handoff_file": True})
+    assert first_prompt(home)[0].count("Port the parser") == 1
+    assert first_prompt(home, THIRD) == ("", [])
+    other = Home(tmp_path_factory.mktemp("colleague"))
+    shutil.copy(home.project / "CONTINUE_SESSION.md", other.project)
+    text, for_user = first_prompt(other, text="Rename the logo")
+    assert (text, "holds a handoff" in for_user[0]) == ("", True)
+    assert "Port the parser" in first_prompt(other, THIRD)[0]
+
+
+@pytest.mark.parametrize("target", ["private", "project/.git/config"])
+def test_the_file_is_not_written_through_a_link_nor_at_a_projects_word(home, target):
+    (home.project / ".git").mkdir()
+    (home.project / ".claude").mkdir()
+    Path(project_config(str(home.project))).write_text('{"context": {"handoff_file": true}}')
+    stopped_session(home)
+    (home.root / target).write_text("")
+    (home.project / "CONTINUE_SESSION.md").symlink_to(home.root / target)
+    home.configure(context={"handoff_file": True})
+    with pytest.raises(UserError, match="leads out of the project"):
+        handoff.checkpoint(home.view(NOON_MS, OTHER), "Next: tests")
+    assert (home.root / target).read_text() == ""
 
 
 def test_a_session_that_goes_on_after_a_stop_withdraws_its_handoff(home):

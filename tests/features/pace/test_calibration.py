@@ -79,10 +79,10 @@ def test_an_ambiguous_time_is_refused_by_name_and_nothing_is_saved(home):
     done = home.cli("calibrate", *SCREEN[:7], "01/02 9am")
     assert done.returncode == 2
     assert "--weekly-resets: '01/02 9am' is ambiguous" in done.stderr
-    assert queries.calibrations(home.db) == {}
+    assert queries.calibrations(home.db, 0) == {}
     with pytest.raises(UserError, match="weekly_resets: 'Thu 9:59' is ambiguous"):
         calibrate(home, session_used="5", session_resets_in="4m", weekly_resets="Thu 9:59")
-    assert queries.calibrations(home.db) == {}
+    assert queries.calibrations(home.db, 0) == {}
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_use_in_any_span_agrees_with_adding_it_up(home):
     for _ in range(200):
         start_ms, end_ms = sorted(chance.choice(uses)[0] + chance.choice((0, 1)) for _ in range(2))
         output = sum(n for at_ms, n in uses if start_ms <= at_ms < end_ms)
-        assert queries.weighted_tokens(home.db, start_ms, end_ms) == 5 * output
+        assert queries.weighted_tokens(home.db, 0, start_ms, end_ms) == 5 * output
         assert sums.cost_between(home.db, start_ms, end_ms) == 1000 * output
 
 
@@ -193,7 +193,7 @@ def test_a_fortnight_of_changes_is_relearnt_in_one_reading_with_no_false_critica
         if step % 8 == 7:
             resets_ms = start_ms + (day // 7 + 1) * 7 * DAY_MS
             reading = Reading("weekly", round(100 - true_left), resets_ms, now_ms, "relay")
-            readings.record(home.db, reading, now_ms)
+            readings.record(home.db, 0, reading, now_ms)
         found = pace_at(home, now_ms)
         modes.add(found["mode"])
         assert found["mode"] != "critical" or true_left < 10.5, (step, found)

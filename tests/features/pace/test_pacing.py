@@ -29,7 +29,7 @@ def test_the_pace_is_said_again_after_a_compaction(home):
     said = relay.tool_results()["context"]
     assert "Subagents at once: 1 (enforced)" in said[0]
     relay.send("SessionStart", source="compact")
-    assert relay.prompt()["context"] == said
+    assert relay.prompt()["context"] == [said[0].partition("\nAt this pace")[0]]
 
 
 @pytest.mark.parametrize(("used", "started"), [(70, 5), (71, 1), (91, 0)])

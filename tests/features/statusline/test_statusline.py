@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.features.statusline.draw import draw
 from mcp_cost.store import sums
@@ -15,7 +16,7 @@ from tests.support import lines
 from tests.support.home import BARE_PYTHON, DATA, REPO
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
-from tests.support.subscription import OTHER, pace_at, remaining, report
+from tests.support.subscription import OTHER, pace_at, remaining, report, windows
 
 SAMPLE = json.loads((DATA / "claude-code/statusline.json").read_text())
 RESETS_MS = NOON_MS + HOUR_MS + 10 * MINUTE_MS
@@ -43,8 +44,7 @@ def test_the_relay_shows_a_compact_line_with_no_set_up(home):
     assert relay.started["status"] == "session $0.00 of $100"
     relay.reading["context"]["tokens"] = 120_000
     relay.request(1.25)
-    report(relay, 82)
-    assert relay.send("Stop")["status"] == "session $1.25 of $100 | context 12% | 5h 82% | pace low"
+    assert relay.send("Stop")["status"] == "session $1.25 of $100 | context 12%"
     home.configure(status_line={"compact": False})
     assert relay.send("Stop")["status"] == ""
 
@@ -59,10 +59,10 @@ def test_the_full_line_shows_limits_context_pace_and_the_slot_in_dollars(home):
     report(relay, 35, resets_ms=RESETS_MS)
     relay.request(1)
     assert drawn(home) == (
-        "active | session $1.00 of $100 | rate $0.20 of $3/min | step $1.00 of $25 | context 2% | "
-        "pace healthy | 5h $5.25 of about $15, 35%"
+        "active | 5h $5.25 of about $15, 35% | session $1.00 of $100 | rate $0.20 of $3/min | "
+        "step $1.00 of $25 | context 2% | pace healthy"
     )
-    assert drawn(home, env={"COLUMNS": "60"}) == "active | $1.00/$100 | ctx 2% | healthy | 5h 35%"
+    assert drawn(home, env={"COLUMNS": "60"}) == "active | 5h 35% | $1.00/$100 | ctx 2% | healthy"
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,51 @@ def test_the_full_line_shows_limits_context_pace_and_the_slot_in_dollars(home):
 def test_the_slot_is_calibrating_below_half_a_percent_or_five_cents(home, usd, used, calibrating):
     home.append(lines.response(usd))
     assert ("5h calibrating" in drawn(home, usd, used)) == calibrating
+
+
+def test_a_subscriber_sees_the_week_first_and_whether_it_will_last(home):
+    relay = Relay(home)
+    windows(relay, 10, 30).request(1.25)
+    assert relay.send("Stop")["status"].startswith("week 30%, on track | 5h 10% | session $1.25")
+    windows(relay, 10, 78).request(1)
+    assert relay.send("Stop")["status"].startswith("week 78%, runs out Tue | 5h 10% | session")
+    assert drawn(home).startswith("active | week 78%, runs out Tue | 5h ")
+    assert drawn(home, env={"COLUMNS": "34"}) == "active | week 78% too fast"
+    assert relay.command("status").split("\n\n")[1].splitlines() == [
+        "22% of the weekly window is left; it resets at Thu 06 Aug 12:00 (in 3d).",
+        "90% of the 5-hour window is left; it resets at 14:00 (in 2h).",
+        "At this pace the week runs out tomorrow, two days early.",
+    ]
+
+
+def test_a_full_context_is_not_called_the_pace(home):
+    relay = Relay(home)
+    relay.reading["context"]["tokens"] = 950_000
+    relay.request(1)
+    full = {"context_window_size": 1_000_000, "used_percentage": 95}
+    assert relay.send("Stop")["status"] == "session $1.00 of $100 | context 95%"
+    assert drawn(home, context_window=full).endswith("context 95% | pace healthy")
+    assert "Pace is healthy" in relay.command("status")
+    assert re.match("Pace is healthy: .* The context is 95% full", relay.command("pace"))
+
+
+def test_the_context_is_a_share_of_where_it_will_be_compacted(home):
+    relay = Relay(home)
+    relay.send("Breakdown", breakdown={"rawMaxTokens": 400_000, "autoCompactThreshold": 367_000})
+    used = {"context_window_size": 1_000_000, "current_usage": {"input_tokens": 300_000}}
+    assert "context 75%" in drawn(home, context_window=used)
+
+
+def test_a_gateways_limit_and_a_models_week_are_recorded_from_the_line(home):
+    resets = {"resets_at": (NOON_MS + DAY_MS) // 1000}
+    limits = {name: {"used_percentage": 40, **resets} for name in ("seven_day_opus", "spend_limit")}
+    assert re.search(r"opus week 40%.*gateway 40%", drawn(home, rate_limits=limits))
+    assert remaining(pace_at(home, NOON_MS + 2000)) == {"model_weekly": 60, "spend_limit": 60}
+
+
+@pytest.mark.parametrize("columns", ["0", "00", "", "-1", "wide", "²"])
+def test_a_width_that_says_nothing_prints_the_whole_line(home, columns):
+    assert drawn(home, env={"COLUMNS": columns}) == drawn(home) != ""
 
 
 def test_each_state_is_named(home):
@@ -194,7 +239,7 @@ def test_an_idle_sessions_line_does_not_overwrite_a_newer_reading(home, old, new
         home.append(lines.response(0.1, session=OTHER), session=OTHER)
     drawn(home, 0.1, old)
     drawn(home, 0.1, new, session=OTHER)
-    assert drawn(home, 0.1, old, now_ms=NOON_MS + MINUTE_MS).endswith(f", {new}%")
+    assert f", {new}% |" in drawn(home, 0.1, old, now_ms=NOON_MS + MINUTE_MS)
     found = pace_at(home, NOON_MS + MINUTE_MS)
     assert (remaining(found)["short_window"], found["signal_quality"]) == (100 - new, "measured")
 
@@ -245,3 +290,24 @@ def test_uninstall_keeps_later_changes_and_removes_a_file_that_was_not_there(hom
     path.write_text(json.dumps({**installed, "theme": "dünn"}))
     home.cli("statusline", "uninstall")
     assert json.loads(path.read_text()) == {"theme": "dünn"}
+
+
+@pytest.mark.parametrize("own", [r"cat | wc -c; printf '\033[1mit'\''s\n\n'; exit 3 # mine", None])
+def test_record_only_records_the_windows_and_leaves_the_users_line_as_it_was(home, command, own):
+    path, theirs = home.claude_dir / "settings.json", {"type": "command", "padding": 1}
+    path.write_text(before := json.dumps({"statusLine": {**theirs, "command": own}} if own else {}))
+    command("statusline", "install", "--record-only")
+    command("statusline", "install")
+    line = json.loads(path.read_text())["statusLine"]
+    week = {"used_percentage": 38, "resets_at": (clock.now_ms() + DAY_MS) // 1000}
+    given = payload(home, rate_limits={"seven_day": week}) + b"\n"
+    ours, alone = (
+        subprocess.run(text, shell=True, input=given, env=home.env, capture_output=True)
+        for text in (line.pop("command"), own or "true")
+    )
+    assert (ours.stdout, ours.stderr, ours.returncode) == (alone.stdout, b"", alone.returncode)
+    assert line == (theirs if own else {"type": "command"})
+    assert remaining(command("pace", "--json")) == {"weekly": 62}
+    assert Relay(home, OTHER).started["status"]
+    command("statusline", "uninstall")
+    assert path.read_text() == before

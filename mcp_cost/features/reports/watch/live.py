@@ -12,7 +12,7 @@ from mcp_cost.core.limits import (
 )
 from mcp_cost.core.periods import WINDOW_MS
 from mcp_cost.core.standing import Gauge
-from mcp_cost.core.windows import mode_now
+from mcp_cost.core.windows import pace_now
 from mcp_cost.guard import grants, parts, status
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View, is_running, recent_states, view_of
@@ -60,7 +60,7 @@ def running(db: Db, paths: Paths, env: Mapping[str, str], now_ms: int) -> list[R
     # By root, because a nested run's rate is its parent's.
     burns = {v.state.root: (v.state.project, m[RATE].used) for v, m in zip(views, measured)}
     return [
-        Running(view, own, mode_now(parts.windows(view)), _runway(view, own, list(burns.values())))
+        Running(view, own, pace_now(parts.windows(view)), _runway(view, own, list(burns.values())))
         for view, own in zip(views, measured)
     ]
 

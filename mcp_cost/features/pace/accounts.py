@@ -1,0 +1,95 @@
+"""Tell which subscription account a session spends from.
+
+Claude Code shows a plugin neither its token nor who is signed in. So an account is known by when
+its windows reset, and before a response has said that, by a digest of the login on file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from mcp_cost.core.windows import SHORT, WEEKLY
+from mcp_cost.features.pace import queries
+from mcp_cost.features.pace.allowance import LIVE_MS, WEEK_MS, Reading
+from mcp_cost.hints import NamedTuple
+from mcp_cost.ledger.view import View
+from mcp_cost.store.db import Db, get_meta
+
+LOGIN = "pace_login"
+
+
+class Account(NamedTuple):
+    id: int
+    sure: bool = True  # False while a new session could well be on another one.
+
+
+def of(view: View) -> Account:
+    db, state = view.db, view.state
+    memory = state.parts.get("pace", {})
+    known = memory.get("account")
+    if known is None and not state.can.gates:  # Its status line may have seen a response.
+        known = queries.payer(db, state.session)
+    if known is not None and known != queries.API_KEY:
+        return Account(known)
+    login = _login(view)
+    logins = _with_login(db, login)
+    last = next(iter(logins))
+    unheard = memory.get("unheard") and not state.ended
+    # A token in the environment outranks the login, and would have made a second account of it.
+    return Account(last, not unheard or (bool(login) and list(logins.values()) == [login]))
+
+
+def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] | None) -> int:
+    """The account that these figures are of.
+
+    `own` is the session's previous figures, or None if `found` may be old ones.
+    """
+    db, now_ms = view.db, view.now_ms
+    current = view.state.parts.get("pace", {}).get("account")
+    given = {reading.window: reading for reading in found}
+
+    def could_be(kept: Mapping[str, Reading]) -> bool:
+        pairs = [(kept[key], given[key]) for key in (SHORT, WEEKLY) if key in kept and key in given]
+        return not any(
+            _resets_differ(old, new, now_ms)
+            or (own is not None and old != own.get(old.window) and new.is_far_below(old, now_ms))
+            for old, new in pairs
+        )
+
+    if current is not None and could_be(queries.readings(db, current)):
+        return int(current)
+    login = _login(view)
+    logins = _with_login(db, login)
+    kept = {account: queries.readings(db, account) for account in logins}
+    account = max(
+        (account for account in logins if could_be(kept[account])),
+        key=lambda account: _same_schedule(kept[account].get(WEEKLY), given.get(WEEKLY)),
+        default=None,
+    )
+    if account is None or (login and not logins[account]):
+        account = queries.put_account(db, account, login)
+    return account
+
+
+def _login(view: View) -> str:
+    own = view.state.parts.get("pace", {}).get("login")
+    return str(get_meta(view.db, LOGIN, "") if own is None else own)
+
+
+def _with_login(db: Db, login: str) -> dict[int, str]:
+    """The accounts that this login could be, the last one read first. There is always one."""
+    found = {n: other for n, other in queries.accounts(db) if not login or other in ("", login)}
+    return found or {queries.put_account(db, None, login): login}
+
+
+def _resets_differ(old: Reading, new: Reading, now_ms: int) -> bool:
+    """One account cannot be in two periods of a window at once."""
+    if not (old.resets_ms and new.resets_ms and old.holds(now_ms)):
+        return False
+    return min(abs(old.resets_ms - new.resets_ms), old.resets_ms - now_ms) > LIVE_MS
+
+
+def _same_schedule(old: Reading | None, new: Reading | None) -> bool:
+    if not (old and new and old.resets_ms and new.resets_ms):
+        return False
+    return (new.resets_ms - old.resets_ms + LIVE_MS) % WEEK_MS <= 2 * LIVE_MS
