@@ -131,8 +131,8 @@ def measure(size_mb=SIZE_MB):
     return [
         ("Rows by day, model and session that differ from the truth", f"{wrong} of {count}", "0"),
         (f"ccusage on {size_mb:,} MB", beside(ccusage), ""),
-        ("First report", beside(first), "2x"),
-        ("Later report", beside(later), "0.25x"),
+        ("First report", beside(first), "1.2x"),
+        ("Later report", beside(later), "0.2x"),
         ("Later report by session", beside(by_session), "0.25x"),
         ("First report, against one on a tenth of the history", f"{first / tenth:.1f}x", "10x"),
         ("Peak memory of any process", f"{memory:.0f} MB", "150 MB"),

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any
 
 import click
-import orjson
 
 from mcp_cost import clock
 from mcp_cost.config import layers
@@ -69,9 +68,7 @@ class Workspace:
 
             gc.disable()  # A scan makes millions of objects, and no cycles.
             stack.callback(gc.enable)
-            history.catch_up(
-                self.db, self.prices, self.paths, self.now_ms, show, loads=orjson.loads
-            )
+            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show)
 
     def view(self, session: str | None = None) -> view.View:
         """The named session, else the one the user most likely means."""

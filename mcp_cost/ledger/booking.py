@@ -26,6 +26,9 @@ def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:
                     keep(requests, session, key, request)
             else:
                 requests[session] = own
+    branches.add(db, [row for facts in found for row in facts.branches])
+    sessions.add_prompts(db, [row for facts in found for row in facts.prompts])
+    sessions.add_uses(db, [(key, *use) for facts in found for key, use in facts.uses.items()])
     for session, own in sorted(requests.items()):
         touched |= _book_requests(db, prices, session, own)
         touched |= forks.settle_ownership(db, session)
@@ -51,7 +54,7 @@ def reprice(db: Db, prices: Prices) -> None:
 
 
 def _note(db: Db, facts: Facts) -> None:
-    """Everything but the requests."""
+    """What is known of the sessions themselves."""
     for session, (at_ms, path) in facts.projects.items():
         sessions.note_project(db, session, path, at_ms)
     for session, at_ms in facts.births.items():
@@ -62,9 +65,6 @@ def _note(db: Db, facts: Facts) -> None:
         sessions.note_agent(db, session, agent, agent_type)
     for session, at_ms in facts.unmetered.items():
         sessions.note_unmetered(db, session, at_ms)
-    branches.add(db, facts.branches)
-    sessions.add_prompts(db, facts.prompts)
-    sessions.add_uses(db, [(key, *use) for key, use in facts.uses.items()])
     for session, at_ms, total in facts.totals:
         totals.add_total(db, session, total, at_ms)
 
@@ -75,7 +75,7 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Req
     project = sessions.project(db, session)
     relayed = charges.any_awaiting_line(db, session)
     rows: list[tuple[object, ...]] = []
-    copied, touched = [], {session}
+    copied, touched, amounts = [], {session}, prices.amounts
     for key, (rank, agent, context, passes, requested) in requests.items():
         owner, folder, at_ms, ticket = session, project, rank[3], None
         if old := known.get(key):
@@ -91,16 +91,17 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Req
                 agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
         if relayed and not ticket:
             ticket = _take_ticket(db, session, agent, Usage(*passes[0][1]), at_ms)
-        kind = "refresh" if key.startswith(REFRESH_KEY) else "request"
-        for part, (model, usage, in_cli_total) in enumerate(passes):
-            cost, listed, priced = prices.amounts(model, usage, at_ms, "" if part else requested)
+        kind, part = "refresh" if key.startswith(REFRESH_KEY) else "request", 0
+        for model, usage, in_cli_total in passes:
+            cost, listed, priced = amounts(model, usage, at_ms, requested)
+            fresh, output, read, short, hour, searches, fast, us = usage
             # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
-            rows.append(
-                (key, part, kind, owner, agent, folder, at_ms, model)  # noqa: RUF005
-                + usage[:6]
-                + (+usage[6], +usage[7], context, +rank[1], cost, listed * in_cli_total, +priced)
-                + (None if part else ticket,)
-            )
+            rows.append((
+                key, part, kind, owner, agent, folder, at_ms, model,
+                fresh, output, read, short, hour, searches, +fast, +us,
+                context, +rank[1], cost, listed if in_cli_total else 0, +priced, ticket,
+            ))  # fmt: skip
+            part, requested, ticket = part + 1, "", None
     charges.add(db, rows)
     if copied:
         copies.add(db, copied, {known[key].session for _, key in copied})

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.ledger import booking, scan, sources
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.records import Loads
 from mcp_cost.meter.transcripts import Bookmark, Stretch
 from mcp_cost.paths import Paths
 from mcp_cost.store import guards
@@ -22,7 +19,7 @@ PARALLEL_FROM_BYTES = 32 * 2**20
 # Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
 # session is live, each job is written alone, and its gate waits 15 ms or so at most.
 JOB_BYTES = 4 * 2**20
-UNATTENDED_WRITE_BYTES = 64 * 2**20
+UNATTENDED_WRITE_BYTES = 160 * 2**20
 LIVE_WITHIN_MS = 10 * MINUTE_MS
 # A waiting gate polls for the lock, and would seldom hit the instant between two writes.
 BREATHER_S = 0.003
@@ -38,11 +35,10 @@ def catch_up(
     progress: Callable[[int, int], None] | None = None,
     *,
     parallel: bool = True,
-    loads: Loads = json.loads,
 ) -> None:
     """Read whatever is new. `progress` is given the bytes read and the bytes in all.
 
-    Callers outside the enforcing path can pass a faster `loads`.
+    `parallel` is for the terminal: it starts processes, and needs the installed packages.
     """
     with Snapshot(db):
         changed = scan.unread(db, sources.transcripts(paths))
@@ -56,8 +52,7 @@ def catch_up(
     jobs = deque(_bundle(changed))
     unwritten: list[Stretch] = []
     written, wrote_s = 0, 0.0
-    read = partial(transcripts.read_stretches, loads=loads)
-    for stretches in _results(jobs, read, parallel and is_long):
+    for stretches in _results(jobs, parallel and is_long):
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         unwritten += stretches
         done += sum(stretch.size for stretch in stretches)
@@ -88,12 +83,11 @@ def _bundle(changed: list[scan.Changed]) -> Iterator[Job]:
         yield job
 
 
-def _results(
-    jobs: deque[Job], read: Callable[[Job], list[Stretch]], parallel: bool
-) -> Iterator[list[Stretch]]:
+def _results(jobs: deque[Job], parallel: bool) -> Iterator[list[Stretch]]:
     if parallel:
         from mcp_cost.ledger.readers import in_parallel
+        from mcp_cost.meter.quick import read_quickly
 
-        yield from in_parallel(jobs, read)
+        yield from in_parallel(jobs, read_quickly)
     while jobs:
-        yield read(jobs.popleft())
+        yield transcripts.read_stretches(jobs.popleft())

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any
 
 MOST_READERS = 3  # The one process that writes cannot keep up with more.
-JOBS_AHEAD = 16  # Enough to outlast a large write, and few enough to bound memory.
+JOBS_AHEAD = 32  # Enough to outlast a large write, and few enough to bound memory.
 
 
 def in_parallel(jobs: deque[Any], read: Callable[[Any], Any]) -> Iterator[Any]:

@@ -220,5 +220,7 @@ def _cost(cards: list[_Card], usage: Counts, at_ms: int) -> int:
     exact = (
         fresh * rates[0] + output * rates[1] + read * rates[2] + short * rates[3] + hour * rates[4]
     )
+    if not (fast or us or searches):  # Nearly always, and it keeps the integers small and quick.
+        return (exact + 500_000) // 1_000_000
     exact *= (fast_percent if fast else 100) * (us_percent if us else 100)
     return (exact + _SCALE // 2) // _SCALE + searches * search_fee

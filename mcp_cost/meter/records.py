@@ -13,7 +13,7 @@ Loads = Callable[[bytes], Any]
 # conversation text can match what is looked for.
 _HEAD_BYTES = 600
 _TAIL_BYTES = 2000  # A response's usage is this near its end.
-_MARKS = (b'"usage"', b'"user"', b'"cost-state"', b'"model_call"', b'"compact_boundary"')
+_MARKS = (b'"user"', b'"usage"', b'"cost-state"', b'"model_call"', b'"compact_boundary"')
 _MOST_RECOVERY_TRIES = 32
 
 
@@ -33,9 +33,13 @@ def worth_decoding(lines: Iterable[bytes], every: Callable[[], bool]) -> Iterato
             is_result = line.find(b'"type":"tool_result"', 0, _HEAD_BYTES) >= 0
             if is_result and line.find(b'"usage"', -_TAIL_BYTES) < 0:
                 continue
-            if not every() and max(map(line.find, _MARKS)) < 0:
+            if not (_is_marked(line) or every()):
                 continue
         yield line
+
+
+def _is_marked(line: bytes) -> bool:
+    return any(line.find(mark) >= 0 for mark in _MARKS)
 
 
 def records_on(line: bytes, loads: Loads) -> Iterable[dict[str, Any]]:

@@ -7,10 +7,11 @@ import os
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from io import BufferedReader, FileIO
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.hints import BinaryIO, NamedTuple
+from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.lines import Facts
 from mcp_cost.meter.records import Loads, is_whole
 from mcp_cost.text import storable
@@ -18,6 +19,7 @@ from mcp_cost.text import storable
 MAX_LINE_BYTES = 64 * 2**20
 STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a gate.
 _FINGERPRINT_BYTES = 512
+_NEWLINE = ord("\n")
 
 
 class Bookmark(NamedTuple):
@@ -84,18 +86,20 @@ def read_stretch(
     try:
         if not os.path.isfile(path):
             return None
-        with open(path, "rb", buffering=2**18) as file:
+        with open(path, "rb", buffering=0) as file:
             return _read(path, file, bookmark, loads, collector)
     except OSError:
         return None
 
 
-def read_stretches(files: Iterable[tuple[str, Bookmark]], loads: Loads) -> list[Stretch]:
-    return [stretch for file in files if (stretch := read_stretch(*file, loads))]
+def read_stretches(
+    files: Iterable[tuple[str, Bookmark]], loads: Loads = json.loads, collector: type[Facts] = Facts
+) -> list[Stretch]:
+    return [stretch for file in files if (stretch := read_stretch(*file, loads, collector))]
 
 
 def _read(
-    path: str, file: BinaryIO, bookmark: Bookmark, loads: Loads, collector: type[Facts]
+    path: str, file: FileIO, bookmark: Bookmark, loads: Loads, collector: type[Facts]
 ) -> Stretch:
     found = os.fstat(file.fileno())
     inode = str(found.st_ino)
@@ -104,13 +108,14 @@ def _read(
     session, agent = _owner(path)
     facts = collector(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
     offset, oversize, at_end = file.seek(bookmark.offset), 0, False
+    buffered = BufferedReader(file, 2**18)
 
     def whole_lines() -> Iterator[bytes]:
         nonlocal offset, oversize, at_end
-        readline, enough = file.readline, offset + STRETCH_BYTES
+        readline, enough = buffered.readline, offset + STRETCH_BYTES
         while offset < enough:
             line = readline(MAX_LINE_BYTES)
-            if line[-1:] == b"\n":
+            if line and line[-1] == _NEWLINE:
                 offset += len(line)
                 yield line
                 continue
@@ -118,7 +123,7 @@ def _read(
                 while line and not line.endswith(b"\n"):
                     line = readline(2**20)
                 if line:
-                    offset, oversize = file.tell(), oversize + 1
+                    offset, oversize = buffered.tell(), oversize + 1
                     continue
             elif is_whole(line):
                 yield line  # A copy can lose the last newline. The bookmark still waits for one.
@@ -138,7 +143,8 @@ def _read(
     return Stretch(path, reached, facts, offset - bookmark.offset, oversize)
 
 
-def _fingerprint(file: BinaryIO, offset: int) -> int:
+def _fingerprint(file: FileIO, offset: int) -> int:
+    """From the bare file, since a buffer would be filled afresh at each end."""
     length = min(offset, _FINGERPRINT_BYTES)
     file.seek(0)
     head = file.read(length)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 
-from mcp_cost.hints import NamedTuple
+from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store.db import Db, Transaction
 from mcp_cost.store.sums import SLOT_MS
@@ -41,6 +42,13 @@ class Charge(NamedTuple):
         return Usage(*self[8:16])
 
 
+_ROW = f"({', '.join('?' * len(Charge._fields))})"
+_AT_ONCE = 32  # Rows to a statement in a scan. An old SQLite takes 999 values at most.
+# FAIL leaves the undoing to the transaction, which spares each statement a journal of its own.
+_INSERT = f"INSERT OR FAIL INTO charges VALUES {_ROW}"
+_INSERT_MANY = _INSERT + f", {_ROW}" * (_AT_ONCE - 1)
+_BY_KEYS = f"""SELECT charges.* FROM (VALUES (?){", (?)" * (_AT_ONCE - 1)})
+    CROSS JOIN charges ON key = column1 AND part = 0"""
 _SAME_PROMPT = """session = ? AND agent = ? AND input = ? AND cache_read = ?
     AND cache_write_5m + cache_write_1h = ?"""
 
@@ -50,31 +58,37 @@ def select(db: Db, where: str, values: Sequence[object] = ()) -> list[Charge]:
     return [Charge(*row) for row in db.execute(f"SELECT * FROM charges WHERE {where}", values)]
 
 
-def add(db: Db, rows: Iterable[tuple[object, ...]]) -> None:
+def add(db: Db, rows: Sequence[tuple[object, ...]]) -> None:
     """The only way in, because it also moves the running sums."""
     with Transaction(db):
-        (last,) = db.execute("SELECT coalesce(max(rowid), 0) FROM charges").fetchone()
-        db.executemany(f"INSERT INTO charges VALUES ({', '.join('?' * len(Charge._fields))})", rows)
-        db.execute(
-            f"""INSERT INTO sum_changes SELECT 1, session, agent, project, model, min(at_ms),
-                sum(cost), sum(input), sum(output), sum(cache_read), sum(cache_write_5m),
-                sum(cache_write_1h), sum(kind = 'request' AND part = 0)
-            FROM charges NOT INDEXED WHERE rowid > ?
-            GROUP BY at_ms / {SLOT_MS}, model, agent, session, project""",
-            (last,),
-        )
+        bulk = len(rows) - len(rows) % _AT_ONCE
+        for start in range(0, bulk, _AT_ONCE):
+            values = [*chain.from_iterable(rows[start : start + _AT_ONCE])]
+            db.execute(_INSERT_MANY, values)
+        db.executemany(_INSERT, rows[bulk:])
+        db.executemany(f"INSERT OR FAIL INTO sum_changes VALUES (1{', ?' * 12})", _summed(rows))
+
+
+def _summed(rows: Sequence[tuple[Any, ...]]) -> Iterator[tuple[object, ...]]:
+    """One change to the sums for each run of rows that share a loop, a model and a slot."""
+    for place, run in groupby(rows, lambda row: (row[2:6], row[7], row[6] // SLOT_MS)):
+        (kind, *loop), model, _ = place
+        column = [*zip(*run)]
+        requests = column[1].count(0) if kind == "request" else 0
+        yield *loop, model, min(column[6]), sum(column[18]), *map(sum, column[8:13]), requests
 
 
 def remove(db: Db, key: str) -> None:
     db.execute("DELETE FROM charges WHERE key = ?", (key,))
 
 
-def by_key(db: Db, keys: Sequence[str]) -> dict[str, Charge]:
+def by_key(db: Db, keys: list[str]) -> dict[str, Charge]:
     found = {}
-    for start in range(0, len(keys), 32):
-        some = [*keys[start : start + 32], *[""] * 31][:32]  # Padded, so the statement is reused.
-        for row in select(db, f"part = 0 AND key IN (?{', ?' * 31})", some):
-            found[row.key] = row
+    for start in range(0, len(keys), _AT_ONCE):
+        some = keys[start : start + _AT_ONCE]
+        some += [""] * (_AT_ONCE - len(some))  # Padded, so the statement is reused.
+        for row in db.execute(_BY_KEYS, some):
+            found[row[0]] = Charge._make(row)
     return found
 
 

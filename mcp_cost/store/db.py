@@ -68,6 +68,7 @@ def set_aside(path: str, now_ms: int) -> None:
 def tune_for_bulk(db: Db) -> None:
     """Each write touches pages all over the index of keys. Keep them, and seldom copy them back."""
     db.execute("PRAGMA cache_size = -24000")
+    db.execute("PRAGMA temp_store = MEMORY")  # For each statement's own journal.
     db.execute("PRAGMA wal_autocheckpoint = 2500")
     db.execute(f"PRAGMA journal_size_limit = {2**22}")
     if not db.execute("SELECT 1 FROM charges").fetchone():

@@ -1,17 +1,19 @@
 """Reading a long history: beside a live session, interrupted, and with its short cuts."""
 
+import json
 import pickle
 import random
 import signal
 import subprocess
 import sys
 
-import orjson
+import msgspec
 import pytest
 
 from mcp_cost.ledger import history
 from mcp_cost.meter.lines import Facts
 from mcp_cost.meter.prices import Prices, load_table
+from mcp_cost.meter.quick import QuickFacts
 from mcp_cost.meter.records import recover
 from mcp_cost.paths import Paths
 from mcp_cost.store import decisions
@@ -84,18 +86,22 @@ def test_only_a_long_scan_on_a_terminal_shows_a_progress_bar(home, long_history)
             assert ("Reading history" in read_until("not your bill")) == first
 
 
-def both_ways(lines):
-    """What is found with the short cuts and a trip between processes, and line by line."""
-    quick, slow = Facts("s", "", {}, 1), Facts("s", "", {}, 1)
-    quick.add_lines(lines, orjson.loads)
+def every_way(lines):
+    """What a terminal's readers find, what the guard finds, and what is found line by line."""
+    quick, usual, slow = (kind("s", "", {}, 1) for kind in (QuickFacts, Facts, Facts))
+    quick.add_lines(lines, msgspec.json.decode)
+    usual.add_lines(lines, json.loads)
     for line in lines:
         for record in recover(line):
             slow._add(record)
-    for facts in (quick, slow):  # A total has no time of its own; it takes the last line decoded.
-        facts.totals = [(session, total) for session, _, total in facts.totals]
-    fields = ("requests", "prompts", "totals", "compactions", "uses", "births", "agent_types")
-    quick = pickle.loads(pickle.dumps(quick))
-    return [[getattr(facts, field) for field in fields] for facts in (quick, slow)]
+    found = []
+    for facts in (pickle.loads(pickle.dumps(quick)), usual, slow):
+        # A total has no time of its own, and a branch is dated by whichever line was decoded.
+        totals = [(session, total) for session, _, total in facts.totals]
+        branches = [(session, agent, name) for session, agent, _, name in facts.branches]
+        fields = ("requests", "prompts", "compactions", "uses", "births", "agent_types")
+        found.append([totals, branches, set(facts.unmetered), *map(vars(facts).get, fields)])
+    return found
 
 
 def test_the_short_cuts_change_nothing_in_any_sample(generated):
@@ -104,8 +110,8 @@ def test_the_short_cuts_change_nothing_in_any_sample(generated):
     assert len(paths) > 100
     for path in paths:
         with path.open("rb") as file:
-            quick, slow = both_ways(list(file))
-        assert quick == slow, path
+            quick, usual, slow = every_way(list(file))
+        assert quick == usual == slow, path
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -125,5 +131,30 @@ def test_the_short_cuts_change_nothing_in_torn_or_disorderly_lines(seed):
             line = encode(dice.choices([record, prompt(NOON_MS + n), cost_state(n)], [8, 1, 1])[0])
             torn = line[: dice.randrange(len(line))]
             lines.append(dice.choices([line, torn, torn + b"\n", line[:-1]], [12, 1, 1, 1])[0])
-        quick, slow = both_ways(b"".join([*lines, b"\n"]).splitlines(keepends=True))
-        assert quick == slow
+        quick, usual, slow = every_way(b"".join([*lines, b"\n"]).splitlines(keepends=True))
+        assert quick == usual == slow
+
+
+def test_the_short_cuts_change_nothing_whatever_a_field_holds():
+    """Each field of a real response in turn is removed, or given a value of another kind."""
+    path = next((DATA / "claude-code/transcripts/forked").rglob("*.jsonl"))
+    real = next(line for line in path.read_bytes().splitlines() if b'"usage"' in line)
+    odd = [..., None, True, -1, 0, 2.5, 10**12, "", "x", "x" * 300, "\ud800", "fast", "us", [], {}]
+    odd += ["2026-08-03 12:00:00", "0001-01-01T00:00:00Z", "<synthetic>", [{"type": "message"}]]
+
+    def trails(value):
+        for name, inner in value.items() if isinstance(value, dict) else ():
+            yield from [(name,), *((name, *rest) for rest in trails(inner))]
+
+    extra = [("agentId",), ("attributionAgent",), ("message", "usage", "ephemeral_1h_input_tokens")]
+    for *parents, leaf in [*trails(json.loads(real)), *extra]:
+        for value in odd:
+            holder = record = json.loads(real)
+            for name in parents:
+                holder = holder[name]
+            holder[leaf] = value
+            if value is ...:
+                del holder[leaf]
+            first = prompt(session=json.loads(real)["sessionId"])
+            quick, usual, slow = every_way([encode(first), encode(record)])
+            assert quick == usual == slow, (parents, leaf, value)

@@ -223,6 +223,6 @@ def test_a_first_format_ledger_opens_whole(home):
     home.state.mkdir()
     with contextlib.closing(sqlite3.connect(home.paths.ledger)) as db:
         db.executescript((DATA / "ledger-format-1.sql").read_text())
-    assert store.is_sound(home.db)
+    assert store.is_sound(home.db, home.paths.ledger)
     totals = home.json("report")["totals"]
     assert (totals["requests"], totals["usd"], totals["unitemised_usd"]) == (3, 0.0662, 0.062)
