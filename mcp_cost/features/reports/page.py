@@ -161,8 +161,7 @@ def _stops(view: View, scope: Scope) -> list[decisions.Decision]:
     return [
         stop
         for stop in decisions.recent(view.db, decisions.MOST_KEPT, scope.session, "stop")
-        if scope.since_ms <= stop.at_ms < scope.until_ms
-        if scope.folders is None or started_in.get(stop.session) in scope.folders
+        if scope.covers(stop.at_ms, started_in.get(stop.session, ""))
     ]
 
 

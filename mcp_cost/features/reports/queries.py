@@ -20,9 +20,13 @@ class Scope(NamedTuple):
 
     since_ms: int = 0
     until_ms: int = FOREVER_MS  # Exclusive.
-    folders: tuple[str, ...] | None = None  # Where the sessions started.
+    folders: frozenset[str] | None = None  # Where the sessions started.
     session: str | None = None
     places: tuple[str, ...] = ()  # What was asked for, of which those folders are the parts.
+
+    def covers(self, at_ms: int, folder: str) -> bool:
+        in_place = self.folders is None or folder in self.folders
+        return in_place and self.since_ms <= at_ms < self.until_ms
 
 
 class Cell(NamedTuple):
@@ -164,7 +168,7 @@ def _where(scope: Scope) -> tuple[str, list[object]]:
     values: list[object] = [scope.since_ms, scope.until_ms]
     if scope.folders is not None:
         terms.append("project IN (SELECT value FROM json_each(?))")
-        values.append(json.dumps(scope.folders))
+        values.append(json.dumps(list(scope.folders)))
     if scope.session is not None:
         terms.append("session = ?")
         values.append(scope.session)

@@ -67,7 +67,7 @@ def _in_project(scope: Scope, db: Db, given: str, cwd: str) -> Scope:
     places = _places({path for both in homes.values() for path in both}, given, cwd)
     inside = tuple(f"{place.rstrip('/')}/" for place in places)
     found = [p for p, both in homes.items() if any(f"{one}/".startswith(inside) for one in both)]
-    return scope._replace(folders=tuple(found), places=tuple(places))
+    return scope._replace(folders=frozenset(found), places=tuple(places))
 
 
 def _places(known: set[str], given: str, cwd: str) -> list[str]:

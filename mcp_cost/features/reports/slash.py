@@ -14,10 +14,11 @@ from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import scan, sources
 from mcp_cost.meter import transcripts
 from mcp_cost.money import show_usd
+from mcp_cost.store.db import Snapshot
 from mcp_cost.text import plural, printable
 
 # Claude Code waits about five seconds. What was done in time is kept for the next try.
-READ_FOR_S, SPLIT_FOR_S = 1.0, 2.0
+READ_FOR_S, ANSWER_IN_S = 1.5, 3.0
 MOST_ROWS = 14
 WIDTH = 92
 _UNFINISHED = "Not all of your history has been read yet. Run this again to read more."
@@ -26,16 +27,17 @@ _OPTIONS = ("by", *Filters._fields[1:])
 
 def why(turn: Turn, arguments: str) -> str:
     """This session, unless a filter says otherwise."""
+    deadline = time.monotonic() + ANSWER_IN_S
     filters, by = _parse(arguments, "/mcp-cost:why yesterday")
     if by:
         raise UserError("/mcp-cost:why has no --by. /mcp-cost:report does.")
     if not any(filters):
         filters = Filters(session="this")
     scope, calendar, paths, complete = _prepare(turn, filters)
-    parts = splits.within(SPLIT_FOR_S, turn.db, turn.prices, scope, paths)
+    parts = splits.within(deadline - time.monotonic(), turn.db, turn.prices, scope, paths)
     found = explanation.explain(turn.db, turn.prices, scope, parts)
     if found.sessions:
-        text = screen.render(found, words.covered(scope, calendar.tz), calendar.tz, WIDTH)
+        text = screen.render(found, scope, calendar.tz, week.size(turn), WIDTH)
     else:
         text = _nothing(turn, filters, scope)
     return text if complete and parts.complete else f"{text}\n{_UNFINISHED}"
@@ -89,7 +91,8 @@ def _prepare(turn: Turn, filters: Filters) -> tuple[Scope, Calendar, list[str], 
 
 def _book(turn: Turn, paths: list[str], deadline: float) -> bool:
     """Newest first, a stretch at a time, since one file can take longer than there is."""
-    changed = sorted(scan.unread(turn.db, paths), key=lambda file: -file[2].st_mtime)
+    with Snapshot(turn.db):
+        changed = sorted(scan.unread(turn.db, paths), key=lambda file: -file[2].st_mtime)
     for path, bookmark, _ in changed:
         while stretch := transcripts.read_stretch(path, bookmark):
             if time.monotonic() > deadline:

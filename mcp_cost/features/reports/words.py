@@ -61,7 +61,7 @@ def nothing_found(db: Db, paths: Paths, scope: Scope) -> str:
             f"There is no Claude Code history in {folders} "
             "yet. If yours is elsewhere, set CLAUDE_CONFIG_DIR."
         )
-    if scope.folders == ():
+    if scope.folders == frozenset():
         return "No such project has any history. `mcp-cost report --by project` lists them."
     return "Nothing was spent in that time. With no dates, all history is covered."
 

@@ -39,7 +39,7 @@ class _Request(NamedTuple):
 def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
     """A request outside the scope, or one that a fork copied, shapes the context at no cost."""
     own = charges.select(db, "session = ? ORDER BY at_ms", (session,))
-    billed = [(c, kinds.of(c, prices)) for c in own if scope.since_ms <= c.at_ms < scope.until_ms]
+    billed = [(c, kinds.of(c, prices)) for c in own if scope.covers(c.at_ms, c.project)]
     unplaced = {(charge.key, charge.part): split for charge, split in billed}
     waiting: dict[str, list[Charge]] = defaultdict(list)
     for charge in reversed(own):

@@ -8,7 +8,8 @@ import click
 import orjson
 
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
-from mcp_cost.features.reports import options, words
+from mcp_cost.features.reports import options, week, words
+from mcp_cost.features.reports.commands import unbound
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Filters
 from mcp_cost.features.reports.why import explanation, reading, screen, splits
@@ -31,7 +32,7 @@ def why(filters: Filters, as_json: bool) -> None:
         print_json(found.to_json())
     elif found.sessions:
         width = shutil.get_terminal_size((100, 0)).columns
-        click.echo(screen.render(found, words.covered(scope, calendar.tz), calendar.tz, width))
+        click.echo(screen.render(found, scope, calendar.tz, week.size(unbound(here)), width))
 
 
 def split_up(here: Workspace, scope: Scope) -> splits.Splits:

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from unicodedata import east_asian_width
 
 from mcp_cost.features.reports import words
+from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.why import causes, splits
 from mcp_cost.features.reports.why.explanation import Explanation
 from mcp_cost.money import USD, show_usd
@@ -22,14 +23,19 @@ _KINDS = {
 }
 
 
-def render(found: Explanation, covers: str, tz: tzinfo | None, width: int) -> str:
+def render(
+    found: Explanation, scope: Scope, tz: tzinfo | None, week: int | None, width: int
+) -> str:
     total = found.total
     ranked = sorted(total.by_kind.items(), key=lambda entry: -entry[1])
     by_kind = {_KINDS.get(kind, kind.replace("_", " ")): cost for kind, cost in ranked if cost}
     by_cause = named_causes(total.by_cause, MOST_CAUSES)
     longest = max(map(_cells, (*by_kind, *by_cause)), default=0)
     spent = show_usd(round(total.cost / _CENT) * _CENT if total.cost >= _CENT else total.cost)
-    lines = [*_wrap(f"{spent} in {plural(found.session_count, 'session')}, {covers}.", width)]
+    head = f"{spent} in {plural(found.session_count, 'session')}, {words.covered(scope, tz)}."
+    if week:
+        head += f" That is an estimated {words.week_share(total.cost, week)} of a week's allowance."
+    lines = _wrap(head, width)
     lines += ["", "By kind of token", *_bars(by_kind, longest, width)]
     lines += ["", "By cause", *_bars(by_cause, longest, width)]
     lines += ["", "Sessions that cost most" if found.session_count > 1 else "The session"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import shutil
 import sqlite3
 import tarfile
@@ -235,3 +236,30 @@ def test_causes_once_read_outlive_the_transcript_and_no_text_is_stored(home, com
     after = command("why", "2026-08-03", "--json")
     assert (after["causes"], after["sessions"][0]["title"]) == (before["causes"], "")
     assert not [path for path in home.state.iterdir() if b"private" in path.read_bytes()]
+
+
+def test_damaged_lines_and_odd_values_still_add_up(home, command):
+    talk, dice = Conversation(home), random.Random(1)
+    talk.say()
+    for n in range(60):
+        talk.answer(("Read", "Read", 100), ("mcp__a__b", "", 50))
+        if n % 20 == 19:
+            talk.compact(100)
+    odd = [None, 1.5, -1, True, "", "\ud800", [], [None], [[1]], {}, {"type": []}]
+
+    def spoilt(value):
+        if dice.random() < 0.02:
+            return dice.choice(odd)
+        if isinstance(value, dict):
+            return {name: spoilt(inner) for name, inner in value.items()}
+        return list(map(spoilt, value)) if isinstance(value, list) else value
+
+    spoilt_lines = [
+        encode(spoilt(json.loads(line))) for line in home.transcript().read_bytes().splitlines()
+    ]
+    torn = [
+        line[: dice.randrange(len(line))] if dice.random() < 0.05 else line for line in spoilt_lines
+    ]
+    home.transcript().write_bytes(b"".join(torn))
+    assert by_cause(adds_up(command))["Read"] > 0
+    assert "By cause" in command("why")

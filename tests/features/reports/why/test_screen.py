@@ -141,7 +141,7 @@ def test_a_slash_command_that_runs_out_of_time_says_so_and_still_adds_up(
     a_day_of_work(home)
     relay, total = Relay(home), f"${command('report', '--json')['totals']['usd']:.2f}"
     with monkeypatch.context() as patch:
-        patch.setattr(slash, "SPLIT_FOR_S", 0)
+        patch.setattr(slash, "ANSWER_IN_S", 0)
         hurried = relay.command("why today")
     assert f"{total} 100%  other" in hurried
     assert "Run this again" in hurried
