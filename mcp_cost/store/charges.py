@@ -55,7 +55,7 @@ _SAME_PROMPT = """session = ? AND agent = ? AND input = ? AND cache_read = ?
 
 def select(db: Db, where: str, values: Sequence[object] = ()) -> list[Charge]:
     """For this package's modules, which pass only literal SQL."""
-    return [Charge(*row) for row in db.execute(f"SELECT * FROM charges WHERE {where}", values)]
+    return list(map(Charge._make, db.execute(f"SELECT * FROM charges WHERE {where}", values)))
 
 
 def add(db: Db, rows: Sequence[tuple[object, ...]]) -> None:

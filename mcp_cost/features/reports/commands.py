@@ -39,13 +39,12 @@ def report(
     if as_json + as_csv + (html is not None) > 1:
         raise UserError("Choose one of --json, --csv and --html.")
     here, scope, calendar = options.prepare(filters)
-    view = unbound(here)
     if html is not None:
         from mcp_cost.features.reports import page
-        from mcp_cost.features.reports.why.commands import split_up
+        from mcp_cost.features.reports.why.cores import split_up
 
         by_cause = split_up(here, scope).total.by_cause
-        _write(html, page.render(view, scope, by or "day", calendar, by_cause))
+        _write(html, page.render(unbound(here), scope, by or "day", calendar, by_cause))
         return
 
     found: tree.Tree | summary.Summary
@@ -55,7 +54,7 @@ def report(
         found = summary.summarise(here.db, here.prices, by or "day", scope, calendar)
     if not found.totals.models:
         click.echo(words.nothing_found(here.db, here.paths, scope), err=as_json or as_csv)
-    week_size = week.size(view)
+    week_size = week.size(unbound(here))
     if as_json:
         click.echo(_json(week.add_shares(found.to_json(), week_size)))
     elif as_csv:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
 from mcp_cost.features.reports.why import causes, growth, kinds, stored
 from mcp_cost.features.reports.why.growth import Context
 from mcp_cost.features.reports.why.kinds import Kinds
-from mcp_cost.features.reports.why.sizes import Entry
+from mcp_cost.features.reports.why.sizes import Entry, response_id
 from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices
 from mcp_cost.store import charges
@@ -23,10 +24,12 @@ from mcp_cost.store.db import Db
 # A cause; the charge at which it arose; its tokens; how many later requests read them; and
 # what it cost in all. Plain tuples, because a long history makes a million.
 Piece = tuple[str, Charge, float, int, float]
+_ID = attrgetter("id")
 
 
 class Attributed(NamedTuple):
-    billed: list[tuple[Charge, Kinds]]  # The session's charges that are in scope.
+    own: list[Charge]  # All of the session's.
+    billed: list[tuple[Charge, Kinds]]  # Those in scope.
     pieces: list[Piece]  # Their costs add up to the charges'.
 
 
@@ -44,27 +47,18 @@ def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
     waiting: dict[str, list[Charge]] = defaultdict(list)
     for charge in reversed(own):
         if not charge.part:
-            waiting[_response_id(charge.key)].append(charge)
+            waiting[response_id(charge.key)].append(charge)
 
     pieces: list[Piece] = []
     loops = stored.loops(db, session)
-
-    def own_count(entries: Sequence[Entry]) -> int:
-        return sum(1 for entry in entries if waiting.get(_response_id(entry.id)))
-
     # A fork's file repeats the start of its parent's, so the fuller one goes first.
-    for entries in sorted(loops, key=own_count, reverse=True) if len(loops) > 1 else loops:
-        if any(waiting.get(_response_id(entry.id)) for entry in entries):
+    for entries in sorted(loops, key=lambda loop: -len(waiting.keys() & map(_ID, loop))):
+        if any(waiting.get(entry.id) for entry in entries):
             pieces += _share_out(_follow(db, entries, waiting), unplaced)
-    for charge in own:
-        cost = charge.cost if (charge.key, charge.part) in unplaced else 0  # 0 marks its step.
-        pieces.append((_aside(charge) if loops else causes.OTHER, charge, 0, 0, cost))
-    return Attributed(billed, pieces)
-
-
-def _response_id(key: str) -> str:
-    """The ledger adds to an id that a gateway gives to every response."""
-    return key.partition(":")[0]
+    for charge, _ in billed if unplaced else ():
+        if (charge.key, charge.part) in unplaced:
+            pieces.append((_aside(charge) if loops else causes.OTHER, charge, 0, 0, charge.cost))
+    return Attributed(own, billed, pieces)
 
 
 def _aside(charge: Charge) -> str:
@@ -76,13 +70,13 @@ def _aside(charge: Charge) -> str:
 
 def _follow(db: Db, entries: Sequence[Entry], waiting: dict[str, list[Charge]]) -> list[_Request]:
     """One loop's requests, each with what its context was made of."""
-    copied = charges.by_key(db, [e.id for e in entries if _response_id(e.id) not in waiting])
+    copied = charges.by_key(db, [e.id for e in entries if e.id not in waiting])
     requests: list[_Request] = []
     before: Charge | None = None
     compacted, prefix = False, 0.0
     for entry in entries:
         compacted = compacted or entry.compacted
-        queue = waiting.get(_response_id(entry.id))
+        queue = waiting.get(entry.id)
         charge = queue.pop() if queue else copied.pop(entry.id, None)
         if charge is None or not (size := growth.size_of(charge)):
             continue  # It was logged twice, or had no prompt to bill.
@@ -139,19 +133,15 @@ def _prompt_costs(request: _Request, split: Kinds) -> tuple[float, float, float,
     for_writes = split.cache_write_5m + split.cache_write_1h
     whole = split.cache_read + for_writes + split.input
     for_warm, again, lost = split.cache_read, 0.0, 0.0
-    if before and written:
+    if before and written and read < old:
         cached = before.cache_read + before.cache_write_5m + before.cache_write_1h
         again = max(0, min(written, min(cached, old) - read))
         for_warm += again * split.read_rate
         lost = again * (for_writes / written - split.read_rate)
     warm = read + again
-
-    def up_to(tokens: float) -> float:
-        if tokens <= warm:
-            return for_warm * tokens / (warm or 1)
-        return for_warm + (whole - lost - for_warm) * (tokens - warm) / ((prompt - warm) or 1)
-
-    for_prefix, for_old = up_to(prefix), up_to(old)
+    warm_rate, cold_rate = for_warm / (warm or 1), (whole - lost - for_warm) / (prompt - warm or 1)
+    for_prefix = prefix * warm_rate if prefix <= warm else for_warm + (prefix - warm) * cold_rate
+    for_old = old * warm_rate if old <= warm else for_warm + (old - warm) * cold_rate
     return for_prefix, for_old - for_prefix, whole - lost - for_old, lost, again
 
 

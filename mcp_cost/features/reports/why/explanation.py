@@ -93,7 +93,9 @@ def explain(db: Db, prices: Prices, scope: Scope, found: Splits) -> Explanation:
             advice = _for_session(splits.of_session(attributed))
             project = folders.project_of(db, sessions.project(db, session))
             named.append(Session(session, project, title, found.costs[session], advice))
-            steps += _steps(session, queries.prompts(db, session), attributed.pieces)
+            # Steps are numbered from the session's start, whatever the scope.
+            unbilled: list[Piece] = [(causes.OTHER, c, 0, 0, 0) for c in attributed.own]
+            steps += _steps(session, queries.prompts(db, session), attributed.pieces + unbilled)
     unpriced = charges.unpriced_models(db)
     models = {cell.model for cell in queries.cells(db, "model", scope)} if unpriced else set()
     return Explanation(

@@ -81,7 +81,8 @@ class Sizes(Facts):
             end = line.find(b',"toolUseResult":', at)
             end = len(line) if end < 0 else end
             # There is a second result on the line, or a crash tore it and a response follows.
-            if line.find(b'"tool_use_id":', at, end) >= 0 or b'"usage":' in line[-_TAIL_BYTES:]:
+            is_shared = len(self._calls) > 1 and line.find(b'"tool_use_id":', at, end) >= 0
+            if is_shared or line.find(b'"usage":', -_TAIL_BYTES) >= 0:
                 return False
             size = line.rfind(b"}]}", at, end) - at
             self._grow("", self._calls.pop(answered.decode(), causes.OTHER), max(0, size))
@@ -104,7 +105,7 @@ class Sizes(Facts):
         last, compacted, added = self._open.get(loop) or (None, False, {})
         if identity == last:
             return False
-        self.entries.append((loop, name, compacted, added))
+        self.entries.append((loop, response_id(name), compacted, added))
         self._open[loop] = [identity, False, {}]
         return True
 
@@ -158,6 +159,11 @@ class Sizes(Facts):
     def _grow(self, loop: str, cause: str, size: int) -> None:
         added = (self._open.get(loop) or self._open.setdefault(loop, [None, False, {}]))[2]
         added[cause] = added.get(cause, 0) + size
+
+
+def response_id(key: str) -> str:
+    """The ledger adds to an id that a gateway gives to every response."""
+    return key.partition(":")[0]
 
 
 def _is_bulky(line: bytes) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle, islice
 from math import inf
+from operator import itemgetter
 
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.queries import Scope
@@ -36,6 +37,23 @@ class Splits(NamedTuple):
     complete: bool  # If time ran out, the sessions that were left count as "other".
 
 
+class Span(NamedTuple):
+    """One session's part of a scope."""
+
+    session: str
+    stamp: str  # It changes whenever the split could.
+    cost: int
+    charges: int
+    kept: str | None  # The split as JSON, if it has been made.
+
+
+def spans(db: Db, scope: Scope) -> Iterator[Span]:
+    progress = stored.progress(db)
+    for session, cost, count, *times in queries.session_spans(db, scope):
+        stamp = str([_METHOD, progress.get(session), cost, count, *times])
+        yield Span(session, stamp, cost, count, stored.split(db, session, stamp))
+
+
 def within(seconds: float, db: Db, prices: Prices, scope: Scope, paths: Iterable[str]) -> Splits:
     """For a caller that cannot wait for a long history. What was done is kept for next time."""
     began = time.monotonic()
@@ -48,10 +66,8 @@ def of_scope(db: Db, prices: Prices, scope: Scope, deadline: float = inf) -> Spl
     by_kind, by_cause = Counter(dict.fromkeys(kinds.NAMES, 0)), Counter[str]()
     costs, largest, complete, fresh = {}, 0, True, []
     with Snapshot(db):
-        progress = stored.progress(db)
-        for session, cost, *span in queries.session_spans(db, scope):
-            stamp = str([_METHOD, progress.get(session), cost, *span])
-            if kept := stored.split(db, session, stamp):
+        for session, stamp, cost, _, kept in spans(db, scope):
+            if kept:
                 split = Split(*json.loads(kept))
             elif time.monotonic() < deadline:
                 split = of_session(attribute(db, prices, session, scope))
@@ -66,10 +82,10 @@ def of_scope(db: Db, prices: Prices, scope: Scope, deadline: float = inf) -> Spl
 
 
 def of_session(attributed: Attributed) -> Split:
-    billed, pieces = attributed
+    _, billed, pieces = attributed
     cost = sum(charge.cost for charge, _ in billed)
     by_kind = dict(zip(kinds.NAMES, map(sum, zip(*(split for _, split in billed)))))
-    by_cause = summed((piece[0], piece[4]) for piece in pieces)
+    by_cause = summed(map(itemgetter(0, 4), pieces))
     return Split(
         apportion(by_kind, cost),
         {cause: part for cause, part in apportion(by_cause, cost).items() if part},

@@ -10,6 +10,7 @@ import tarfile
 import pytest
 
 from mcp_cost.clock import DAY_MS
+from mcp_cost.features.reports.why import cores, reading
 from mcp_cost.features.reports.why.sizes import Sizes
 from mcp_cost.meter import transcripts
 from tests.support.conversation import Conversation
@@ -263,3 +264,16 @@ def test_damaged_lines_and_odd_values_still_add_up(home, command):
     home.transcript().write_bytes(b"".join(torn))
     assert by_cause(adds_up(command))["Read"] > 0
     assert "By cause" in command("why")
+
+
+def test_a_long_history_shared_among_processes_gives_what_one_process_does(
+    home, command, generated, monkeypatch
+):
+    shutil.copytree(generated[0] / "projects", home.claude_dir / "projects")
+    monkeypatch.setattr(cores, "ALONE_FOR_S", 0)
+    shared = command("why", "--json")
+    home.db.executescript("DELETE FROM cause_files; DELETE FROM cause_splits")
+    monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 2**40)
+    monkeypatch.setattr(cores, "ALONE_FOR_S", 1000)
+    assert adds_up(command)["causes"] == shared["causes"]
+    assert by_cause(shared).get("other", 0) < 0.05 * shared["usd"]
