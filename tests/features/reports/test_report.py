@@ -19,6 +19,8 @@ from mcp_cost.store import sessions
 from tests.support.conversation import Conversation
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION, cost_state, prompt, response
+from tests.support.relay import Relay
+from tests.support.subscription import measure_week
 
 TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 OTHER = "bbbbbbbb-0000-4000-8000-000000000002"
@@ -370,3 +372,25 @@ def test_a_terminal_gets_the_rows_that_matter_and_a_pipe_gets_all(home, command)
     assert "Add --all for every row." in by_day
     assert "2026-08-03" in command("report", "--all", COLUMNS=60)
     assert "2026-08-03" in home.cli("report").stdout
+
+
+def test_a_subscribers_share_of_the_week_is_in_every_form_and_called_an_estimate(home, command):
+    now_ms, page = clock.now_ms(), home.root / "report.html"
+    home.append(prompt(), response(15))
+    assert "week" not in command("report") + command("report", "--csv") + command("why")
+    measure_week(home, 30, 20, now_ms)  # So a week is worth $150.
+    day = "2026-08-03"
+    rows = command("report", "--json")["rows"]
+    assert [row["estimated_week_percent"] for row in rows] == [10, 20]
+    assert (
+        next(csv.DictReader(io.StringIO(command("report", "--csv"))))["estimated_week_percent"]
+        == "10"
+    )
+    assert re.search(
+        rf"(?s)Of week \(est\.\).*{day}[^\n]* 10%  \$15.00", command("report", COLUMNS=50)
+    )
+    assert "$15.00  10% of week (est.)" in command("report", "--session", SESSION)
+    assert "an estimated 10% of a week's allowance" in " ".join(command("why", day).split())
+    assert "10% of week (est.)" in Relay(home, now_ms=now_ms).command(f"report {day}")
+    command("report", day, "--html", page)
+    assert re.search(r"(?s)Of week \(est\.\).*>10%<", page.read_text())

@@ -43,7 +43,11 @@ def render(
         name = f"{printable(one.id[:8])}  {words.folder(one.project)}  {one.title}".rstrip()
         lines += _item(one.cost, name, one.advice, width)
     if found.steps:
-        lines += ["", *_wrap("Their costliest steps, with later reads of what each added", width)]
+        whose = "Their" if found.session_count > 1 else "Its"
+        lines += [
+            "",
+            *_wrap(f"{whose} costliest steps, with later reads of what each added", width),
+        ]
     for step in found.steps:
         name = f"{printable(step.session[:8])}  step {step.number}, {words.moment(step.at_ms, tz)}"
         lines += _item(step.cost, name, step.advice, width)
@@ -76,6 +80,8 @@ def _bars(costs: Mapping[str, int], longest: int, width: int) -> list[str]:
     lines = []
     for name, rounded in in_cents(costs).items():
         share = costs[name] / total
+        if not rounded and share < 0.005:
+            continue  # It would read as $0.00 and 0%.
         bar = " " * (longest - _cells(name) + 2) + "█" * round(share * room)
         lines.append(_cut(f"{show_usd(rounded):>11} {share:>4.0%}  {name}{bar}".rstrip(), width))
     return lines
