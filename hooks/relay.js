@@ -1,159 +1,144 @@
-// Carries Claude Code's events to one Python worker, and its answers back. It holds no policy.
-// While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
+// Carries Claude Code's events to the worker, and carries out its answers. It holds no policy.
 
-const ANSWER_WITHIN_MS = 6000
+import { bytes, clip } from './clip.js'
+import { ask, failed, link, tell } from './pipe.js'
+
 const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
-const RETRY_AFTER_MS = 60000
+const MOST_INPUT = 65536
+const MOST_RESULT = 8192
 
-let worker // { token, askedAt }
-let pin // The session's limits and totals, opaque here. Each new worker starts from it.
-let block = false // on_error, as last reported.
 let backstop // The total past which the last worker would have stopped the session.
-let live // The session that MCP_COST_RELAY names.
-let env // The first worker's variables, so that a later edit to the settings reaches no other.
-let prompters = [] // The origins whose prompts start a step, as the worker names them.
-let hung = false
-let watching = false
-let parent
-let shown
-let downUntil = 0
-let queue = Promise.resolve()
 let firstResponse // Resolves when this process's first response has ended.
+let continuing = 0 // Calls of model.complete that Claude Code raises again as model.fork.
 let tickets = 0
 const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString(36)}`
-const told = new Set()
 const errored = new Set() // Calls that failed or were declined, until their round is reported.
-// Every call on $ is a round trip to the engine, so what its events have said is remembered.
-let where = {}
 
-// One timer at a time, not one for each exchange, for the same reason.
-function watch($, afterMs) {
-  watching = true
-  $.clock.after(afterMs, () => {
-    watching = false
-    if (!worker?.askedAt) return
-    const leftMs = worker.askedAt + ANSWER_WITHIN_MS - Date.now()
-    if (leftMs > 0 && leftMs <= ANSWER_WITHIN_MS) return watch($, leftMs)
-    hung = true
-    $.process.signal({ token: worker.token, signal: 'SIGKILL' }).catch(() => {})
+const stamp = (agent_id) => ({ ticket: `${prefix}:${++tickets}`, agent_id, began_ms: Date.now() })
+
+// Put an event to the worker until it is let through or refused: wait, ask or measure as told.
+async function gate($, event, signal) {
+  const held = { now: false }
+  let choice
+  try {
+    for (;;) {
+      const answer = await ask($, { ...event, choice }, true)
+      choice = undefined
+      if (answer.measure) event = { ...event, prompt_tokens: await measure($) }
+      else if (answer.ask) choice = await choose($, answer.ask)
+      else if (answer.wait_ms === undefined) return answer
+      else {
+        if (!held.now) stopTheClock($, held).catch(() => {})
+        await sleep($, event.ticket, answer.wait_ms, signal)
+      }
+      if (signal.aborted && choice === undefined) return { refuse: 'mcp-cost: Cancelled.' }
+    }
+  } finally {
+    held.now = false
+  }
+}
+
+// A hook's time limit stands still only while one of its calls on $ is in flight.
+async function stopTheClock($, held) {
+  held.now = true
+  while (held.now) await $.process.run(['sleep', '5'])
+}
+
+function sleep($, ticket, ms, signal) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      link.sleepers.delete(ticket)
+      signal.removeEventListener('abort', wake)
+      resolve()
+      timer.cancel()
+    }
+    const timer = $.clock.after(ms, wake)
+    link.sleepers.set(ticket, wake)
+    signal.addEventListener('abort', wake)
+    if (signal.aborted) wake()
   })
 }
 
-async function readLine($, token) {
-  let line = ''
-  while (!line.endsWith('\n')) {
-    const piece = await $.process.read({ token })
-    if (piece.exit) throw new Error('the worker ended')
-    if (piece.stream === 'stdout') line += piece.text
-  }
-  return JSON.parse(line)
+async function measure($) {
+  const usage = await $.session.usage({ breakdown: 'summary' }).catch(() => {})
+  return usage?.context.breakdown?.totalTokens ?? 0
 }
 
-async function talk($, event) {
+function choose($, { text, options }) {
+  return $.ui.ask(text, { options, header: 'mcp-cost' }).catch(() => null)
+}
+
+// Not awaited: the queue keeps it ahead of whatever is asked next.
+function settle($, request, result) {
+  const ended = { response: result?.usage, stop_reason: result?.stopReason }
+  ask($, { hook_event_name: 'Response', ...request, ...ended }, true).catch(() => {})
+}
+
+// A request that no turn.step sees. Its cost shows in Claude Code's total alone.
+async function sideCall($, e, next, fields, refuse) {
+  const request = stamp(e.agentId ?? e.from?.agentId)
   try {
-    if (!worker) {
-      // A reload of this module loses its variables, but not the engine's state.
-      pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
-      env ??= (await $.state.get({ plugin: 'mcp-cost', key: 'env' })).value
-      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
-      worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
-      event = { ...event, pin, after_hang: hung, project: await $.session.root() }
-      hung = false
-    }
-    const { token } = worker
-    worker.askedAt = Date.now()
-    if (!watching) watch($, ANSWER_WITHIN_MS)
-    const sent = $.process.send({ token, text: `${JSON.stringify(event)}\n` })
-    const [answer] = await Promise.all([readLine($, token), sent])
-    worker.askedAt = undefined
-    return answer
-  } catch (error) {
-    $.ui.log(`worker: ${error}`, { to: 'debug' })
-    if (worker) $.process.close({ token: worker.token }).catch(() => {})
-    worker = undefined
+    const model = fields.model ?? (await $.session.model())
+    const event = { hook_event_name: 'SideCall', ...request, ...fields, model }
+    const answer = await gate($, event, next.signal)
+    return answer.refuse ? refuse(answer.refuse) : await next(e)
+  } finally {
+    settle($, request)
   }
 }
 
-async function exchange($, fields, withUsage) {
-  if (Date.now() < downUntil) return
-  const session_id = fields.session_id ?? where.session_id ?? (await $.session.id())
-  const session_usage = withUsage ? await $.session.usage() : undefined
-  const event = { ...where, ...fields, session_id, session_usage }
-  const answer = (await talk($, event)) ?? (await talk($, event))
-  if (!answer) return withdraw($)
-  pin = answer.pin
-  block = answer.block
-  if (fields.hook_event_name === 'Request') backstop = answer.backstop
-  env ??= answer.env
-  prompters = answer.prompters ?? prompters
-  $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
-  if (live !== session_id) {
-    $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
-    await $.env.set('MCP_COST_RELAY', (live = session_id))
-  }
-  if ((answer.parent ?? parent) !== parent)
-    await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
-  if ((answer.status ?? shown) !== shown) $.ui.status((shown = answer.status) || undefined)
-  for (const text of answer.user) tell($, text)
-  return answer
-}
+const deny = (text) => ({ deny: text })
 
-async function withdraw($) {
-  downUntil = Date.now() + RETRY_AFTER_MS
-  if (!live) return
-  live = undefined
-  await $.env.set('MCP_COST_RELAY', undefined)
-  $.ui.status((shown = undefined))
-  tell($, 'The worker stopped answering. Command hooks are guarding this session instead.')
-}
-
-function tell($, text) {
-  // A failure can repeat on every event, and the worker that failed cannot remember saying so.
-  if (text.startsWith('The guard failed') && told.has(text)) return
-  told.add(text)
-  $.ui.log(text)
-}
-
-// Parallel loops share the one pipe. An empty answer leaves the event to the command hooks.
-async function ask($, fields, withUsage = false) {
-  const wasLive = live
-  const turn = queue.then(() => exchange($, fields, withUsage))
-  queue = turn.catch(() => {})
-  const answer = await turn.catch(() => withdraw($))
-  if (answer?.breakdown) {
-    const { context } = await $.session.usage({ breakdown: 'summary' })
-    await ask($, {
-      hook_event_name: 'Breakdown',
-      breakdown: { ...context.breakdown, gridRows: undefined },
-    })
-  }
-  return answer ?? (wasLive ? failed() : {})
-}
-
-function failed() {
-  const text = 'mcp-cost: The guard did not answer, and "on_error" is "block". Try again.'
-  return block ? { refuse: text, deny: text } : {}
+// What a hook that has thrown, or run out of time, does instead: as on_error says.
+function unchecked($, e, next, refuse) {
+  if (next.called) return next(e)
+  const text = failed().refuse
+  if (text) return refuse(text)
+  tell($, 'The guard failed (a hook did not finish), so something was not checked.')
+  return next(e)
 }
 
 // Whatever keeps killing the worker can kill the command hooks too.
 async function pastBackstop($) {
-  if (live || backstop === undefined || (await $.session.usage()).cost.usd <= backstop) return
+  if (link.live || backstop === undefined || (await $.session.usage()).cost.usd <= backstop) return
   return (
     'mcp-cost: Stopped at a spending limit, by the last figures from before the guard went down. ' +
-    'Run `mcp-cost doctor`. Your next prompt goes on without this check.'
+    'Run `/mcp-cost:doctor`. Your next prompt goes on without this check.'
   )
 }
 
+// No model ends an answer in Claude Code on a stop sequence, so a program can tell ours by that.
 function* refusal(e, answer) {
+  const ending = { stopReason: 'stop_sequence', usage: null }
   yield { kind: 'text', index: 0, text: answer }
-  return {
-    turnId: e.turnId,
-    index: e.index,
-    answer,
-    toolUses: [],
-    stopReason: 'end_turn',
-    usage: null,
+  yield { kind: 'stop', ...ending }
+  return { turnId: e.turnId, index: e.index, answer, toolUses: [], ...ending }
+}
+
+// A response that may be cut. A tool runs as soon as its block has passed, so each is kept back
+// until the next block, or the response's end, shows that it is whole.
+async function* capped($, ticket, stream) {
+  let launched = false
+  let kept = []
+  let cut
+  for await (const chunk of stream) {
+    if (!launched && chunk.kind !== 'engine') {
+      launched = true
+      link.launched.push(ticket)
+      await ask($, { hook_event_name: 'Launched' })
+    }
+    if (kept.length && (chunk.kind === 'engine' || chunk.kind === 'input')) {
+      kept.push(chunk)
+      continue
+    }
+    if (chunk.stopReason === 'max_tokens') cut = kept[0]?.id
+    yield* cut ? kept.filter(({ kind }) => kind === 'engine') : kept
+    kept = chunk.kind === 'tool' ? [chunk] : []
+    if (!kept.length) yield chunk
   }
+  yield* kept
+  const result = await stream.result
+  return cut ? { ...result, toolUses: result.toolUses.filter(({ id }) => id !== cut) } : result
 }
 
 // A dropped prompt is put back in the input box, in the way of the command that lifts the limit.
@@ -162,79 +147,98 @@ async function clearInput($, dropped) {
   if ((await $.prompt.read()).text === dropped) await $.prompt.fill({ text: '', mode: 'replace' })
 }
 
+async function startAfresh($, text) {
+  await $.command.run({ command: 'clear' })
+  await $.prompt.fill({ text, mode: 'replace' })
+}
+
+function round(calls) {
+  const lost = { bytes: 0 }
+  const tool_calls = calls.map((call) => ({
+    ...call,
+    tool_input: clip(call.tool_input, MOST_RESULT),
+    tool_response: clip(call.tool_response, MOST_RESULT, lost),
+  }))
+  const errored_calls = calls.map((call) => call.tool_use_id).filter((id) => errored.delete(id))
+  return { tool_calls, errored_calls, clipped_bytes: lost.bytes }
+}
+
 async function forward($, e, next) {
+  const name = e.hook_event_name
   if (!e.agent_id)
-    where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
-  const errored_calls = e.tool_calls
-    ?.map((call) => call.tool_use_id)
-    .filter((id) => errored.delete(id))
-  const withUsage = ['Stop', 'SessionEnd', 'PreCompact'].includes(e.hook_event_name)
-  const answer = await ask($, { ...e, errored_calls }, withUsage)
-  const veto = { PreCompact: answer.refuse, ConfigChange: answer.deny }[e.hook_event_name]
-  if (veto) return { block: veto }
+    link.where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
+  const { tool_calls, tool_input, last_assistant_message, ...rest } = e
+  const event = { ...clip(rest, MOST_RESULT), ...(tool_calls && round(tool_calls)) }
+  const answer = await ask($, event, name === 'Stop' || name === 'SessionEnd')
+  if (name === 'ConfigChange' && answer.deny) return { block: answer.deny }
   const result = await next(e)
   // At a stop, other plugins' Stop hooks still run, but cannot send the model back to work.
-  if (answer.refuse && ['Stop', 'SubagentStop'].includes(e.hook_event_name)) return {}
+  if (answer.refuse && (name === 'Stop' || name === 'SubagentStop')) return {}
   if (!answer.context?.length) return result
   return { ...result, additionalContext: [...(result.additionalContext ?? []), ...answer.context] }
 }
 
 export const register = (on) => {
   on('turn.step', async function* ($, e, next) {
-    const request = { ticket: `${prefix}:${++tickets}`, agent_id: e.agentId, began_ms: Date.now() }
-    const answer = await ask($, { hook_event_name: 'Request', ...request, model: e.model }, true)
-    const refuse = answer.refuse ?? (await pastBackstop($))
-    if (refuse) return yield* refusal(e, refuse)
+    const request = stamp(e.agentId)
     let result
     let ended
-    firstResponse ??= new Promise((resolve) => (ended = resolve))
     try {
-      return (result = yield* next(e))
+      const event = { hook_event_name: 'Request', ...request, model: e.model }
+      const answer = await gate($, event, next.signal)
+      if (answer.pin) backstop = answer.backstop
+      const refuse = answer.refuse ?? (await pastBackstop($))
+      if (refuse) return yield* refusal(e, refuse)
+      firstResponse ??= new Promise((resolve) => (ended = resolve))
+      return (result = yield* answer.cap ? capped($, request.ticket, next(e)) : next(e))
     } finally {
-      // Not awaited: the queue keeps it ahead of whatever is asked next.
-      const settled = { hook_event_name: 'Response', ...request, response: result?.usage }
-      ask($, { ...settled, answered: Boolean(result?.stopReason) }, true).catch(() => {})
+      settle($, request, result)
       ended?.()
     }
   }).catch(async function* ($, e, next) {
-    const { refuse } = failed()
-    if (refuse && !next.called) return yield* refusal(e, refuse)
-    if (!next.called)
-      tell($, 'The guard failed (it ran out of time), so a request was not checked.')
-    return yield* next(e)
+    return yield* unchecked($, e, next, (text) => refusal(e, text))
   })
 
   on('prompt.submit', async ($, e, next) => {
-    if (prompters.includes(e.origin.kind)) backstop = undefined
-    const event = { hook_event_name: 'UserPromptSubmit', prompt: e.text, origin: e.origin.kind }
-    const { refuse, context } = await ask($, { ...event, model: await $.session.model() }, true)
+    if (link.prompters.includes(e.origin.kind)) backstop = undefined
+    const prompt = { prompt: e.text.slice(0, MOST_RESULT), bytes: bytes(e.text), origin: e.origin.kind }
+    const event = { hook_event_name: 'UserPromptSubmit', ...stamp(), ...prompt }
+    const answer = await gate($, { ...event, model: await $.session.model() }, next.signal)
+    const { refuse, context } = answer
     if (!refuse)
       return next(context?.length ? { ...e, context: [...(e.context ?? []), ...context] } : e)
     const drop = refuse.replaceAll('\n', ' ') // It is drawn as one line.
-    if (e.origin.kind !== 'composer' || e.attachments || !/^.{1,200}$/.test(e.text)) return { drop }
+    if (answer.afresh) $.clock.after(100, () => startAfresh($, e.text).catch(() => {}))
+    const short = e.origin.kind === 'composer' && !e.attachments && /^.{1,200}$/.test(e.text)
+    if (answer.afresh || !short) return { drop }
     $.clock.after(100, () => clearInput($, e.text).catch(() => {}))
     return { drop: `${drop} Not sent: ${e.text}` }
-  })
+  }).catch(($, e, next) => unchecked($, e, next, (drop) => ({ drop })))
 
   on('command.run', async ($, e, next) => {
-    const event = { command_name: e.command, command_args: e.args, origin: e.origin.kind }
-    const { reply, refuse } = await ask(
-      $,
-      { hook_event_name: 'UserPromptExpansion', ...event },
-      true,
-    )
+    const request = { ...stamp(), model: await $.session.model() }
+    const command = { command_name: e.command, command_args: clip(e.args, MOST_RESULT) }
+    const event = { hook_event_name: 'UserPromptExpansion', ...command, origin: e.origin.kind }
+    const { reply, refuse, suggest, held } = await gate($, { ...event, ...request }, next.signal)
+    if (suggest) $.clock.after(100, () => $.prompt.suggest({ text: suggest }).catch(() => {}))
     const text = reply ?? refuse?.replace('mcp-cost: ', '')
-    return text ? { text, isTextDisplayOnly: true } : next(e)
-  })
+    try {
+      return text ? { text, isTextDisplayOnly: true } : await next(e)
+    } finally {
+      if (held || refuse) settle($, request)
+    }
+  }).catch(($, e, next) => unchecked($, e, next, (text) => (e.command === 'btw' ? { text } : next(e))))
 
   on('tool.call', async ($, e, next) => {
-    const { tool, tool_use_id, agentId, ...tool_input } = e
-    const call = { tool_name: tool, tool_use_id, agent_id: agentId }
-    const { deny } = await ask($, { hook_event_name: 'PreToolUse', ...call, tool_input })
-    const result = deny ? { deny } : await next(e)
+    if (next.origin?.plugin === 'mcp-cost') return next(e) // Our own dialog.
+    const { tool, tool_use_id, agentId, ...input } = e
+    const call = { tool_name: tool, tool_use_id, agent_id: agentId, tool_input: clip(input, MOST_INPUT) }
+    const answer = await ask($, { hook_event_name: 'PreToolUse', ...call })
+    let result = answer.deny && deny(answer.deny)
+    result ??= await (tool === 'WebSearch' ? sideCall($, e, next, { kind: 'search' }, deny) : next(e))
     if (result.deny || result.isError) errored.add(tool_use_id)
     return result
-  })
+  }).catch(($, e, next) => unchecked($, e, next, deny))
 
   on('agent.spawn', async ($, e, next) => {
     // The allowance is unknown until a response has ended, and a spawn can overtake its own.
@@ -249,30 +253,59 @@ export const register = (on) => {
       subagent_type: e.subagentType,
       model: e.model,
       parent_model: e.parentModel,
+      bytes: bytes(e.prompt),
+      resume: Boolean(e.resume),
     }
-    const { deny, model } = await ask($, event, true)
-    return deny ? { deny } : next(model ? { ...e, model } : e)
-  })
+    const answer = await ask($, event, true)
+    return answer.deny ? deny(answer.deny) : next(answer.model ? { ...e, model: answer.model } : e)
+  }).catch(($, e, next) => unchecked($, e, next, deny))
+
+  on('session.compact', ($, e, next) => {
+    const fields = { kind: 'compaction', trigger: e.trigger, continues: true }
+    return sideCall($, e, next, fields, (skip) => ({ skip }))
+  }).catch(($, e, next) => unchecked($, e, next, (skip) => ({ skip })))
+
+  on('model.complete', async ($, e, next) => {
+    const max_tokens = e.maxTokens ?? (e.from ? undefined : e.thinking ? 16384 : 1024)
+    const size = { bytes: bytes(e.prompt) + bytes(e.system), max_tokens, continues: !!e.from }
+    continuing += size.continues
+    try {
+      return await sideCall($, e, next, { kind: 'plugin', model: e.model, ...size }, deny)
+    } finally {
+      continuing -= size.continues
+    }
+  }).catch(($, e, next) => unchecked($, e, next, deny))
+
+  on('model.fork', ($, e, next) => {
+    const fields = { kind: 'plugin', bytes: bytes(e.prompt), continues: true }
+    return continuing ? next(e) : sideCall($, e, next, fields, deny)
+  }).catch(($, e, next) => unchecked($, e, next, deny))
+
+  on('model.classify', ($, e, next) => {
+    const fields = { kind: 'plugin', model: e.options?.model, bytes: bytes(e.text), max_tokens: 2048 }
+    return sideCall($, e, next, fields, deny)
+  }).catch(($, e, next) => unchecked($, e, next, deny))
 
   on('turn.complete', async ($, e, next) => {
     if (e.agentId) await ask($, { hook_event_name: 'AgentEnd', agent_id: e.agentId })
     return next(e)
   })
 
+  on('classic.ConfigChange', forward).catch(($, e, next) =>
+    unchecked($, e, next, (block) => ({ block })),
+  )
+  on('classic.Stop', forward).catch(($, e, next) => unchecked($, e, next, () => ({})))
+  on('classic.SubagentStop', forward).catch(($, e, next) => unchecked($, e, next, () => ({})))
   on('classic.SessionStart', forward)
   on('classic.PostToolUseFailure', forward)
   on('classic.PostToolBatch', forward)
   on('classic.SubagentStart', forward)
-  on('classic.SubagentStop', forward)
-  on('classic.Stop', forward)
-  on('classic.PreCompact', forward)
-  on('classic.ConfigChange', forward)
   on('classic.Elicitation', forward)
   on('classic.ElicitationResult', forward)
   on('classic.SessionEnd', async ($, e, next) => {
     if (e.reason === 'clear' || e.reason === 'resume') return forward($, e, next)
     // On exit Claude Code ends the worker first, so the last event is the command hook's.
-    await $.env.set('MCP_COST_RELAY', (live = undefined))
+    await $.env.set('MCP_COST_RELAY', (link.live = undefined))
     return next(e)
   })
 }

@@ -23,6 +23,16 @@ def is_running(name: str) -> bool:
     return pid.isdigit() and lineage(int(pid))[:1] == [name]
 
 
+def arguments(name: str) -> list[str]:
+    """The command line of a process named as by `lineage`."""
+    pid = name.partition(":")[0]
+    try:
+        with open(f"/proc/{pid}/cmdline", "rb") as file:
+            return os.fsdecode(file.read()).split("\0") if pid else []
+    except OSError:
+        return _ps("-o", "args=", "-p", pid).split()
+
+
 def _proc_entry(pid: int) -> tuple[int, str] | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
@@ -33,12 +43,14 @@ def _proc_entry(pid: int) -> tuple[int, str] | None:
 
 
 def _ps_table() -> dict[int, tuple[int, str]]:
+    rows = [line.split(None, 2) for line in _ps("-A", "-o", "pid=,ppid=,lstart=").splitlines()]
+    return {int(row[0]): (int(row[1]), row[2].strip()) for row in rows if len(row) == 3}
+
+
+def _ps(*options: str) -> str:
     import subprocess
 
     try:
-        command = ["ps", "-A", "-o", "pid=,ppid=,lstart="]
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=2).stdout
+        return subprocess.run(["ps", *options], capture_output=True, text=True, timeout=2).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return {}
-    rows = [line.split(None, 2) for line in listing.splitlines()]
-    return {int(row[0]): (int(row[1]), row[2].strip()) for row in rows if len(row) == 3}
+        return ""

@@ -13,7 +13,10 @@ import time
 
 _FIRST = "MCP_COST_FIRST_ENVIRONMENT"
 _PREFIXES = ("MCP_COST_", "CYCLES_", "CLAUDE_PACE_", "PG", "SSL_CERT_")
-_NAMES = ("CLAUDE_CONFIG_DIR", "HOME", "PATH", "TZ")
+_NAMES = (
+    *("CLAUDE_CONFIG_DIR", "HOME", "PATH", "TZ", "CLAUDE_CODE_ENTRYPOINT"),
+    "CLAUDE_CODE_EXTRA_BODY",  # A later worker may be started while our cap is in it.
+)
 
 
 def restore() -> None:

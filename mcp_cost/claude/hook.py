@@ -7,8 +7,7 @@ import os
 import sys
 
 from mcp_cost import clock
-from mcp_cost.claude import payloads
-from mcp_cost.claude.ways import HOOKS
+from mcp_cost.claude import payloads, ways
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
 from mcp_cost.guard.turn import Answer, signed
@@ -20,7 +19,7 @@ def main(name: str) -> None:
     now_ms = clock.now_ms()
     pid = os.environ.get("CLAUDE_PID", "")
     env = pinning.with_parent_home(os.environ, now_ms)
-    guard = Guard(env, *HOOKS, int(pid) if pid.isdigit() else os.getppid())
+    guard = Guard(env, *ways.hooks(env), int(pid) if pid.isdigit() else os.getppid())
     if output := respond(guard, name, sys.stdin.buffer.read(payloads.MAX_BYTES + 1), now_ms):
         print(json.dumps(output))
     sys.stdout.flush()
@@ -35,9 +34,11 @@ def respond(guard: Guard, name: str, data: bytes, now_ms: int) -> dict[str, Any]
     given = payloads.read(data)
     if isinstance(given, str):
         bare = {"hook_event_name": name}
-        return translate(bare, guard.failure(payloads.parse(bare), given, now_ms))
+        return translate(bare, guard.failure(payloads.parse(bare, guard.env), given, now_ms))
     project = guard.env.get("CLAUDE_PROJECT_DIR")
-    return translate(given, guard.handle(payloads.parse({**given, "project": project}), now_ms))
+    return translate(
+        given, guard.handle(payloads.parse({**given, "project": project}, guard.env), now_ms)
+    )
 
 
 def translate(event: dict[str, Any], answer: Answer) -> dict[str, Any]:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 
 from mcp_cost import origins
+from mcp_cost.claude import answers
+from mcp_cost.claude.ways import is_attended
 from mcp_cost.core import events
+from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Event
 from mcp_cost.fields import object_of, objects_of, text_of
 from mcp_cost.hints import Any
@@ -18,6 +22,12 @@ MAX_BYTES = 64 * 2**20
 OWN_SERVER = "plugin:mcp-cost:cost"
 OWN_TOOL_PREFIX = "mcp__plugin_mcp-cost_cost__"
 Payload = dict[str, Any]
+# A picture is scaled down before it is sent, and Read takes ten pages of a PDF whole.
+_MEDIA_TOKENS = {"image": 4_000, "document": 30_000}
+_WAITING_TOOLS = ("TaskOutput", "BashOutput", "Monitor", "Sleep")
+_WAITING_COMMAND = re.compile(
+    r"\bsleep\s+(?!0+(\s|;|$))[\d.$]|(^|[\s;&|(-])(wait|watch)\b|\bgh (run (view|list)|pr checks)"
+)
 
 
 def read(data: bytes) -> Payload | str:
@@ -34,7 +44,7 @@ def read(data: bytes) -> Payload | str:
     return given if named else "a hook's input names no event or session"
 
 
-def parse(given: Payload) -> Event:
+def parse(given: Payload, env: Mapping[str, str]) -> Event:
     event = _KINDS.get(given["hook_event_name"], lambda _: Event())(given)
     event.session, event.agent = text_of(given, "session_id", 200), text_of(given, "agent_id")
     event.transcript, event.cwd = text_of(given, "transcript_path"), text_of(given, "cwd")
@@ -43,7 +53,23 @@ def parse(given: Payload) -> Event:
     event.window = count(object_of(given, "context_window").get("context_window_size")) or None
     if usage := object_of(given, "session_usage"):
         event.report = _report(usage)
+    if isinstance(launched := given.get("launched"), list):
+        event.launched = tuple(map(str, launched))
+    if isinstance(event, events.Spend):
+        _steering(event, given, env)
+    elif isinstance(event, events.Command) and not (given.get("origin") or is_attended(env)):
+        event.origin = origins.PROGRAM
     return event
+
+
+def _steering(event: events.Spend, given: Payload, env: Mapping[str, str]) -> None:
+    event.ticket, began_ms = text_of(given, "ticket"), given.get("began_ms")
+    event.began_ms = began_ms if isinstance(began_ms, int) else None
+    event.answered, event.choice = "choice" in given, text_of(given, "choice", 200) or None
+    event.measured = count(given["prompt_tokens"]) if "prompt_tokens" in given else None
+    event.model = answers.resolve(event.model, env)
+    if given.get("steers") and not isinstance(event, events.Prompt):
+        event.size = answers.size_for(event.model, env, count(given.get("max_tokens")))
 
 
 def _report(usage: Payload) -> events.Report:
@@ -68,6 +94,7 @@ def _prompt(given: Payload) -> Event:
     text, kind = text_of(given, "prompt"), text_of(given, "origin")
     return events.Prompt(
         text=text,
+        tokens=tokens_in(count(given.get("bytes"))) or _tokens(given.get("prompt", "")),
         origin=origins.of(kind, text),
         attested=bool(kind),
         is_own_command=text.startswith("/mcp-cost:"),
@@ -90,8 +117,9 @@ def _response(given: Payload) -> Event:
         ticket=text_of(given, "ticket"),
         model=text_of(raw, "model", 200),
         usage=read_usage(raw) if raw else None,
-        answered=given.get("answered") is True,
+        answered=bool(given.get("stop_reason")),
         began_ms=began_ms if isinstance(began_ms, int) else None,
+        hit_maximum=given.get("stop_reason") == "max_tokens",
     )
 
 
@@ -100,6 +128,8 @@ def _tool_call(given: Payload) -> events.ToolCall:
     call = events.ToolCall(id=text_of(given, "tool_use_id"), tool=tool, input=arguments)
     call.is_own, call.searches = tool.startswith(OWN_TOOL_PREFIX), tool == "WebSearch"
     call.result = given.get("tool_response")
+    command = text_of(arguments, "command", 2000)
+    call.waits = tool in _WAITING_TOOLS or bool(_WAITING_COMMAND.search(command))
     if tool in ("CronCreate", "ScheduleWakeup"):
         call.schedules = text_of(arguments, "prompt")
     elif tool in ("Agent", "Task"):  # Here `model` is the calling loop's.
@@ -116,7 +146,27 @@ def _tool_results(given: Payload) -> Event:
     )
     for call in calls:
         call.failed = call.id in errored if isinstance(errored, list) else None
-    return events.ToolResults(calls=calls)
+    left_out = tokens_in(count(given.get("clipped_bytes")))
+    return events.ToolResults(calls=calls, tokens=left_out + sum(_tokens(c.result) for c in calls))
+
+
+def _tokens(result: object) -> int:
+    """A result is text, or a list of blocks."""
+    blocks = result if isinstance(result, list) else [result]
+    return sum(
+        _MEDIA_TOKENS.get(text_of(block, "type") if isinstance(block, dict) else "")
+        or tokens_in(len(str(block).encode("utf-8", "replace")))
+        for block in blocks
+    )
+
+
+def _side_call(given: Payload) -> Event:
+    return events.SideCall(
+        kind=text_of(given, "kind"),
+        asked_for=given.get("trigger") == "manual",
+        continues=bool(given.get("continues")),
+        tokens=tokens_in(count(given.get("bytes"))),
+    )
 
 
 def _spawn(given: Payload) -> events.Spawn:
@@ -125,12 +175,18 @@ def _spawn(given: Payload) -> events.Spawn:
         agent_type=text_of(given, "subagent_type"),
         model=text_of(given, "model"),
         parent_model=text_of(given, "parent_model"),
+        tokens=tokens_in(count(given.get("bytes")) or len(text_of(given, "prompt"))),
+        resumes=bool(given.get("resume")),
     )
 
 
 def _agent_start(given: Payload) -> Event:
     agent_type = text_of(given, "agent_type")
-    return events.AgentStart(agent_type=agent_type, of_workflow=agent_type == "workflow-subagent")
+    return events.AgentStart(
+        agent_type=agent_type,
+        of_workflow=agent_type == "workflow-subagent",
+        is_fork=agent_type == "fork",
+    )
 
 
 def _dialog(given: Payload) -> Event:
@@ -152,14 +208,17 @@ _KINDS: dict[str, Callable[[Payload], Event]] = {
     "SubagentStart": _agent_start,
     "SubagentStop": lambda given: events.LoopEnd(sent_back=bool(given.get("stop_hook_active"))),
     "Stop": lambda given: events.TurnEnd(sent_back=bool(given.get("stop_hook_active"))),
-    "PreCompact": lambda given: events.SideCall(asked_for=given.get("trigger") != "auto"),
+    "PreCompact": lambda given: events.SideCall(
+        kind=events.COMPACTION, asked_for=given.get("trigger") != "auto"
+    ),
     "ConfigChange": lambda given: events.SettingsChange(
         path=text_of(given, "file_path"), source=text_of(given, "source")
     ),
     "Elicitation": _dialog,
     "ElicitationResult": _dialog,
     # The relay's own.
-    "Request": lambda given: events.Request(ticket=text_of(given, "ticket")),
+    "Request": lambda _: events.Request(),
+    "SideCall": _side_call,
     "Response": _response,
     "Spawn": _spawn,
     "AgentEnd": lambda _: events.AgentEnd(),

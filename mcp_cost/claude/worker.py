@@ -8,9 +8,9 @@ import sys
 from importlib import import_module
 
 from mcp_cost import clock, origins
-from mcp_cost.claude import environment, payloads
-from mcp_cost.claude.ways import RELAY
-from mcp_cost.core.events import SessionStart, ToolCall
+from mcp_cost.claude import environment, payloads, ways
+from mcp_cost.core import room
+from mcp_cost.core.events import SessionStart, Spend, ToolCall
 from mcp_cost.core.settle import NOISE
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
@@ -26,7 +26,8 @@ def main() -> None:
     environment.restore()
     prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
     once = {"env": environment.for_successors(), "prompters": prompters}
-    guard = Guard(pinning.with_parent_home(os.environ, clock.now_ms()), *RELAY, os.getppid())
+    env = pinning.with_parent_home(os.environ, clock.now_ms())
+    guard = Guard(env, *ways.relay(env), os.getppid())
     while line := sys.stdin.buffer.readline(payloads.MAX_BYTES + 1):
         given = payloads.read(line)
         while line and not line.endswith(b"\n"):
@@ -39,15 +40,27 @@ def main() -> None:
 
 def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[str, Any]:
     if isinstance(given, str):
-        event = payloads.parse({"hook_event_name": "PreToolUse"})  # Only it grows so large.
+        event = payloads.parse(
+            {"hook_event_name": "PreToolUse"}, guard.env
+        )  # Only it grows so large.
         answer = guard.failure(event, given, now_ms)
     else:
-        guard.pin, event = guard.pin or given.get("pin"), payloads.parse(given)
+        guard.pin, event = guard.pin or given.get("pin"), payloads.parse(given, guard.env)
+        guard.can.steers = bool(given.get("steers"))
         if given.get("after_hang"):
             guard.storage.do_without("reading it did not finish", now_ms)
         answer = guard.handle(event, now_ms)
     reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
     if state := guard.state:
+        ticket = event.ticket if isinstance(event, Spend) else ""
+        reply["held"] = ticket in state.tally.flights or None
+        reply["cap"] = room.common_cap(state.tally.launching())
+        if state.line.waiting:
+            reply["waiting"] = f"{state.line.waiting_for}. Esc cancels."
+            # Any event but its own may have made room.
+            reply["wake"] = (
+                state.line.first if answer.is_final or state.line.first != ticket else None
+            )
         # A nested run starts from a tool call, so only these need pass on fresh totals.
         if isinstance(event, (SessionStart, ToolCall)):
             reply["parent"] = pinning.bequest(state, guard.paths.home)
@@ -65,5 +78,11 @@ def translate(answer: Answer) -> dict[str, Any]:
         "context": [signed(text) for text in answer.for_model],
         "model": answer.subagent_model,
         "status": answer.status_line,
+        "wait_ms": answer.wait_ms,
+        "ask": answer.question
+        and {"text": answer.question.text, "options": answer.question.options},
+        "measure": answer.measure or None,
+        "afresh": answer.afresh or None,
+        "suggest": answer.suggestion,
         "breakdown": answer.want_breakdown or None,
     }

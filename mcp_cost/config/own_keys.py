@@ -71,6 +71,34 @@ KEYS = [
         "What happens when the guard itself fails.",
     ),
     Key(
+        "on_limit",
+        "ask",
+        ORDERED,
+        one_of("stop", "ask"),
+        "Whether a limit asks the person who is there, or stops at once.",
+    ),
+    Key(
+        "on_rate_limit",
+        "wait",
+        ORDERED,
+        one_of("stop", "wait"),
+        "Whether the rate limit slows work down, or stops it.",
+    ),
+    Key(
+        "worst_case",
+        False,
+        ORDERED,
+        one_of(True, False),
+        "Bound every prompt as if its cache were cold.",
+    ),
+    Key(
+        "trust_piped_commands",
+        False,
+        ORDERED,
+        one_of(False, True),
+        "Let a slash command from an SDK program or a pipe loosen limits.",
+    ),
+    Key(
         "timezone",
         None,
         LOCKED,
@@ -139,7 +167,7 @@ KEYS = [
     ),
     Key(
         "notices.burn_output_tokens",
-        25_000,
+        None,
         FREE,
         whole(least=1),
         "Call it a fast burn at this many output tokens in burn_minutes.",
@@ -163,7 +191,7 @@ KEYS = [
         0.5,
         FREE,
         number(),
-        "Warn before a prompt whose cache rewrite costs this many dollars.",
+        "Ask before a prompt whose cache rewrite costs this many dollars.",
     ),
     Key(
         "loops.warn_after",
@@ -178,5 +206,12 @@ KEYS = [
         LOWER,
         whole(least=2),
         "Stop the step after this many identical tool rounds.",
+    ),
+    Key(
+        "loops.stop_usd",
+        2,
+        LOWER,
+        number(),
+        "What waiting for an unchanged answer may cost before it counts as a loop.",
     ),
 ]

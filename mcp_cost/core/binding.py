@@ -28,13 +28,29 @@ def stop_in_force(session: Session, now_ms: int) -> Stop | None:
     return stop if stop and binds(session, now_ms, managed=stop.managed) else None
 
 
+def asks(session: Session) -> bool:
+    """Whether a limit is put to a person. A nested run has none that may answer."""
+    can = session.can
+    return (
+        can.steers and can.attended and not session.nested and session.settings["on_limit"] == "ask"
+    )
+
+
+def waits_at_rate(session: Session) -> bool:
+    settings = session.settings
+    if settings.source("on_rate_limit") != "default" or session.can.attended:
+        return bool(settings["on_rate_limit"] == "wait")
+    # A script may count on being stopped by a rate limit that its owner chose.
+    return settings.source("limits.rate_usd_per_min") == "preset"
+
+
 def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     """The limit as set, raised and bounded, whether or not it binds now."""
     row, leeway = LIMITS[key], session.leeway
     spared = row.spares_subscribers and session.conversation.subscriber
     value = session.settings[f"subscriber.{key}" if spared else f"limits.{key}"]
     bound = managed_bound(session, key)
-    if value is None:
+    if value is None or leeway.lifted.get(key) == session.step.step_ms:
         return bound
     raised, until_ms = leeway.raised.get(key, (0, 0))
     # A grant comes through the store, so it counts only as far as the session's own ceiling.

@@ -1,8 +1,12 @@
-"""Estimate the next request from the last few."""
+"""What a request will likely cost, and the most that it can.
+
+Its prompt follows from the loop's last request and what has been added since. Its answer is a
+guess, and is bounded only by the tokens that it is allowed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.hints import NamedTuple
@@ -11,19 +15,35 @@ from mcp_cost.meter.usage import Usage
 from mcp_cost.money import USD
 
 SAMPLES = 5
-# System prompt, tools and a summary: about the size of a context that starts afresh.
+# System prompt, tools and a summary or a brief: about the size of a context that starts afresh.
 FRESH_CONTEXT_TOKENS = 20_000
+# Of real answers, 9 in 10 are shorter than the first of these and 999 in 1,000 than the second.
+SHORT_TOKENS, LONG_TOKENS = 1_000, 16_000
+# Reminders and the like, which a harness adds to a prompt unannounced.
+_UNSEEN_TOKENS = 1_000
 # About a fresh context on the costliest model. One freak must not refuse the next session.
-COSTLIEST_OPENING = USD // 2
+_COSTLIEST_OPENING = USD // 2
+_SENDING_MS = 5_000  # A cache that is about to expire may be gone when the request arrives.
+_MILLION = 1_000_000
 
 
 class Estimate(NamedTuple):
-    """What the next request will cost."""
-
     likely: int = 0
     certain: int = 0  # The prompt alone, which is paid for whatever the model answers.
-    output: int = 0
+    output: int = 0  # The likely answer, in tokens.
     rewrite: int = 0  # The part that is due to a cold cache.
+    margin: int = 0  # How much more than `certain` the prompt may cost.
+    per_million: int = 0  # The price of the answer's tokens.
+    fixed: int = 0  # The longest answer, if the request cannot be given a lower maximum.
+    unsure: bool = False  # The prompt's size is a guess that the harness could measure.
+
+    def bound(self, tokens: int) -> int:
+        """The most that it costs with an answer of at most so many tokens."""
+        return self.certain + self.margin - (-tokens * self.per_million // _MILLION)
+
+    def tokens_for(self, money: int) -> int:
+        """The longest answer that so much money covers."""
+        return (money - self.certain - self.margin) * _MILLION // max(1, self.per_million)
 
 
 class Sample(NamedTuple):
@@ -32,71 +52,107 @@ class Sample(NamedTuple):
     usage: Usage
 
 
-def for_loop(
-    own: Sequence[Sample],
-    others: Sequence[Sample],
-    model: str,
-    prices: Prices,
-    now_ms: int,
-    compacted_ms: int,
-) -> Estimate | None:
-    """From the loop's own requests, else from the session's other loops', if there are any."""
-    if own:
-        return next_request(own, model or own[-1].model, prices, now_ms, compacted_ms)
-    return first_request(others, model or others[-1].model, prices, now_ms) if others else None
+class Loop(NamedTuple):
+    """What is known of a loop before its next request. Samples are oldest first."""
+
+    own: Sequence[Sample] = ()
+    siblings: Sequence[Sample] = ()  # For a new subagent: other subagents' first requests,
+    parent: Sequence[Sample] = ()  # and the main loop's last.
+    pending: int = 0  # Tokens of tool results and prompts that no request has carried yet.
+    compacted_ms: int = 0
+    measured: int | None = None  # The whole prompt, by the harness's own count.
+    cut: int = 0  # The length at which its last answer was cut.
+    hourly: bool = False  # The account's cache lasts an hour, unless the samples show otherwise.
+    worst_case: bool = False
+    cappable: bool = False
 
 
-def next_request(
-    samples: Sequence[Sample], model: str, prices: Prices, now_ms: int, compacted_ms: int = 0
-) -> Estimate:
-    """For a loop whose own requests these are, oldest first."""
-    last = samples[-1]
-    hourly = any(sample.usage.cache_write_1h for sample in samples)
-    cached = last.usage.cache_read + last.usage.cache_write
-    usage = _like(samples)
-    cold = now_ms - last.at_ms > (HOUR_MS if hourly else 5 * MINUTE_MS)
+def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimate:
+    past = loop.own or loop.siblings or loop.parent
+    last = past[-1] if past else Sample(now_ms, model, Usage(cache_write_5m=1))
+    if not prices.knows(model):  # A Bedrock ARN, say. Responses name the model behind it.
+        model = last.model if loop.own or not model else model
+    hourly = any(one.usage.cache_write_1h for one in past) if past else loop.hourly
+    compacted = bool(loop.own) and loop.compacted_ms >= last.at_ms
+    cached, fresh, unseen = _prompt(loop, last.usage, compacted)
+
+    def cost(read: int, written: int, output: int = 0) -> int:
+        kind = "cache_write_1h" if hourly else "cache_write_5m"
+        kind = kind if last.usage.cache_read or last.usage.cache_write else "input"
+        counts = {kind: written, "cache_read": read, "output": output}
+        usage = Usage._make(counts.get(name, 0) for name in Usage._fields)
+        return prices.price(
+            model, usage._replace(fast=last.usage.fast, us=last.usage.us), now_ms
+        ).cost
+
+    lifetime_ms = HOUR_MS if hourly else 5 * MINUTE_MS
+    cold = now_ms + _SENDING_MS - last.at_ms > lifetime_ms
     cold = cold or canonical(model) != canonical(last.model)
-    warm = prices.price(model, usage, now_ms).cost
-    if compacted_ms >= last.at_ms:
-        cached, cold = min(cached, FRESH_CONTEXT_TOKENS), True
-        usage = usage._replace(input=min(usage.input, FRESH_CONTEXT_TOKENS))
-    if cold:
-        usage = usage._replace(
-            cache_read=0,
-            cache_write_5m=0 if hourly else cached,
-            cache_write_1h=cached if hourly else 0,
-        )
-    likely = prices.price(model, usage, now_ms).cost
-    prompt = usage._replace(output=0)
-    if not cold:
-        prompt = prompt._replace(cache_write_5m=0, cache_write_1h=0)
-    rewrite = likely - warm if cold and cached else 0
-    return Estimate(likely, prices.price(model, prompt, now_ms).cost, usage.output, max(0, rewrite))
-
-
-def first_request(samples: Sequence[Sample], model: str, prices: Prices, now_ms: int) -> Estimate:
-    """For a loop with no past, from other loops' requests. None of it is certain."""
-    usage = _like(samples)
-    return Estimate(prices.price(model, usage, now_ms).cost, 0, usage.output)
-
-
-def _like(samples: Sequence[Sample]) -> Usage:
-    last = samples[-1].usage
-    outputs = [sample.usage.output for sample in samples]
-    # The median, because one large write (a first request, a cold cache) says nothing of the next.
-    recent = sorted((sample.usage for sample in samples[-3:]), key=lambda u: u.cache_write)
-    typical = recent[(len(recent) - 1) // 2]
-    return last._replace(
-        output=max(last.output, sum(outputs) // len(outputs)),
-        cache_read=last.cache_read + last.cache_write - typical.cache_write
-        if last.cache_write > typical.cache_write
-        else last.cache_read,
-        cache_write_5m=typical.cache_write_5m,
-        cache_write_1h=typical.cache_write_1h,
+    prompt = (0, cached + fresh) if cold else (cached, fresh)
+    read, written = (0, cached + fresh) if loop.worst_case else prompt
+    certain, most = cost(*prompt), cost(read, written + unseen)
+    output = max(loop.cut, _likely_output(loop.own or loop.siblings, loop.cappable) if past else 0)
+    return Estimate(
+        likely=cost(*prompt, output),
+        certain=certain,
+        output=output,
+        rewrite=certain - cost(cached, fresh) if cold else 0,
+        margin=max(0, most - certain),
+        per_million=cost(read, written + unseen, _MILLION) - most,
+        unsure=loop.measured is None and (compacted or not past),
     )
 
 
-def opening(earlier: Sequence[Sequence[int]], now_ms: int) -> Estimate:
-    """For a new session, from the time and cost of other sessions' first requests."""
-    recent = sorted(cost for at_ms, cost in earlier if now_ms - at_ms < 24 * HOUR_MS)
-    return Estimate(likely=min(recent[(len(recent) - 1) // 2], COSTLIEST_OPENING) if recent else 0)
+def _prompt(loop: Loop, last: Usage, compacted: bool) -> tuple[int, int, int]:
+    """Tokens that the cache has had, tokens that are new to it, and how many more there may be."""
+    if not last.prompt:  # Whatever serves this session charges for answers alone.
+        return 0, 0, 0
+    if loop.measured:
+        return 0, loop.measured, _UNSEEN_TOKENS + loop.measured // 10
+    unseen = _UNSEEN_TOKENS + loop.pending // 4
+    if loop.own and not compacted:
+        cached = last.cache_read + last.cache_write
+        # A request that read nothing wrote its whole prompt, which says nothing of the next.
+        usual = _median(one.usage.cache_write for one in loop.own if one.usage.cache_read)
+        new = last.input + last.output + loop.pending
+        return cached, new, unseen + max(0, usual - new)
+    if loop.siblings:
+        usual = _median(one.usage.prompt for one in loop.siblings)
+        largest = max(one.usage.prompt for one in loop.siblings)
+        return 0, usual + loop.pending, unseen + min(largest - usual, usual)
+    # It shares the tools and memory files of the context that it came from, and little else.
+    guess = min(last.prompt, FRESH_CONTEXT_TOKENS)
+    return 0, guess + loop.pending, unseen + min(last.prompt - guess, FRESH_CONTEXT_TOKENS)
+
+
+def _likely_output(samples: Sequence[Sample], cappable: bool) -> int:
+    """One long answer does not set it. It leans long, and more so where no cap backs it."""
+    outputs = [one.usage.output for one in samples] or [SHORT_TOKENS]
+    if len(outputs) == 1:
+        return min(outputs[0], LONG_TOKENS) if cappable else outputs[0]
+    usual = max(_median(outputs), min(outputs[-2:])) if cappable else sorted(outputs)[-2]
+    return max(usual, min(max(outputs), SHORT_TOKENS))
+
+
+def _median(values: Iterable[int]) -> int:
+    ordered = sorted(values) or [0]
+    return ordered[(len(ordered) - 1) // 2]
+
+
+def opening(estimate: Estimate, earlier: Sequence[Sequence[int]], now_ms: int) -> Estimate:
+    """A session's first request, given the time and cost of other sessions' first requests."""
+    usual = _median(cost for at_ms, cost in earlier if now_ms - at_ms < 24 * HOUR_MS)
+    return estimate._replace(likely=max(estimate.likely, min(usual, _COSTLIEST_OPENING)))
+
+
+def of_usage(usage: Usage, model: str, prices: Prices, now_ms: int) -> Estimate:
+    """For a request outside any loop, that is likely to use this much."""
+    likely, certain, dear = (
+        prices.price(model, usage._replace(output=output), now_ms).cost
+        for output in (usage.output, 0, _MILLION)
+    )
+    return Estimate(likely, certain, usage.output, per_million=dear - certain)
+
+
+def tokens_in(size_bytes: int) -> int:
+    return size_bytes // 3

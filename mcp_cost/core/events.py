@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mcp_cost.hints import Any, Record
+from mcp_cost.hints import Any, NamedTuple, Record
 from mcp_cost.meter.usage import Usage
 
 
@@ -13,6 +13,8 @@ class Abilities(Record):
 
     gates: bool = False  # It asks before each request and spawn, and reports each response.
     remembers: bool = False  # It keeps the session's state, out of the model's reach.
+    steers: bool = False  # It can cap a request, hold it back, and put a question to the user.
+    attended: bool = False  # A person is there, and not only a program.
     draws: bool = False  # It has a line under the prompt, and can say what the context holds.
     patience_s: float = 8.0  # How long the guard may wait for something during one event.
 
@@ -44,6 +46,7 @@ class Event(Record):
     model: str = ""
     window: int | None = None
     report: Report | None = None
+    launched: tuple[str, ...] = ()  # Requests that have been sent since the last event.
 
 
 class SessionStart(Event):
@@ -54,8 +57,28 @@ class SessionEnd(Event):
     pass
 
 
-class Prompt(Event):
-    text: str = ""
+class Size(NamedTuple):
+    """How long a request's answer may be if it is left alone, in tokens."""
+
+    longest: int = 0
+    top: int = 0  # A cap above this might raise its maximum instead.
+    fixed: bool = False  # It has a thinking budget, and a cap below that is an error.
+
+
+class Spend(Event):
+    """Something that leads to a request. While it is held back, it is sent again and again."""
+
+    ticket: str = ""
+    began_ms: int | None = None
+    size: Size = Size()
+    measured: int | None = None  # The prompt's tokens, once the guard has asked for them.
+    answered: bool = False  # The guard's question has been put to the user,
+    choice: str | None = None  # who chose this, or nothing.
+
+
+class Prompt(Spend):
+    text: str = ""  # How it begins.
+    tokens: int = 0
     origin: str = ""  # As in origins.py.
     attested: bool = False  # Whether the harness named the origin, or it was told from the text.
     is_own_command: bool = False
@@ -69,21 +92,30 @@ class Command(Event):
     origin: str = ""
 
 
-class Request(Event):
-    ticket: str = ""
+class Request(Spend):
+    pass
 
 
 class Response(Event):
+    """The end of a `Request` or a `SideCall`, whether or not it went out."""
+
     ticket: str = ""
     usage: Usage | None = None  # None if no answer came.
     answered: bool = False  # The model finished, whether or not its usage was reported.
     began_ms: int | None = None
+    hit_maximum: bool = False
 
 
-class SideCall(Event):
-    """A request outside any loop: a compaction, or a question on the side."""
+COMPACTION, SEARCH, ASIDE, PLUGIN = "compaction", "search", "aside", "plugin"
 
-    asked_for: bool = True  # False when the harness compacts by itself.
+
+class SideCall(Spend):
+    """A request outside any loop."""
+
+    kind: str = ASIDE
+    asked_for: bool = True  # False when the harness or another plugin makes it unbidden.
+    continues: bool = True  # Its prompt begins with the loop's conversation.
+    tokens: int = 0  # Of its own text.
 
 
 class Reservation(Event):
@@ -96,6 +128,7 @@ class ToolCall(Event):
     input: Mapping[str, Any] = {}
     is_own: bool = False  # One of our MCP tools.
     searches: bool = False  # It makes a request of its own, which nothing else can gate.
+    waits: bool = False  # It sleeps, or asks whether something slow has finished.
     schedules: str | None = None  # The prompt that it will send later.
     spawn: Spawn | None = None  # The subagent that it starts.
     result: object = None  # These two only in `ToolResults`,
@@ -108,6 +141,7 @@ class ToolFailure(Event):
 
 class ToolResults(Event):
     calls: tuple[ToolCall, ...] = ()
+    tokens: int = 0  # What they add to the loop's next prompt.
 
 
 class Spawn(Event):
@@ -116,11 +150,14 @@ class Spawn(Event):
     id: str = ""
     agent_type: str = ""
     parent_model: str = ""
+    tokens: int = 0  # Of its brief.
+    resumes: bool = False  # It brings an earlier subagent back.
 
 
 class AgentStart(Event):
     agent_type: str = ""
     of_workflow: bool = False
+    is_fork: bool = False  # It begins with a copy of the conversation.
 
 
 class AgentEnd(Event):

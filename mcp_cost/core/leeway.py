@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.hints import Any
 
@@ -12,11 +14,15 @@ class Leeway:
         self.approved: dict[str, int] = {}  # Key: how far dialogs raised its ceiling.
         self.granted: dict[str, int] = {}  # Key: the limit the model asked for.
         self.asked: list[list[Any]] = []  # Key and amount of each open dialog.
+        self.lifted: dict[str, int] = {}  # Key: the step for which it is off.
         self.paused_ms = 0
         self.paused_until_ms = 0
 
     def raise_to(self, key: str, limit: int, until_ms: int | None = None) -> None:
         self.raised[key] = [limit, until_ms or FOREVER_MS]
+
+    def lift(self, keys: Iterable[str], step_ms: int) -> None:
+        self.lifted = dict.fromkeys(keys, step_ms)
 
     def take_grants(self, found: dict[str, int]) -> list[str]:
         """Returns the keys whose grant is new."""
@@ -25,7 +31,7 @@ class Leeway:
         return list(new)
 
     def forget(self, key: str) -> None:
-        for raises in (self.raised, self.approved, self.granted):
+        for raises in (self.raised, self.approved, self.granted, self.lifted):
             raises.pop(key, None)
 
     def open_dialog(self, key: str, amount: int) -> None:

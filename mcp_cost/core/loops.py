@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from mcp_cost.core.events import ToolCall
 
 REMEMBERED = 16  # Also the longest cycle of different calls that is noticed.
+_REJECTED = "<tool_use_error>"
 
 
 def fingerprint(text: str) -> str:
@@ -21,9 +22,9 @@ def fingerprint(text: str) -> str:
 def call_fingerprint(call: ToolCall) -> str:
     name, result = call.tool, call.result
     given: object = {key: value for key, value in call.input.items() if key != "description"}
-    if isinstance(result, str) and result.startswith(("Exit code ", "<tool_use_error>")):
+    if isinstance(result, str) and result.startswith(("Exit code ", _REJECTED)):
         result = re.sub(r"\d{1,9}(\.\d{1,9})? ?m?s\b", "", result[:50_000])  # Timings differ.
-        if _only_the_failure_matters(given, result):
+        if result.startswith(_REJECTED):  # It never ran, so rewording it was no progress.
             given = None
     return fingerprint(json.dumps([name, given, result], sort_keys=True))
 
@@ -38,12 +39,3 @@ def repeats(seen: dict[str, int], fingerprints: Iterable[str]) -> int:
     for old in list(seen)[: -max(REMEMBERED, len(current))]:
         del seen[old]
     return min((seen[one] for one in current), default=0)
-
-
-def _only_the_failure_matters(given: object, failure: str) -> bool:
-    """Rewording a failing call is no progress, unless the call may also have changed something."""
-    if failure.startswith("<tool_use_error>"):
-        return True
-    command = str(given.get("command", "")) if isinstance(given, dict) else ""
-    does_more = re.search(r"[;\n>]|&&|\|\|| -i\b", command.replace("2>&1", ""))
-    return "\n" in failure.strip() and not does_more

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mcp_cost import origins
 from mcp_cost.core.events import Abilities, Command, Prompt
 from mcp_cost.core.leeway import Leeway
+from mcp_cost.core.line import Line
 from mcp_cost.core.notices import Talk
 from mcp_cost.core.settle import Tally
 from mcp_cost.core.step import Step
@@ -64,6 +65,7 @@ class Session:
         self.leeway = Leeway()
         self.tally = Tally()
         self.step = Step()
+        self.line = Line()
         self.talk = Talk()
         self.parts: dict[str, dict[str, Any]] = {}  # Each feature's own memory, by name.
 

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.core.estimate import SAMPLES, Estimate, Sample
+from mcp_cost.core.events import SEARCH
 from mcp_cost.core.limits import AGENT, LIMITS, OUTPUT, Limit
 from mcp_cost.core.periods import WINDOW, WINDOW_MS
-from mcp_cost.hints import Record
+from mcp_cost.hints import NamedTuple, Record
 
-ANY_LOOP = "*"
-HOLD_MS = 15 * MINUTE_MS  # Longer than a harness lets a request run.
+FIRSTS = "firsts"  # Beside each loop's samples: the subagents' first requests.
+NEW_AGENT = "new"  # Beside each loop's pending tokens: the longest brief just given.
+HOLD_MS = 15 * MINUTE_MS  # For a request whose end nothing reports.
+BOUND_HOLD_MS = HOUR_MS  # The longest answer takes over half of this.
 # A harness adds floats and we round each request, so the two differ by a trifle: $0.00001.
 NOISE = 1000
+
+
+class Allowed(NamedTuple):
+    """How long a request's answer may be. Where a harness cannot cap, it is all zero."""
+
+    tokens: int = 0  # What money is held for.
+    most: int = 0  # The highest and the lowest cap that it may be sent with.
+    least: int = 0
+    capped: bool = False
 
 
 class Flight(Record):
@@ -22,8 +36,18 @@ class Flight(Record):
     at_ms: int
     total: int  # The harness's total when it went out.
     guess: bool  # Its loop had no past to estimate it from.
-    cost: int  # What is held for it, in money and in tokens.
+    cost: int  # What it will likely take, in money and in tokens.
     output: int
+    bound: int = 0  # The most that it can cost.
+    allowed: Allowed = Allowed()
+    longest: int = 0  # Its answer's own maximum.
+    launched: bool = False  # It has been sent, so no later cap reaches it.
+    kind: str = ""  # That of a side call.
+    unexplained: int | None = None  # The run's, when it went out.
+
+    @property
+    def lasts_ms(self) -> int:
+        return BOUND_HOLD_MS if self.allowed.tokens else HOLD_MS
 
 
 class Run(Record):
@@ -44,6 +68,10 @@ class Tally:
         self.run: Run | None = None
         self.flights: dict[str, Flight] = {}
         self.samples: dict[str, list[Sample]] = {}  # Each loop's last requests.
+        self.pending: dict[str, int] = {}  # Tokens that each loop's next prompt adds.
+        self.cuts: dict[str, int] = {}  # Where our cap cut a loop's last answer.
+        self.answers_as: dict[str, str] = {}  # The model behind a name that tells nothing.
+        self.search_cost = 0  # What the last web search came to.
 
     def used(self, limit: Limit, began_ms: int, agent: str, now_ms: int) -> int:
         if limit.scope == AGENT:
@@ -78,30 +106,87 @@ class Tally:
         """Go by the store again, whose past spend the user has given new prices."""
         self.floors, self.burn, self.agent_spend = {}, [], {}
 
-    def remember(self, loop: str, past: list[Sample], sample: Sample) -> None:
+    def remember(self, loop: str, past: Sequence[Sample], sample: Sample) -> None:
         self.samples[loop] = [*past[1 - SAMPLES :], sample]
+        if loop and not past:
+            self.samples[FIRSTS] = [*self.samples.get(FIRSTS, [])[1 - SAMPLES :], sample]
+        self.pending.pop(loop, None)
+        self.cuts.pop(loop, None)
 
-    def hold(self, ticket: str, agent: str, model: str, estimate: Estimate, now_ms: int) -> Flight:
+    def fork(self, agent: str, past: Sequence[Sample]) -> None:
+        self.samples[agent] = list(past)
+
+    def expect(self, loop: str, tokens: int) -> None:
+        """This much will be added to the loop's next prompt."""
+        self.pending[loop] = tokens
+
+    def note_cut(self, loop: str, tokens: int) -> None:
+        self.cuts[loop] = tokens
+
+    def note_model(self, requested: str, model: str) -> None:
+        self.answers_as[requested] = model
+
+    def new_step(self) -> None:
+        self.cuts.pop("", None)
+        self.pending.pop(NEW_AGENT, None)
+
+    def hold(
+        self,
+        ticket: str,
+        agent: str,
+        model: str,
+        estimate: Estimate,
+        now_ms: int,
+        allowed: Allowed | None = None,
+        longest: int = 0,
+        kind: str = "",
+    ) -> Flight:
+        run, allowed = self.run, allowed or Allowed()
         self.flights[ticket] = Flight(
             agent=agent,
             model=model,
             at_ms=now_ms,
-            total=self.run.total if self.run else 0,
-            guess=not estimate.certain,
+            total=run.total if run else 0,
+            guess=not allowed.tokens and agent not in self.samples,
             cost=estimate.likely,
             output=estimate.output,
+            bound=estimate.bound(allowed.tokens) if allowed.tokens else estimate.likely,
+            allowed=allowed,
+            longest=longest,
+            kind=kind,
+            unexplained=run.total - run.listed if run else None,
         )
         return self.flights[ticket]
 
-    def release(self, ticket: str) -> Flight | None:
-        return self.flights.pop(ticket, None)
+    def launch(self, tickets: Iterable[str]) -> None:
+        for ticket in set(tickets) & set(self.flights):
+            self.flights[ticket].launched = True
+
+    def launching(self) -> list[Allowed]:
+        return [f.allowed for f in self.flights.values() if f.allowed.tokens and not f.launched]
+
+    def release(self, ticket: str, total: int | None = None) -> Flight | None:
+        """`total` is the harness's, which is all that tells what a search cost."""
+        flight = self.flights.pop(ticket, None)
+        if flight and flight.kind == SEARCH and self.run and total is not None:
+            if flight.unexplained is not None:
+                cost = total - self.run.listed - flight.unexplained
+                self.search_cost = cost if cost > NOISE else self.search_cost
+            for other in self.flights.values():  # Their share of the total can no longer be told.
+                other.unexplained = None
+        return flight
+
+    def unbooked(self) -> int:
+        """Spend in the harness's total that may yet turn out to be a response in flight."""
+        run = self.run
+        return max(0, run.growth - run.listed - run.excess) if run and self.flights else 0
 
     def expired(self, now_ms: int) -> list[str]:
-        return [name for name, one in self.flights.items() if abs(now_ms - one.at_ms) > HOLD_MS]
+        return [name for name, f in self.flights.items() if abs(now_ms - f.at_ms) > f.lasts_ms]
 
     def end_agent(self, agent: str) -> None:
-        self.samples.pop(agent, None)
-        self.agent_spend.pop(agent, None)
+        for kept in (self.samples, self.agent_spend, self.pending, self.cuts):
+            kept.pop(agent, None)
 
     def explain(self, listed: int) -> None:
         """This much of the harness's total is a response that we saw."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, SPAWNS, Limit
+from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Flight
 from mcp_cost.hints import NamedTuple
@@ -24,6 +25,9 @@ class Gauge(NamedTuple):
     held: int = 0
     resets_ms: int | None = None
     bound: int | None = None  # The administrator's, which nothing lifts.
+    reserved: int = 0  # The part of `held` that is for other paid work, and not soon back.
+    at_most: int = 0  # The bounds of the requests in flight; `held` has their likely costs.
+    elsewhere: int = 0  # How many of those are other processes'.
 
     @property
     def key(self) -> str:
@@ -45,21 +49,29 @@ class Held(NamedTuple):
     in_family: bool
     in_project: bool
     reserved: bool = False  # For other paid work, which no rate limit counts.
+    at_most: int = 0
 
 
 class Standing(NamedTuple):
     now_ms: int
     gauges: Sequence[Gauge]
     estimate: Estimate
+    rooms: Sequence[Room] = ()  # What features have for this session, such as a team's budget.
 
 
 def need(gauge: Gauge, estimate: Estimate) -> int:
     """How much of a limit the next request, or spawn, would take."""
     # Where nothing is spent yet, a guess from one huge earlier answer would refuse for ever.
     untouched = gauge.used + gauge.held == 0
-    if gauge.row.unit == MONEY:
-        return estimate.certain if untouched else estimate.likely
-    return estimate.output if gauge.row.unit == OUTPUT and not untouched else 0
+    if gauge.row.unit != MONEY:
+        return (
+            estimate.fixed or estimate.output * (not untouched) if gauge.row.unit == OUTPUT else 0
+        )
+    if gauge.row.period == periods.WINDOW:  # One that is larger than the window goes out alone.
+        return 0 if untouched else estimate.likely
+    if estimate.fixed:
+        return estimate.bound(estimate.fixed)
+    return estimate.bound(1) if untouched else estimate.likely + estimate.margin
 
 
 def span(session: Session, row: Limit, now_ms: int) -> tuple[int, int | None]:
@@ -77,7 +89,7 @@ def measure(
     agent: str,
     now_ms: int,
     recorded: Recorded,
-    flights: Iterable[Flight] = (),
+    flights: Sequence[Flight] = (),
     holds: Sequence[Held] = (),
     *,
     every: bool = False,
@@ -96,8 +108,8 @@ def measure(
         else:  # The books can be wiped, and the session's own tally knows no other session.
             own = session.tally.used(row, began_ms, agent, now_ms)
             used = max(own, recorded(row, began_ms, resets_ms))
-        held = _held(row, flights, holds)
-        gauges.append(Gauge(row, limit, used, held, resets_ms, binding.managed_bound(session, key)))
+        bound = binding.managed_bound(session, key)
+        gauges.append(_with_holds(Gauge(row, limit, used, 0, resets_ms, bound), flights, holds))
     return gauges
 
 
@@ -110,14 +122,23 @@ def keep_totals(session: Session, now_ms: int, recorded: Recorded) -> None:
             session.tally.keep(key, began_ms, recorded(row, began_ms, resets_ms))
 
 
-def _held(row: Limit, flights: Iterable[Flight], holds: Sequence[Held]) -> int:
+def _with_holds(gauge: Gauge, flights: Sequence[Flight], holds: Sequence[Held]) -> Gauge:
+    row = gauge.row
+    if not (flights or holds) or row.unit == SPAWNS or row.scope == AGENT:
+        return gauge
     if row.unit == OUTPUT:
-        return sum(flight.output for flight in flights)
-    if row.unit != MONEY or row.scope == AGENT:
-        return 0
-    return sum(flight.cost for flight in flights) + sum(
-        hold.amount
+        at_most = sum(flight.allowed.tokens or flight.output for flight in flights)
+        return gauge._replace(held=sum(flight.output for flight in flights), at_most=at_most)
+    own = [Held(f.cost, True, True, at_most=max(f.bound, f.cost)) for f in flights]
+    others = [
+        hold
         for hold in holds
         if (row.scope == MACHINE or (hold.in_family if row.scope == FAMILY else hold.in_project))
         and (row.is_total or not hold.reserved)
+    ]
+    return gauge._replace(
+        held=sum(hold.amount for hold in (*own, *others)),
+        reserved=sum(hold.amount for hold in others if hold.reserved),
+        at_most=sum(hold.at_most for hold in (*own, *others) if not hold.reserved),
+        elsewhere=sum(not hold.reserved for hold in others),
     )

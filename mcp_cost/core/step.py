@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core import loops
+from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import ToolCall
 from mcp_cost.hints import NamedTuple
 
@@ -23,6 +24,7 @@ class Stop(NamedTuple):
     resets_ms: int | None = None
     alone: bool = False  # It refuses one subagent, spawn or prompt, and is not remembered.
     managed: bool = False  # It holds in any mode, and through a pause.
+    estimate: Estimate | None = None  # Of the request that a limit refused.
 
 
 class Step:
@@ -32,10 +34,13 @@ class Step:
         self.running: dict[str, int] = {}  # Subagents, or spawns about to be one: when to give up.
         self.repeats: dict[str, dict[str, int]] = {}
         self.scheduled: list[str] = []  # Fingerprints of prompts the model scheduled.
+        self.polled: dict[str, int] = {}  # What a loop has spent on waiting since anything new.
         self.stopped: Stop | None = None
+        self.stop_shown = False
 
     def begin(self, now_ms: int) -> None:
-        self.step_ms, self.spawns, self.repeats, self.stopped = now_ms, 0, {}, None
+        self.step_ms, self.spawns, self.repeats, self.polled = now_ms, 0, {}, {}
+        self.go_on()
 
     def date(self, prompt_ms: int) -> None:
         """Go by the transcript's last prompt, where no guard saw a later one."""
@@ -45,7 +50,12 @@ class Step:
         self.stopped = self.stopped if stop.alone else stop
 
     def go_on(self) -> None:
-        self.stopped = None
+        self.stopped, self.stop_shown = None, False
+
+    def show_stop(self) -> bool:
+        """Whether the user has yet to read the stop."""
+        shown, self.stop_shown = self.stop_shown, True
+        return not shown
 
     def at_work(self, now_ms: int) -> list[str]:
         """Subagents at work, and spawns just admitted."""
@@ -69,10 +79,19 @@ class Step:
     def end_agent(self, agent: str) -> None:
         self.running.pop(agent, None)
         self.repeats.pop(agent, None)
+        self.polled.pop(agent, None)
 
     def count_round(self, agent: str, calls: Iterable[ToolCall]) -> int:
         """How often this round of calls has come up since anything new."""
         return loops.repeats(self.repeats.setdefault(agent, {}), map(loops.call_fingerprint, calls))
+
+    def count_polling(self, agent: str, times: int, waits: bool, cost: int) -> int | None:
+        """What these repeated rounds have cost, if any of them waited. Else it is a tight loop."""
+        if times <= 1 and not waits:
+            self.polled.pop(agent, None)
+        elif waits or agent in self.polled:
+            self.polled[agent] = cost + (self.polled.get(agent, 0) if times > 1 else 0)
+        return self.polled.get(agent)
 
     def schedule(self, prompt: str) -> None:
         self.scheduled = [*self.scheduled[-99:], _fingerprint(prompt)]

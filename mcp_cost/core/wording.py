@@ -13,9 +13,12 @@ from mcp_cost.core.periods import STEP, WINDOW
 from mcp_cost.core.standing import Gauge, need
 from mcp_cost.core.step import Stop
 from mcp_cost.money import USD, show_usd
+from mcp_cost.text import plural
 
 
-def stop_for(breached: Sequence[Gauge], estimate: Estimate, now_ms: int, tz: tzinfo | None) -> Stop:
+def stop_for(
+    breached: Sequence[Gauge], estimate: Estimate, now_ms: int, tz: tzinfo | None, cut: bool = False
+) -> Stop:
     if breached[0].row.unit == SPAWNS:
         return _spawn_stop(breached[0])
     shared = [gauge for gauge in breached if gauge.row.scope != AGENT]
@@ -23,13 +26,14 @@ def stop_for(breached: Sequence[Gauge], estimate: Estimate, now_ms: int, tz: tzi
         return _subagent_stop(breached[0], estimate)
     # The limit that takes longest to lift by itself is the one to act on.
     first, *others = sorted(shared, key=lambda g: (g.managed, _lifts_at(g, now_ms)), reverse=True)
-    lines = [f"Stopped at the {first.row.title} limit: {_standing(first, estimate)}."]
-    lines[0] += f" {_reset(first, now_ms, tz)}"
-    lines += [f"Also at the {g.row.title} limit: {_standing(g, estimate)}." for g in others]
+    lines = [f"{_heading(first, estimate)} {_reset(first, now_ms, tz)}"]
+    lines += [f"Also at the {g.row.title} limit: {standing(g, estimate)}." for g in others]
+    if cut:
+        lines.append("The last answer was cut short to keep within it.")
     if first.managed:
         lines.append("Your administrator set this limit, so no command lifts it.")
     else:
-        more = _round_up(max(2 * estimate.likely / USD, _limit_usd(first) / 4, 1))
+        more = sensible_usd(shared, estimate)
         wanted = first.used + first.held + need(first, estimate)
         lasting = _round_up(first.row.from_units(max(2 * (first.limit or 0), wanted, 1)))
         lines.append(
@@ -38,7 +42,63 @@ def stop_for(breached: Sequence[Gauge], estimate: Estimate, now_ms: int, tz: tzi
         )
     resets = [gauge.resets_ms or 0 for gauge in shared]
     keys = tuple(gauge.key for gauge in (first, *others))
-    return Stop(keys, "\n".join(lines), max(resets) if all(resets) else None, managed=first.managed)
+    resets_ms = max(resets) if all(resets) else None
+    return Stop(keys, "\n".join(lines), resets_ms, managed=first.managed, estimate=estimate)
+
+
+def restated(stop: Stop, gauges: Sequence[Gauge], now_ms: int, tz: tzinfo | None) -> Stop:
+    """With the figures as they are now. Requests that were in flight at a stop settle after it."""
+    for gauge in gauges:
+        if gauge.key == stop.keys[0] and stop.estimate and gauge.row.period != WINDOW:
+            now = gauge._replace(held=gauge.reserved)
+            first_line = f"{_heading(now, stop.estimate)} {_reset(now, now_ms, tz)}"
+            return stop._replace(text="\n".join([first_line, *stop.text.split("\n")[1:]]))
+    return stop
+
+
+def sensible_usd(gauges: Sequence[Gauge], estimate: Estimate, loops: int = 1) -> int:
+    """A quarter of the limit more, or enough for each running loop's next two requests."""
+    in_dollars = [gauge for gauge in gauges if gauge.row.unit == MONEY]
+    quarter = max(((gauge.limit or 0) / 4 for gauge in in_dollars), default=0)
+    each = max([estimate.likely, *(need(gauge, estimate) for gauge in in_dollars)])
+    return _round_up(max(2 * each * loops, quarter, USD) / USD)
+
+
+def for_parent(stop: Stop, agent: str) -> str:
+    """What a subagent that was cut short hands back in place of its result."""
+    return (
+        f"{stop.text.splitlines()[0]}\nThis subagent has not finished, and its work is kept. "
+        f"Once the user goes on, resume it with SendMessage to {agent}; do not start it afresh."
+    )
+
+
+def waiting_for_holds(count: int) -> str:
+    return f"Near a limit: waiting for {plural(count, 'request')} under way to finish"
+
+
+def waiting_for_rate(gauge: Gauge, left_ms: int) -> str:
+    seconds = math.ceil(left_ms / 1000)
+    wait = f"{seconds}s" if seconds < 90 else clock.show_duration(left_ms)
+    return f"At the rate limit of {gauge.row.show(gauge.limit or 0)}: waiting about {wait}"
+
+
+def standing(gauge: Gauge, estimate: Estimate) -> str:
+    row, limit, needed = gauge.row, gauge.limit or 0, need(gauge, estimate)
+    text = f"{row.show(gauge.used)} of {row.show(limit)}"
+    text += " used" if row.unit != MONEY else " spent"
+    if gauge.used >= limit:
+        return text
+    if row.unit != MONEY:
+        return f"{text}, and the next response would take about {needed:,}"
+    if gauge.held:
+        text += f", {show_usd(gauge.held)} held for work under way"
+    if row.period != WINDOW and gauge.used + gauge.held + estimate.likely <= limit:
+        return f"{text}, and the next request could cost up to {show_usd(needed)}"
+    return f"{text}, and the next request would cost about {show_usd(estimate.likely)}"
+
+
+def _heading(gauge: Gauge, estimate: Estimate) -> str:
+    return f"Stopped at the {gauge.row.title} limit: {standing(gauge, estimate)}."
 
 
 def _spawn_stop(gauge: Gauge) -> Stop:
@@ -51,23 +111,12 @@ def _spawn_stop(gauge: Gauge) -> Stop:
 
 def _subagent_stop(gauge: Gauge, estimate: Estimate) -> Stop:
     text = (
-        f"Stopped one subagent at the subagent limit (subagent_usd): {_standing(gauge, estimate)}. "
+        f"Stopped one subagent at the subagent limit: {standing(gauge, estimate)}. "
         "Its work is unfinished. Do the rest directly, or give a new subagent a smaller task."
     )
+    if not gauge.managed:
+        text += f" The user can allow more with /mcp-cost:limit {gauge.key} N."
     return Stop((gauge.key,), text, alone=True, managed=gauge.managed)
-
-
-def _standing(gauge: Gauge, estimate: Estimate) -> str:
-    row, limit = gauge.row, gauge.limit or 0
-    text = f"{row.show(gauge.used)} of {row.show(limit)}"
-    text += " used" if row.unit != MONEY else " spent"
-    if gauge.used >= limit:
-        return text
-    if row.unit != MONEY:
-        return f"{text}, and the next response would take about {need(gauge, estimate):,}"
-    if gauge.held:
-        text += f", {show_usd(gauge.held)} held for work under way"
-    return f"{text}, and the next request would cost about {show_usd(need(gauge, estimate))}"
 
 
 def _reset(gauge: Gauge, now_ms: int, tz: tzinfo | None) -> str:
@@ -83,10 +132,6 @@ def _lifts_at(gauge: Gauge, now_ms: int) -> int:
     if gauge.row.period == STEP:
         return 0
     return gauge.resets_ms or now_ms + 5 * clock.MINUTE_MS + 1
-
-
-def _limit_usd(gauge: Gauge) -> float:
-    return 0 if gauge.row.unit != MONEY else (gauge.limit or 0) / USD
 
 
 def _round_up(amount: float) -> int:

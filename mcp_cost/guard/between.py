@@ -11,9 +11,9 @@ import os
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, LoopEnd, Prompt, Spawn, ToolCall, ToolResults
 from mcp_cost.core.limits import SPAWNS
-from mcp_cost.guard import gate, metering, notices, spawns, tools
+from mcp_cost.guard import gate, metering, notices, repeats, spawns, tools
 from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates, gauges
 
 
 def on_prompt(turn: Turn, prompt: Prompt) -> None:
@@ -33,9 +33,10 @@ def on_tool(turn: Turn, call: ToolCall) -> None:
 def on_tool_results(turn: Turn, results: ToolResults) -> None:
     if not os.path.exists(turn.state.transcript):
         _tell_of_blindness(turn)
-    gate.check_repeats(turn, results)
+    turn.state.tally.expect(turn.agent, results.tokens)
+    repeats.check(turn, results)
     _release(turn)
-    if estimate := None if turn.answer.refuse else gate.admit(turn, results.model):
+    if estimate := None if turn.answer.refuse else gate.admit(turn):
         _hold(turn, estimate)
         notices.give(turn)
     elif turn.agent:
@@ -51,12 +52,13 @@ def on_agent_start(turn: Turn, start: AgentStart) -> None:
             text = f"Stopped a workflow. {over.text}\nIt resets with your next prompt."
             turn.halt(over._replace(text=text, alone=False))
         turn.state.step.count_spawn(None, turn.now_ms)
-    _hold(turn, gauges.next_request(turn, turn.agent))
+    _hold(turn, estimates.next_request(turn, turn.agent))
 
 
 def on_loop_end(turn: Turn, end: LoopEnd) -> None:
     """Another plugin's Stop hook can send the model back to work, with no event in between."""
     _release(turn)
+    turn.state.tally.expect(turn.agent, 0)
     spent = (
         g.used >= g.limit
         for g in gauges.measure(turn)
@@ -69,7 +71,7 @@ def on_loop_end(turn: Turn, end: LoopEnd) -> None:
 
 
 def _hold(turn: Turn, estimate: Estimate) -> None:
-    metering.hold(turn, f"{turn.state.session}:{turn.agent}", estimate, "")
+    metering.hold(turn, f"{turn.state.session}:{turn.agent}", estimate)
 
 
 def _release(turn: Turn) -> None:

@@ -5,24 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from mcp_cost import clock, manifest, origins
+from mcp_cost import clock, manifest, origins, processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
-from mcp_cost.core import binding
+from mcp_cost.core import binding, wording
 from mcp_cost.core.decide import breaches
 from mcp_cost.core.events import Command
 from mcp_cost.core.limits import LIMITS, SPAWNS
-from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
 from mcp_cost.guard import controls, grants, pinning, status
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import gauges
-from mcp_cost.money import microcents, parse_amount
+from mcp_cost.money import USD, microcents, parse_amount
 
 DEFAULT_PAUSE_MS = clock.HOUR_MS
 LONGEST_PAUSE_MS = 7 * clock.DAY_MS
 # Claude Code's own commands that start another session's budget, or can unload the plugin.
 _ESCAPES = ("clear", "resume", "branch", "fork", "plugin", "reload-plugins")
+_PIPED = (
+    "Text from a program or a pipe cannot loosen a limit, unless trust_piped_commands is true in "
+    "the config. Nothing was changed."
+)
 
 
 def on_command(turn: Turn, command: Command) -> None:
@@ -51,13 +54,32 @@ def pause_length(text: str) -> int:
 
 
 def _by_user(turn: Turn) -> bool:
-    return isinstance(turn.event, Command) and turn.state.is_user(turn.event)
+    event = turn.event
+    return (
+        isinstance(event, Command)
+        and turn.state.is_user(event)
+        and not _may_be_a_stranger(turn, event)
+    )
+
+
+def _may_be_a_stranger(turn: Turn, command: Command) -> bool:
+    """A program may pass on other people's text. Only its own command line is surely its own,
+    and even that can hold a message: so it lifts no limit that came with the environment."""
+    settings = turn.settings
+    if command.origin != origins.PROGRAM or turn.state.can.attended:
+        return False
+    if settings["trust_piped_commands"]:
+        return False
+    given = processes.arguments(turn.state.process)
+    on_command_line = any(word.startswith(f"/mcp-cost:{command.name}") for word in given)
+    return not on_command_line or any(turn.env.get(f"MCP_COST_{key.upper()}") for key in LIMITS)
 
 
 def _require_user(turn: Turn, command: str) -> None:
     if not _by_user(turn):
         turn.log("denial", command, f"Refused /mcp-cost:{command}: no person typed it.", "model")
-        raise UserError(controls.NOT_THE_USER)
+        piped = isinstance(turn.event, Command) and turn.state.is_user(turn.event)
+        raise UserError(_PIPED if piped else controls.NOT_THE_USER)
 
 
 def _limit(turn: Turn, arguments: str) -> str:
@@ -105,25 +127,22 @@ def _limit(turn: Turn, arguments: str) -> str:
 
 def _extend(turn: Turn, arguments: str) -> str:
     _require_user(turn, "extend")
-    if not arguments:
-        raise UserError("Usage: /mcp-cost:extend USD, for example /mcp-cost:extend 5.")
-    state, amount = turn.state, microcents(parse_amount(arguments))
-    found = gauges.standing_of(turn)
+    stop, found = turn.stop, gauges.standing_of(turn)
+    amount = microcents(parse_amount(arguments)) if arguments else None
+    if stop and "loop" not in stop.keys and not set(stop.keys) & set(LIMITS):
+        return f"More dollars would not lift this stop, so nothing was changed.\n{stop.text}"
     keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
-    keys = (keys | set(turn.stop.keys if turn.stop else ())) & set(LIMITS) or {"session_usd"}
-    lines = []
-    for gauge in found.gauges:
-        if gauge.key in keys and gauge.limit is not None and gauge.row.unit != SPAWNS:
-            raised = max(gauge.limit, gauge.used) + grants.in_units(turn, gauge.key, amount)
-            until_ms = gauge.resets_ms if gauge.row.period in CALENDAR else None
-            state.leeway.raise_to(gauge.key, raised, until_ms)
-            limit = turn.limit(gauge.key) or 0
-            lines.append(
-                f"{gauge.key} is {gauge.row.show(limit)} for this session"
-                + (", the most your administrator allows." if limit == gauge.bound else ".")
-            )
-            turn.log("grant", gauge.key, lines[-1], "user")
-    state.step.go_on()
+    keys = (keys | set(stop.keys if stop else ())) & set(LIMITS) or {"session_usd"}
+    if amount is None:
+        in_the_way = [gauge for gauge in found.gauges if gauge.key in keys]
+        amount = USD * wording.sensible_usd(in_the_way, (stop and stop.estimate) or found.estimate)
+    lines = grants.extend(turn, keys, amount)
+    if stop and stop.managed:
+        return "\n".join([*lines, "That does not lift the stop.", stop.text])
+    turn.state.step.go_on()
+    turn.answer.suggestion = "Carry on where you stopped." if stop else None
+    if stop and not arguments:
+        lines.append("To carry on, send a prompt such as: carry on.")
     return "\n".join(lines) or "No limit is in the way, so there is nothing to extend."
 
 

@@ -12,6 +12,7 @@ from mcp_cost.config.keys import REMOVE
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.errors import UserError
+from mcp_cost.guard.pinning import SET_BY_USER
 from mcp_cost.hints import Any
 from mcp_cost.paths import Paths
 from mcp_cost.store import decisions, guards
@@ -47,6 +48,11 @@ def change(
         raise UserError(NOT_THE_USER)
     unannounced = loosened(db, before)
     edit.save(paths.config, changes)
+    if by_user:
+        given = {
+            n: KEYS[n].default if v is REMOVE else v for n, v in changes.items() if not is_secret(n)
+        }
+        set_meta(db, SET_BY_USER, {**get_meta(db, SET_BY_USER, {}), **given})
     if not unannounced:
         acknowledge(db, layers.load(paths, {}))
     for name, value in changes.items():

@@ -16,6 +16,8 @@ from mcp_cost.store import sessions
 def dispatch(turn: Turn) -> None:
     state, event = turn.state, turn.event
     heed_resume(turn.db, state)
+    state.tally.launch(event.launched)
+    state.line.drop_the_silent(turn.now_ms)
     if isinstance(event, events.Response):
         metering.settle(turn, event)
     for ticket in list(state.tally.flights) if state.ended else state.tally.expired(turn.now_ms):
@@ -25,6 +27,8 @@ def dispatch(turn: Turn) -> None:
     parts.ask(turn, lambda part: part.on_event(turn))
     if handler := (_GATED if state.can.gates else _BETWEEN).get(type(event)):
         handler(turn, event)
+    if isinstance(event, events.Spend) and turn.answer.is_final:
+        state.line.leave(event.ticket)
     turn.deliver_notes()
 
 
@@ -42,6 +46,7 @@ _GATED: dict[type[events.Event], Callable[[Turn, Any], object]] = {
     # Loaded when used, so that the hooks for each tool call do not pay for it.
     events.Command: lambda *given: manifest.load("guard.commands:on_command")(*given),
     events.Request: gate.on_request,
+    events.Response: lambda turn, _: gate.restate_stop(turn),
     events.SideCall: gate.on_side_call,
     events.ToolCall: tools.on_tool,
     events.ToolResults: gate.on_tool_results,

@@ -1,12 +1,16 @@
-"""The model asks for more: granted up to the user's ceiling, and past it only by the user."""
+"""More for this session: the model gets it up to a ceiling, and past that only from the user."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from mcp_cost.core import binding
-from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT
+from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT, SPAWNS
+from mcp_cost.core.periods import CALENDAR
+from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import NamedTuple
+from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.meter.usage import Usage
 from mcp_cost.money import dollars
@@ -37,6 +41,23 @@ def in_units(view: View, key: str, amount: int) -> int:
         view.state.conversation.model, Usage(output=1_000_000), view.now_ms
     ).cost
     return amount * 1_000_000 // max(1, million)
+
+
+def extend(turn: Turn, keys: Collection[str], amount: int) -> list[str]:
+    """The user gives these limits so much more, for this session. Returns a line on each."""
+    lines = []
+    for gauge in gauges.measure(turn):
+        if gauge.key in keys and gauge.limit is not None and gauge.row.unit != SPAWNS:
+            raised = max(gauge.limit, gauge.used) + in_units(turn, gauge.key, amount)
+            until_ms = gauge.resets_ms if gauge.row.period in CALENDAR else None
+            turn.state.leeway.raise_to(gauge.key, raised, until_ms)
+            limit = turn.limit(gauge.key) or 0
+            lines.append(
+                f"{gauge.key} is {gauge.row.show(limit)} for this session"
+                + (", the most your administrator allows." if limit == gauge.bound else ".")
+            )
+            turn.log("grant", gauge.key, lines[-1], "user")
+    return lines
 
 
 def weigh(view: View, key: str, amount: int) -> Ask:

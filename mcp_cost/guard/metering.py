@@ -2,29 +2,55 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.estimate import Estimate, Sample
-from mcp_cost.core.events import Response
-from mcp_cost.core.settle import ANY_LOOP, HOLD_MS, Flight
+from mcp_cost import processes
+from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, Estimate, Sample
+from mcp_cost.core.events import COMPACTION, Response, SideCall, Spend
+from mcp_cost.core.settle import Allowed, Flight
 from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import booking, gauges, reconcile
+from mcp_cost.ledger import booking, estimates, reconcile
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store import guards, totals
 from mcp_cost.store.charges import Charge
 from mcp_cost.store.db import set_meta
 
+CAP_IGNORED = "cap_ignored_ms"
+CAP_IGNORED_TEXT = (
+    "An answer ran past the length that it was allowed. This Claude Code, or a gateway, ignores "
+    "our lower max_tokens, so a long answer can pass a limit."
+)
 
-def hold(turn: Turn, ticket: str, estimate: Estimate, model: str) -> None:
-    _share(turn, ticket, turn.state.tally.hold(ticket, turn.agent, model, estimate, turn.now_ms))
+
+def hold(turn: Turn, ticket: str, estimate: Estimate, allowed: Allowed | None = None) -> None:
+    event, tally = turn.event, turn.state.tally
+    longest = event.size.longest if isinstance(event, Spend) else 0
+    kind = event.kind if isinstance(event, SideCall) else ""
+    given = (turn.agent, event.model, estimate, turn.now_ms, allowed, longest, kind)
+    _share(turn, ticket, tally.hold(ticket, *given))
 
 
 def release(turn: Turn, ticket: str) -> Flight | None:
     guards.drop_hold(turn.db, ticket)
-    return turn.state.tally.release(ticket)
+    turn.state.line.leave(ticket)
+    report = turn.event.report
+    return turn.state.tally.release(ticket, report.total if report else None)
+
+
+def release_the_dead(turn: Turn) -> bool:
+    """Drop the holds of processes that were killed; return whether there were any."""
+    holds = guards.holds(turn.db, turn.now_ms)
+    others = {hold.process for hold in holds} - {"", turn.state.process}
+    dead = {process for process in others if not processes.is_running(process)}
+    for one in holds:
+        if one.process in dead:
+            guards.drop_hold(turn.db, one.id)
+    return bool(dead)
 
 
 def settle(turn: Turn, response: Response) -> None:
     state, tally = turn.state, turn.state.tally
     flight, usage, model = release(turn, response.ticket), response.usage, response.model
+    if flight and flight.kind == COMPACTION and turn.agent:  # Its next prompt is written afresh.
+        tally.expect(turn.agent, 2 * FRESH_CONTEXT_TOKENS)
     if not usage or not any(usage):
         return
     # Dated when it was admitted, so that its transcript line is never the earlier of the two.
@@ -33,10 +59,14 @@ def settle(turn: Turn, response: Response) -> None:
     requested = (flight and flight.model) or model
     usage = _with_surcharges(turn, requested, usage, flight)
     price = turn.prices.price(model, usage, at_ms, requested)
-    if not gauges.samples(turn, ANY_LOOP):
-        gauges.note_opening(turn.db, at_ms, price.cost)
-    for loop in (turn.agent, ANY_LOOP):
-        tally.remember(loop, gauges.samples(turn, loop), Sample(at_ms, model, usage))
+    past = estimates.samples(turn, turn.agent)
+    if not past and not turn.agent:
+        estimates.note_opening(turn.db, at_ms, price.cost)
+    tally.remember(turn.agent, past, Sample(at_ms, model, usage))
+    if price.known and not turn.prices.knows(requested):
+        tally.note_model(requested, model)
+    if flight and flight.allowed.tokens:
+        _check_length(turn, flight, usage.output, response.hit_maximum)
     listed = price.list_cost
     place = (state.session, turn.agent, state.project, at_ms, model)
     row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
@@ -47,10 +77,24 @@ def settle(turn: Turn, response: Response) -> None:
     tally.add(price.cost, usage.output, turn.agent, turn.now_ms)
     # Subagents that started together were guessed at. Now there is something to go by.
     for ticket, other in tally.flights.items():
-        estimate = gauges.next_request(turn, other.agent, other.model) if other.guess else None
+        estimate = estimates.next_request(turn, other.agent, other.model) if other.guess else None
         if estimate and estimate.likely > other.cost:
             other.cost, other.output = estimate.likely, estimate.output
             _share(turn, ticket, other)
+
+
+def _check_length(turn: Turn, flight: Flight, output: int, hit_maximum: bool) -> None:
+    tally, allowed = turn.state.tally, flight.allowed
+    if allowed.capped and output > allowed.tokens:
+        set_meta(turn.db, CAP_IGNORED, turn.now_ms)
+        if turn.first_time("cap_ignored"):
+            turn.tell_user(CAP_IGNORED_TEXT)
+            turn.log("error", "cap", CAP_IGNORED_TEXT)
+    elif hit_maximum and output < min(flight.longest, allowed.most + allowed.capped):
+        tally.note_cut(turn.agent, output)
+        turn.log(
+            "notice", "cut", f"An answer was cut at {output:,} tokens, to keep within a limit."
+        )
 
 
 def take_report(turn: Turn) -> None:
@@ -89,7 +133,10 @@ def record_run(turn: Turn, *, reconciled: bool) -> None:
 def _share(turn: Turn, ticket: str, flight: Flight) -> None:
     """Let other sessions see the hold."""
     place = (turn.state.root, turn.state.session, turn.state.project)
-    guards.put_hold(turn.db, guards.Hold(ticket, *place, flight.cost, flight.at_ms + HOLD_MS))
+    ends_ms = flight.at_ms + flight.lasts_ms
+    guards.put_hold(
+        turn.db, guards.Hold(ticket, *place, flight.cost, ends_ms, flight.bound, turn.state.process)
+    )
 
 
 def _with_surcharges(turn: Turn, model: str, usage: Usage, flight: Flight | None) -> Usage:
@@ -100,5 +147,5 @@ def _with_surcharges(turn: Turn, model: str, usage: Usage, flight: Flight | None
         candidate = usage._replace(fast=fast, us=us)
         if abs(turn.prices.price(model, candidate, turn.now_ms).list_cost - charged) <= 2:
             return candidate
-    own = gauges.samples(turn, turn.agent)
+    own = estimates.samples(turn, turn.agent)
     return usage._replace(fast=own[-1].usage.fast, us=own[-1].usage.us) if own else usage

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Event, Prompt, Spawn, ToolCall
+from mcp_cost.core.line import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import Window
 from mcp_cost.guard.turn import Turn
@@ -37,8 +38,16 @@ class Part:
         """A prompt that the limits let through."""
         return None
 
-    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
-        """A request is about to go out, and the limits allow it. It may be asked twice."""
+    def room(self, turn: Turn, estimate: Estimate) -> int | None:
+        """Money that it has for this session's requests, those in flight included.
+
+        The gate caps them, or holds them back, so that their bounds fit. If it is too little for
+        this request's likely cost, `on_request` must say what happens instead.
+        """
+        return None
+
+    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | Wait | None:
+        """No limit refuses this request. It may be asked many times before the request goes."""
         return None
 
     def on_spawn(self, turn: Turn, spawn: Spawn) -> None:

@@ -12,7 +12,13 @@ from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import Window
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
+from mcp_cost.hints import TYPE_CHECKING
 from mcp_cost.ledger.view import View
+
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 
 def active(settings: Settings, env: Mapping[str, str]) -> list[Part]:
@@ -51,8 +57,8 @@ def _name(part: Part) -> str:
     return type(part).__module__.split(".")[2]
 
 
-def ask(turn: Turn, question: Callable[[Part], Stop | None]) -> list[Stop]:
-    """The parts' refusals. One that fails does not take the limits down with it."""
+def ask(turn: Turn, question: Callable[[Part], T | None]) -> list[T]:
+    """The parts' answers. One that fails does not take the limits down with it."""
     answers = []
     for part in of(turn):
         try:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
+from mcp_cost import processes
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
+from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings
 from mcp_cost.core import job
 from mcp_cost.core.leeway import Leeway
@@ -19,9 +21,21 @@ from mcp_cost.store import guards, sessions
 from mcp_cost.store.db import Db, get_meta
 
 PARENT_VARIABLE = "MCP_COST_PARENT"
+SET_BY_USER = (
+    "set_by_user"  # In the store: the last value that a person gave each key by a command.
+)
 # What a nested run takes over from its parent, besides the settings.
 _INHERITED = (
-    *("root", "raised", "approved", "granted", "paused_ms", "paused_until_ms", "subscriber"),
+    *(
+        "root",
+        "raised",
+        "lifted",
+        "approved",
+        "granted",
+        "paused_ms",
+        "paused_until_ms",
+        "subscriber",
+    ),
     *("floors", "burn", "step_ms", "spawns", "forked_ms"),
 )
 # What a session keeps from one process to the next.
@@ -50,7 +64,8 @@ def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
 def elders(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
     """The sessions that these processes descend from or belong to, nearest first."""
     stored = [pin.loads(guards.state_in_process(db, name)) for name in lineage]
-    return [state for state in (parent_in(env, now_ms), *stored) if state]
+    lead = _lead(db, lineage[0]) if lineage else None
+    return [state for state in (parent_in(env, now_ms), *stored, lead) if state]
 
 
 def begin(
@@ -90,6 +105,15 @@ def begin(
         pin.copy(earlier, state, _RESUMED)
     if before := previous or next(iter(same_process), None):  # After /clear or /resume.
         state.settings = before.settings.copy()
+        for name, value in (
+            get_meta(db, SET_BY_USER, {}).items() if before.session != session else ()
+        ):
+            if name in KEYS and loaded[name] == value:
+                for each in (
+                    name,
+                    *(name.replace("limits.", f"{g}.") for g in ("ceilings", "subscriber")),
+                ):
+                    state.settings.set(each, loaded[each], loaded.source(each))
         state.settings.tighten_by(loaded)
         pin.copy(before, state, ("subscriber", "model"))
         if before.session == session:
@@ -98,6 +122,13 @@ def begin(
             if LIMITS[key].period in CALENDAR:
                 state.tally.keep(key, *floor)
     return state
+
+
+def _lead(db: Db, process: str) -> Session | None:
+    """A teammate in a pane of its own is no descendant of its lead, but is told who that is."""
+    given = processes.arguments(process)
+    named = [session for flag, session in zip(given, given[1:]) if flag == "--parent-session-id"]
+    return pin.loads(guards.state(db, named[0])) if named else None
 
 
 def side_slot(session: str, pid: object) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from mcp_cost.core.decide import decide
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, Event, Spawn
+from mcp_cost.core.settle import NEW_AGENT
 from mcp_cost.core.standing import Standing
 from mcp_cost.core.step import Stop
 from mcp_cost.guard import parts
 from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates, gauges
 from mcp_cost.store import sessions
 
 
@@ -18,6 +19,8 @@ def on_spawn(turn: Turn, spawn: Spawn) -> None:
     step, stop = turn.state.step, weigh(turn, spawn)
     if stop and not stop.alone:
         turn.answer.deny = stop.text
+    elif spawn.resumes:
+        return
     elif stop and turn.deny(stop.keys[0], stop.text, managed=stop.managed):
         if turn.first_time(f"spawns:{step.step_ms}"):
             turn.tell_user(f"{stop.text} /mcp-cost:limit {stop.keys[0]} N changes the limit.")
@@ -25,6 +28,8 @@ def on_spawn(turn: Turn, spawn: Spawn) -> None:
         parts.ask(turn, lambda part: part.on_spawn(turn, spawn))
         if not turn.answer.deny:
             step.count_spawn(spawn.id, turn.now_ms)
+            tally = turn.state.tally
+            tally.expect(NEW_AGENT, max(spawn.tokens, tally.pending.get(NEW_AGENT, 0)))
 
 
 def weigh(turn: Turn, spawn: Spawn) -> Stop | None:
@@ -33,6 +38,8 @@ def weigh(turn: Turn, spawn: Spawn) -> Stop | None:
 
 def on_start(turn: Turn, start: AgentStart) -> None:
     turn.state.step.start_agent(turn.agent, turn.now_ms)
+    if start.is_fork and not estimates.samples(turn, turn.agent):
+        turn.state.tally.fork(turn.agent, estimates.samples(turn, ""))
     sessions.note_agent(turn.db, turn.state.session, turn.agent, start.agent_type)
 
 

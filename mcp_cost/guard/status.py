@@ -10,7 +10,7 @@ from mcp_cost.core.session import Session
 from mcp_cost.core.standing import Gauge
 from mcp_cost.guard import grants, parts
 from mcp_cost.hints import Any
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates, gauges
 from mcp_cost.ledger.context import context_use
 from mcp_cost.ledger.view import View
 from mcp_cost.money import dollars, show_usd
@@ -35,7 +35,7 @@ def describe(view: View, agent: str = "") -> dict[str, Any]:
             "window": context.window,
             "used_percentage": None if context.percent is None else round(context.percent, 1),
         },
-        "next_request_usd": dollars(gauges.next_request(view, agent).likely),
+        "next_request_usd": dollars(estimates.next_request(view, agent).likely),
         "problems": view.settings.problems,
     }
     for part in parts.of(view):
@@ -52,11 +52,13 @@ def render(view: View) -> str:
         lines.append(
             f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
         )
-    if state.session and (likely := gauges.next_request(view).likely):
+    if state.session and (likely := estimates.next_request(view).likely):
         lines.append(f"Next request: about {show_usd(likely)}.")
     for part in parts.of(view):
         lines += part.status_lines(view)
     lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
+    if state.line.waiting:
+        lines.append(f"{state.line.waiting_for}.")
     if view.stop:
         lines.append(view.stop.text)
     return "\n".join([*lines, ESTIMATE_NOTE])
@@ -97,7 +99,7 @@ def _heading(view: View) -> str:
         unguarded = f"Session {printable(state.session, 36)} ran without the guard."
         return f"Mode: {stance}. {unguarded if state.session else 'No session has run yet.'}"
     nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
-    return f"{doing}. Session {printable(state.session, 36)}{nested}.\nWay in: {way_in(state)}."
+    return f"{doing}. Session {printable(state.session, 36)}{nested}."
 
 
 def _figures(view: View, gauge: Gauge) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from mcp_cost import command
 from mcp_cost.core import events
 from mcp_cost.core.events import Event
+from mcp_cost.core.line import Question
 from mcp_cost.core.step import Stop
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
@@ -29,6 +30,12 @@ class Answer:
         self.subagent_model: str | None = None
         self.status_line: str | None = None  # Empty clears it.
         self.headroom: int | None = None  # The harness stops by it, should no guard answer.
+        # These four only where the harness `steers`. After the first three it asks again.
+        self.wait_ms: int | None = None
+        self.question: Question | None = None
+        self.measure = False  # It counts the prompt's tokens.
+        self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
+        self.suggestion: str | None = None  # A prompt to offer the user.
         self.want_breakdown = False  # The harness follows up with a `Breakdown` event.
 
     def spelled_out(self, env: Mapping[str, str]) -> Answer:
@@ -38,6 +45,10 @@ class Answer:
                 setattr(self, name, command.spelled_out(text, env))
         self.for_user = [command.spelled_out(text, env) for text in self.for_user]
         return self
+
+    @property
+    def is_final(self) -> bool:
+        return self.wait_ms is None and not self.question and not self.measure
 
     def block(self, event: Event, why: str) -> None:
         """`on_error: block`: refuse whatever would spend. Our own commands still answer."""
@@ -80,7 +91,8 @@ class Turn(View):
         self.state.talk.keep_for_model(text)
 
     def deliver_notes(self) -> None:
-        if self.at(*_CARRY_CONTEXT) and not self.agent and not self.answer.refuse:
+        goes_on = self.answer.is_final and not self.answer.refuse
+        if self.at(*_CARRY_CONTEXT) and not self.agent and goes_on:
             self.answer.for_model += self.state.talk.take_for_model()
 
     def notify(self, key: str, text: str, advice: str = "") -> None:

@@ -1,22 +1,21 @@
-"""Give the core what the ledger knows: totals, holds and past requests."""
+"""Give the core what the ledger knows: totals and holds."""
 
 from __future__ import annotations
 
 from functools import partial
 
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
-from mcp_cost.core import estimate, job, periods, standing
-from mcp_cost.core.estimate import Estimate, Sample
+from mcp_cost.core import job, periods, standing
 from mcp_cost.core.limits import AGENT, FAMILY, OUTPUT, PROJECT, Limit
-from mcp_cost.core.settle import ANY_LOOP, Flight
+from mcp_cost.core.settle import Flight
 from mcp_cost.core.standing import Gauge, Held, Standing
+from mcp_cost.ledger import estimates
 from mcp_cost.ledger.view import View
-from mcp_cost.store import charges, folders, guards, sessions, sums
-from mcp_cost.store.db import Db, get_meta, set_meta
+from mcp_cost.store import charges, folders, guards, sums
 
 
 def standing_of(view: View, agent: str = "", model: str = "") -> Standing:
-    return Standing(view.now_ms, measure(view, agent), next_request(view, agent, model))
+    return Standing(view.now_ms, measure(view, agent), estimates.next_request(view, agent, model))
 
 
 def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
@@ -27,11 +26,12 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
             hold.root == state.root,
             folders.are_one(view.db, hold.project, project),
             hold.is_reservation,
+            hold.at_most,
         )
         for hold in guards.holds(view.db, view.now_ms)
         if hold.id not in state.tally.flights
     ]
-    books, flights = partial(recorded, view, agent), in_flight(view).values()
+    books, flights = partial(recorded, view, agent), list(in_flight(view).values())
     return standing.measure(state, agent, view.now_ms, books, flights, holds, every=every)
 
 
@@ -68,28 +68,3 @@ def in_flight(view: View) -> dict[str, Flight]:
             for row in charges.latest(view.db, state.session, flight.agent, 1)
         )
     }
-
-
-def samples(view: View, loop: str) -> list[Sample]:
-    """A loop's last requests: from the tally if it has them, as the store can be wiped."""
-    state = view.state
-    if state.can.gates and loop in state.tally.samples:
-        return state.tally.samples[loop]
-    agent = None if loop == ANY_LOOP else loop
-    rows = charges.latest(view.db, state.session, agent, estimate.SAMPLES)
-    return [Sample(row.at_ms, row.model, row.usage) for row in rows]
-
-
-def note_opening(db: Db, at_ms: int, cost: int) -> None:
-    """Remember what a session's first request cost, to estimate the next session's."""
-    set_meta(db, "openings", [*get_meta(db, "openings", [])[-2:], [at_ms, cost]])
-
-
-def next_request(view: View, agent: str = "", model: str = "") -> Estimate:
-    state, own = view.state, samples(view, agent)
-    compacted_ms = 0 if agent else state.conversation.compacted_ms
-    if not agent and own is not state.tally.samples.get(""):
-        compacted_ms = sessions.compacted_ms(view.db, state.session)
-    others = [] if own else samples(view, ANY_LOOP)
-    found = estimate.for_loop(own, others, model, view.prices, view.now_ms, compacted_ms)
-    return found or estimate.opening(get_meta(view.db, "openings", []), view.now_ms)

@@ -11,16 +11,17 @@ import json
 from collections.abc import Iterable
 
 from mcp_cost.config.settings import Settings
-from mcp_cost.core.estimate import Sample
+from mcp_cost.core.estimate import Estimate, Sample
 from mcp_cost.core.events import Abilities
 from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.line import Question
 from mcp_cost.core.session import Session
-from mcp_cost.core.settle import Flight, Run
+from mcp_cost.core.settle import Allowed, Flight, Run
 from mcp_cost.core.step import Stop
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import Usage
 
-_PIECES = ("conversation", "leeway", "tally", "step", "talk")
+_PIECES = ("conversation", "leeway", "tally", "step", "line", "talk")
 
 
 def dumps(state: Session, *, secrets: bool = False) -> str:
@@ -61,17 +62,25 @@ def _assign(state: Session, given: dict[str, Any]) -> None:
 
 
 def _typed(saved: dict[str, Any]) -> dict[str, Any]:
-    run, stop = saved.get("run"), saved.get("stopped")
+    run, stop, asked = saved.get("run"), saved.get("stopped"), saved.get("question")
     relayed = saved.get("way") == "relay"  # The first release saved no abilities.
     can = saved.get("can", dict.fromkeys(("gates", "remembers", "draws"), relayed))
     return {
         "can": Abilities(**can),
         "run": Run(**run) if run else None,
-        "stopped": Stop(tuple(stop[0]), *stop[1:]) if stop else None,
+        "stopped": _stop(Stop(*stop)) if stop else None,
+        "question": Question(*asked) if asked else None,
         "floors": {key: at for key, at in saved.get("floors", {}).items() if key in LIMITS},
-        "flights": {ticket: Flight(**one) for ticket, one in saved.get("flights", {}).items()},
+        "flights": {
+            ticket: Flight(**{**one, "allowed": Allowed(*one.get("allowed", ()))})
+            for ticket, one in saved.get("flights", {}).items()
+        },
         "samples": {
             loop: [Sample(at_ms, model, Usage(*usage)) for at_ms, model, usage in past]
             for loop, past in saved.get("samples", {}).items()
         },
     }
+
+
+def _stop(stop: Stop) -> Stop:
+    return stop._replace(keys=tuple(stop.keys), estimate=stop.estimate and Estimate(*stop.estimate))

@@ -142,6 +142,15 @@ def latest(db: Db, session: str, agent: str | None, most: int) -> list[Charge]:
     )[::-1]
 
 
+def firsts(db: Db, session: str, most: int) -> list[Charge]:
+    """The first requests of the session's last subagents, oldest first."""
+    where = """session = ?1 AND kind = 'request' AND part = 0 AND (agent, at_ms) IN (
+        SELECT agent, min(at_ms) FROM charges
+        WHERE session = ?1 AND agent NOT IN ('', 'model-calls') GROUP BY agent
+    )"""
+    return select(db, f"{where} ORDER BY at_ms DESC LIMIT ?2", (session, most))[::-1]
+
+
 def unitemised(db: Db, session: str) -> list[Charge]:
     return select(db, "kind = 'unitemised' AND session = ? ORDER BY at_ms, key", (session,))
 

@@ -16,6 +16,8 @@ class Hold(NamedTuple):
     project: str
     amount: int
     expires_ms: int
+    at_most: int = 0  # These two only for a request.
+    process: str = ""
 
     @property
     def is_reservation(self) -> bool:
@@ -53,7 +55,9 @@ def any_seen_since(db: Db, since_ms: int) -> bool:
 
 
 def put_hold(db: Db, hold: Hold) -> None:
-    db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", hold)
+    db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", hold[:6])
+    if not hold.is_reservation:
+        db.execute("INSERT OR REPLACE INTO bounds VALUES (?, ?, ?)", (hold.id, *hold[6:]))
 
 
 def drop_hold(db: Db, hold_id: str) -> None:
@@ -63,7 +67,9 @@ def drop_hold(db: Db, hold_id: str) -> None:
 def holds(db: Db, now_ms: int) -> list[Hold]:
     """The live holds. One that outlasts any lifetime was made before the clock went back."""
     rows = db.execute(
-        "SELECT * FROM holds WHERE amount >= 0 AND expires_ms > ? AND expires_ms <= ?",
+        """SELECT h.*, max(h.amount, ifnull(b.amount, 0)), ifnull(b.process, '')
+        FROM holds h LEFT JOIN bounds b USING (id)
+        WHERE h.amount >= 0 AND expires_ms > ? AND expires_ms <= ?""",
         (now_ms, now_ms + DAY_MS),
     )
     return [Hold(*row) for row in rows]

@@ -30,6 +30,17 @@ def family_since(
     return cost or 0, output or 0
 
 
+def by_loop(db: Db, root: str, since_ms: int) -> list[tuple[str | None, int, int]]:
+    """A subagent's type (None for the rest), how many of those there were, and their cost."""
+    return db.execute(
+        f"""SELECT CASE WHEN agent IN ('', 'model-calls') THEN NULL ELSE ifnull(
+            (SELECT type FROM agents WHERE agents.session = charges.session AND id = agent), ''
+        ) END, count(DISTINCT agent), sum(cost)
+        FROM charges WHERE {_FAMILY} AND at_ms >= ?2 GROUP BY 1 ORDER BY 3 DESC""",
+        (root, since_ms),
+    ).fetchall()
+
+
 def agent(db: Db, session: str, agent_id: str) -> int:
     row = db.execute(
         "SELECT cost FROM agent_sums WHERE session = ? AND agent = ?", (session, agent_id)

@@ -7,8 +7,7 @@ import random
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.claude import hook, payloads
-from mcp_cost.claude.ways import HOOKS
+from mcp_cost.claude import hook, payloads, ways
 from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
@@ -90,7 +89,7 @@ def test_no_transcript_line_stops_the_meter_or_lowers_a_total(home, seed):
 def test_no_hook_payload_makes_the_guard_fail_or_allow(home, monkeypatch, seed):
     monkeypatch.setattr(reading, "LINE_WAIT_S", 0)
     monkeypatch.setattr(reading.time, "sleep", lambda _: None)
-    dice, guard = random.Random(seed), Guard(home.env, *HOOKS, 0, scans=False)
+    dice, guard = random.Random(seed), Guard(home.env, *ways.hooks(home.env), 0, scans=False)
     place = {"transcript_path": str(home.transcript()), "cwd": str(home.project)}
     for step in range(500):
         event = json.dumps(mutate({**dice.choice(PAYLOADS), **place}, dice)).encode()

@@ -46,6 +46,7 @@ def reserve(home, relay, usd):
 
 
 def test_reserve_heeds_a_managed_limit_during_a_pause(home):
+    home.limit(session_usd=1)
     home.env.update(managed(home, limits={"session_usd": 5}))
     home.paths = type(home.paths)(home.env)
     relay = Relay(home)

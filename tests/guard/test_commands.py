@@ -123,7 +123,6 @@ def test_a_terminal_pause_covers_new_sessions_and_running_ones_after_reload(home
         ("limit session_usd -5", "not an amount"),
         ("limit session_usd 5,50", "Write 5.50"),
         ("limit subagents_per_step 1.5", "not a whole number"),
-        ("extend", "Usage"),
         ("extend lots", "not an amount"),
         ("pause 30", "Write 30m for minutes"),
         ("pause 99d", "up to 7 days"),
@@ -149,6 +148,7 @@ def test_each_command_that_a_stop_offers_gets_the_work_going(home, key, which):
 
 
 def test_a_fast_burn_is_not_said_again_within_ten_minutes(home):
+    home.configure(notices={"burn_output_tokens": 25_000})
     relay, said = Relay(home), []
     for _ in range(12):
         relay.request(0.3)

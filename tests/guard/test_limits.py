@@ -166,7 +166,7 @@ def test_a_crashed_sessions_hold_expires(home):
 
 
 def test_a_resumed_session_counts_its_past_but_not_as_a_fast_burn(home):
-    home.limit(session_usd=51, rate_usd_per_min=1)
+    home.limit(session_usd=50.05, rate_usd_per_min=1)
     home.append(
         prompt(NOON_MS - DAY_MS),
         response(49.7, NOON_MS - DAY_MS),

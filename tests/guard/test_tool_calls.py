@@ -94,7 +94,8 @@ FAILED = "Exit code 1\n1 failed in {}s"
     [
         (lambda n: bash("ls", description=f"try {n}"), True),
         (lambda n: bash(f"cat {n % 3}"), True),
-        (lambda n: bash(f"pytest -k try{n}", FAILED.format(round(n / 7, 2))), True),
+        (lambda n: bash("pytest", FAILED.format(round(n / 7, 2))), True),
+        (lambda n: bash(f"pytest -k try{n}", FAILED.format(1)), False),
         (
             lambda n: ("Edit", {"old_string": n}, "<tool_use_error>File not read</tool_use_error>"),
             True,
@@ -109,7 +110,17 @@ FAILED = "Exit code 1\n1 failed in {}s"
         (lambda n: bash(f"sed -i s/{n}/x/ a && pytest", FAILED.format(1)), False),
         (lambda n: bash(f"test -f {n}", "Exit code 1"), False),
     ],
-    ids=["same call", "cycle", "same failure", "same error", "progress", "edit", "sed", "probing"],
+    ids=[
+        "same call",
+        "cycle",
+        "same failure",
+        "bisect",
+        "same error",
+        "progress",
+        "edit",
+        "sed",
+        "probing",
+    ],
 )
 def test_only_repetition_with_nothing_new_is_a_loop(home, call, is_loop):
     relay = Relay(home)

@@ -2,8 +2,7 @@
 
 import itertools
 
-from mcp_cost.claude import worker
-from mcp_cost.claude.ways import RELAY
+from mcp_cost.claude import ways, worker
 from mcp_cost.guard.guard import Guard
 from tests.support import lines
 
@@ -26,7 +25,7 @@ class Relay:
 
     def restart(self):
         """A new worker, as after the old one was killed."""
-        self.guard = Guard(self.env, *RELAY, self.pid, scans=False)
+        self.guard = Guard(self.env, *ways.relay(self.env), self.pid, scans=False)
 
     def send(self, name, **fields):
         usage = {"cost": {"usd": self.total_usd}, **self.reading}

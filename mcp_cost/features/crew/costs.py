@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcp_cost.clock import DAY_MS
 from mcp_cost.features.crew import routing
 from mcp_cost.features.crew.members import Member
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates
 from mcp_cost.ledger.view import View
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store import loops
@@ -73,7 +73,7 @@ def inline_and_delegated(
     view: View, loop: str, member: Member, files: int
 ) -> tuple[str, int, int] | None:
     """The caller's model and the price of the same work both ways, once the caller has a past."""
-    own = gauges.samples(view, loop)
+    own = estimates.samples(view, loop)
     if not own:
         return None
     model, usage, shape = own[-1].model, own[-1].usage, _sized(member.role, files)

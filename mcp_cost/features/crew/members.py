@@ -5,7 +5,7 @@ from __future__ import annotations
 from mcp_cost.claude import definitions
 from mcp_cost.features.crew import routing
 from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates
 from mcp_cost.ledger.view import View
 
 _INHERITING = ("general-purpose", "claude", "Explore", "Plan", "workflow-subagent")
@@ -34,12 +34,12 @@ def model_of(view: View, loop: str, agent_type: str, parent_model: str = "") -> 
     model = (fields or {}).get("model") or view.env.get("CLAUDE_CODE_SUBAGENT_MODEL")
     if model and model != "inherit":
         return model
-    own = gauges.samples(view, loop) if loop else []
+    own = estimates.samples(view, loop) if loop else []
     parent = own[-1].model if own else view.state.conversation.model
     return parent_model or parent or _last_model(view)
 
 
 def _last_model(view: View) -> str:
     """The oldest command hooks are told no model."""
-    main = gauges.samples(view, "")
+    main = estimates.samples(view, "")
     return main[-1].model if main else ""

@@ -17,7 +17,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates
 from mcp_cost.ledger.view import View
 
 KEPT_MS = 7 * clock.DAY_MS
@@ -44,7 +44,7 @@ def write_at_stop(turn: Turn, stop: Stop) -> None:
     """Once a step, and again at `Stop`, by when the transcript has caught up."""
     saved = _load(path_of(turn))
     occasion = [turn.state.step.step_ms, turn.at(events.TurnEnd)]
-    if saved.get("occasion", []) < occasion and gauges.samples(turn, ""):
+    if saved.get("occasion", []) < occasion and estimates.samples(turn, ""):
         why = stop.text.partition("\n")[0]
         _write_and_say(turn, saved, _SAVED_AT_STOP, why=why, occasion=occasion)
 

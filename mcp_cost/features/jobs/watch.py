@@ -10,9 +10,8 @@ from itertools import count
 import psutil
 
 from mcp_cost import clock, processes
-from mcp_cost.claude import running
+from mcp_cost.claude import running, ways
 from mcp_cost.claude.running import Running
-from mcp_cost.claude.ways import HOOKS
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionEnd
 from mcp_cost.core.job import VARIABLE, Job
@@ -38,7 +37,7 @@ OUTSIDE = f"Claude Code ran outside the job's cap, because {VARIABLE} did not re
 class Watch:
     def __init__(self, job: Job, env: Mapping[str, str], db: Db, prices: Prices) -> None:
         self.job, self.db, self.prices = job, db, prices
-        self.guard = Guard(env, *HOOKS, os.getpid(), scans=False)
+        self.guard = Guard(env, *ways.hooks(env), os.getpid(), scans=False)
         parts.active(layers.load(self.guard.paths, env), env)  # Loaded now, not after the job.
         self.config_dirs = {self.guard.paths.claude_dir}
         self.seen: dict[str, Running] = {}  # The job's sessions.

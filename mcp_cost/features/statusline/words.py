@@ -16,7 +16,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 from mcp_cost.guard import parts
 from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates, gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
@@ -121,7 +121,7 @@ def _state(view: View) -> Piece:
     if stance != "enforce":
         text = "observing" if stance == "observe" else "off"
         return Piece(text, text, AMBER, 99)
-    if not state.way and gauges.samples(view, ""):
+    if not state.way and estimates.samples(view, ""):
         return Piece("active, but no hook has run", "no hooks", AMBER, 99)
     return Piece("active", "active", GREEN, 99)
 

@@ -15,7 +15,7 @@ from mcp_cost.features.team.backend import EXCEEDED, REFUSED, Outcome
 from mcp_cost.features.team.routes import Route
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger import gauges
+from mcp_cost.ledger import estimates, gauges
 from mcp_cost.money import show_usd
 from mcp_cost.store.db import Transaction, is_on_disk
 
@@ -31,7 +31,7 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> bool:
         books.repository(turn, route)  # So that git is not run under the lock.
     if route.problem or not _may_spend(turn):
         return False
-    db, need = turn.db, gauges.next_request(turn, turn.agent, turn.event.model).likely or OPENING
+    db, need = turn.db, estimates.next_request(turn, turn.agent, turn.event.model).likely or OPENING
     pinned = books.pinned(turn, route) if turn.state.can.remembers else None
     account = pinned if pinned and not pinned.shared else books.load(turn, route)
     if _shortfall(turn, account, need) <= 0 or not is_on_disk(db):

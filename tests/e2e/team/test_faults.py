@@ -13,7 +13,7 @@ import threading
 
 import pytest
 
-from mcp_cost.claude.ways import RELAY
+from mcp_cost.claude import ways
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.guard import Guard
 from mcp_cost.store.db import Transaction
@@ -26,7 +26,7 @@ class Mortal(Session):
     """A session that the sweep can tell is dead."""
 
     def restart(self):
-        self.guard = Guard(self.env, *RELAY, os.getpid(), scans=False)
+        self.guard = Guard(self.env, *ways.relay(self.env), os.getpid(), scans=False)
 
 
 def killed_at(step, work, home):

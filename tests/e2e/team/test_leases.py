@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from mcp_cost.claude.ways import RELAY
+from mcp_cost.claude import ways
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.features.team import courier, spend_gate, standing
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
@@ -287,7 +287,7 @@ def test_an_outage_does_not_undo_a_refusal(home, join, couriers):
 def test_nothing_is_spent_while_the_courier_is_still_starting(home, join, couriers, monkeypatch):
     join(50)
     monkeypatch.setattr(courier, "start", lambda *_: None)
-    monkeypatch.setattr(RELAY.can, "patience_s", 0.05)
+    monkeypatch.setattr(ways, "RELAY_PATIENCE_S", 0.05)
     session = Session(home)
     assert "still starting" in session.request(0.1)
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.claude.ways import RELAY
+from mcp_cost.claude import ways
 from mcp_cost.features.reports.watch import live
 from mcp_cost.guard.guard import Guard
 from tests.support.lines import NOON_MS
@@ -23,7 +23,7 @@ def running(home):
 
             class InProcess(Relay):
                 def restart(self):
-                    self.guard = Guard(self.env, *RELAY, process.pid, scans=False)
+                    self.guard = Guard(self.env, *ways.relay(self.env), process.pid, scans=False)
 
             relay = InProcess(home, session, now_ms)
             relay.prompt()

@@ -16,7 +16,7 @@ from mcp_cost.core import estimate, events, periods, standing
 from mcp_cost.core.estimate import Estimate, Sample
 from mcp_cost.core.limits import LIMITS, MACHINE, PROJECT, Limit
 from mcp_cost.core.session import Session
-from mcp_cost.core.settle import ANY_LOOP, Tally
+from mcp_cost.core.settle import FIRSTS, Tally
 from mcp_cost.core.standing import Standing
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT
@@ -122,8 +122,7 @@ class Replay:
             return
         if not past.samples:
             self._openings = [*self._openings[-2:], (at_ms, charge.cost)]
-        for loop in (agent, ANY_LOOP):
-            past.remember(loop, past.samples.get(loop, []), Sample(at_ms, charge.model, usage))
+        past.remember(agent, own or [], Sample(at_ms, charge.model, usage))
         family.step_loops.pop((session, agent), None)
         family.step_loops[session, agent] = None
 
@@ -156,10 +155,12 @@ class Replay:
     ) -> Iterator[Attempt]:
         if self._is_told(family, agent, at_ms):
             samples = self._pasts[session].samples
-            own, others = samples.get(agent, ()), samples.get(ANY_LOOP, ())
+            own = samples.get(agent, ())
+            others = ((), ()) if own else (samples.get(FIRSTS, ()), samples.get("", ()))
             compacted_ms = 0 if agent else self._compacted_ms.get(session, 0)
-            found = estimate.for_loop(own, others, model, self.view.prices, at_ms, compacted_ms)
-            found = found or estimate.opening(self._openings, at_ms)
+            loop = estimate.Loop(own, *others, compacted_ms=compacted_ms)
+            found = estimate.next_request(loop, model, self.view.prices, at_ms)
+            found = found if samples else estimate.opening(found, self._openings, at_ms)
             gauges = standing.measure(family.state, agent, at_ms, partial(self._recorded, family))
             yield Attempt(family, events.Request(agent=agent), Standing(at_ms, gauges, found))
 

@@ -1,0 +1,209 @@
+// The pipe to the Python worker: one event at a time, from every loop of the session.
+// While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
+
+import { clip } from './clip.js'
+
+const ANSWER_WITHIN_MS = 6000
+const RETRY_AFTER_MS = 60000
+const SAVE_AFTER_MS = 200
+const MOST_CHARACTERS = 1_300_000 // The pipe takes 4 MiB at once, and a character up to 3 bytes.
+
+// What the worker last said, and what the hooks need to know of the pipe.
+export const link = {
+  live: undefined, // The session that MCP_COST_RELAY names.
+  block: false, // on_error
+  prompters: [], // The origins whose prompts start a step.
+  cap: undefined, // The max_tokens that every request is now sent with.
+  where: {}, // Every call on $ is a round trip, so what the engine's events said is remembered.
+  launched: [], // Requests sent since the last event.
+  sleepers: new Map(), // For each request that is held back, what wakes it.
+}
+
+let worker // { token, askedAt }
+let pin // The session's limits and totals, opaque here. Each new worker starts from it.
+let env // The first worker's variables, so that a later edit to the settings reaches no other.
+let ownBody // What the user had in CLAUDE_CODE_EXTRA_BODY before the cap went in.
+let parent
+let status
+let shown
+let hung = false
+let watching = false
+let saving = false
+let downUntil = 0
+const told = new Set()
+const jobs = []
+let pumping = false
+let onJob
+
+// Esc aborts every call that a hook has in flight, which would leave half a line in the pipe.
+// So no hook touches the pipe: a timer's task does, and that belongs to no hook.
+async function pump($) {
+  await uncap($).catch(() => {})
+  for (;;) {
+    if (!jobs.length) await new Promise((resolve) => (onJob = resolve))
+    const { fields, withUsage, resolve } = jobs.shift()
+    const answer = await exchange($, fields, withUsage).catch(() => {})
+    if (!answer) await withdraw($).catch(() => {})
+    resolve(answer)
+  }
+}
+
+// An empty answer leaves the event to the command hooks.
+export async function ask($, fields, withUsage = false) {
+  if (!pumping) $.clock.after(0, () => void pump($))
+  pumping = true
+  const wasLive = link.live
+  const answer = await new Promise((resolve) => {
+    jobs.push({ fields, withUsage, resolve })
+    onJob?.()
+  })
+  if (answer?.breakdown) {
+    const { context } = await $.session.usage({ breakdown: 'summary' })
+    const breakdown = { ...context.breakdown, gridRows: undefined }
+    await ask($, { hook_event_name: 'Breakdown', breakdown })
+  }
+  return answer ?? (wasLive ? failed() : {})
+}
+
+export function failed() {
+  const text = 'mcp-cost: The guard did not answer, and "on_error" is "block". Try again.'
+  return link.block ? { refuse: text, deny: text } : {}
+}
+
+export function tell($, text) {
+  // A failure can repeat on every event, and the worker that failed cannot remember saying so.
+  if (text.startsWith('The guard failed')) {
+    if (told.has(text)) return
+    told.add(text)
+  }
+  $.ui.log(text)
+}
+
+async function exchange($, fields, withUsage) {
+  if (Date.now() < downUntil) return
+  const session_id = fields.session_id ?? link.where.session_id ?? (await $.session.id())
+  const session_usage = withUsage ? await $.session.usage() : undefined
+  const launched = link.launched.splice(0)
+  const event = { ...link.where, ...fields, session_id, session_usage, launched, steers: true }
+  const answer = (await talk($, event)) ?? (await talk($, event))
+  if (answer) await carryOut($, answer, session_id)
+  return answer
+}
+
+async function carryOut($, answer, session) {
+  pin = answer.pin
+  env ??= answer.env
+  link.block = answer.block
+  link.prompters = answer.prompters ?? link.prompters
+  save($)
+  if (link.live !== session) await $.env.set('MCP_COST_RELAY', (link.live = session))
+  if ((answer.parent ?? parent) !== parent)
+    await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
+  if (answer.cap !== link.cap) await setCap($, answer.cap)
+  status = answer.status ?? status
+  show($, answer.waiting ?? status)
+  for (const text of answer.user) tell($, text)
+  link.sleepers.get(answer.wake)?.()
+}
+
+// A reload of this module loses its variables, but not the engine's state.
+function save($) {
+  if (saving) return
+  saving = true
+  $.clock.after(SAVE_AFTER_MS, () => {
+    saving = false
+    $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
+    $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
+  })
+}
+
+function show($, text) {
+  if ((text || undefined) !== shown) $.ui.status((shown = text || undefined))
+}
+
+// The cap reaches whatever this process starts. So the user's own value goes along with it, for
+// hooks/uncap.sh and a nested relay to put back.
+async function setCap($, cap) {
+  if (link.cap === undefined) {
+    ownBody = (await $.env.get('CLAUDE_CODE_EXTRA_BODY')) ?? ''
+    await $.env.set('MCP_COST_OWN_BODY', `=${ownBody}`)
+  }
+  link.cap = cap
+  if (cap === undefined) return uncap($)
+  await $.env.set('CLAUDE_CODE_EXTRA_BODY', JSON.stringify({ ...parsed(ownBody), max_tokens: cap }))
+}
+
+async function uncap($) {
+  const kept = await $.env.get('MCP_COST_OWN_BODY')
+  if (!kept) return
+  await $.env.set('CLAUDE_CODE_EXTRA_BODY', kept.slice(1) || undefined)
+  await $.env.set('MCP_COST_OWN_BODY', undefined)
+}
+
+function parsed(body) {
+  try {
+    return JSON.parse(body)
+  } catch {
+    return {} // Claude Code ignores it too.
+  }
+}
+
+async function withdraw($) {
+  if (Date.now() >= downUntil) downUntil = Date.now() + RETRY_AFTER_MS
+  for (const wake of link.sleepers.values()) wake()
+  if (!link.live) return
+  link.live = undefined
+  await $.env.set('MCP_COST_RELAY', undefined)
+  if (link.cap !== undefined) await setCap($, undefined)
+  show($, (status = undefined))
+  tell($, 'The worker stopped answering. Command hooks are guarding this session instead.')
+}
+
+async function talk($, event) {
+  try {
+    if (!worker) {
+      pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
+      env ??= (await $.state.get({ plugin: 'mcp-cost', key: 'env' })).value
+      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
+      worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
+      event = { ...event, pin, after_hang: hung, project: await $.session.root() }
+      hung = false
+    }
+    let line = JSON.stringify(event)
+    if (line.length > MOST_CHARACTERS) line = JSON.stringify({ ...clip(event, 200), pin: event.pin })
+    const { token } = worker
+    worker.askedAt = Date.now()
+    if (!watching) watch($, ANSWER_WITHIN_MS)
+    const sent = $.process.send({ token, text: `${line}\n` })
+    const [answer] = await Promise.all([readLine($, token), sent])
+    worker.askedAt = undefined
+    return answer
+  } catch (error) {
+    $.ui.log(`worker: ${error}`, { to: 'debug' })
+    if (worker) $.process.close({ token: worker.token }).catch(() => {})
+    worker = undefined
+  }
+}
+
+async function readLine($, token) {
+  let line = ''
+  while (!line.endsWith('\n')) {
+    const piece = await $.process.read({ token })
+    if (piece.exit) throw new Error('the worker ended')
+    if (piece.stream === 'stdout') line += piece.text
+  }
+  return JSON.parse(line)
+}
+
+// One timer at a time, not one for each exchange, as each is a round trip.
+function watch($, afterMs) {
+  watching = true
+  $.clock.after(afterMs, () => {
+    watching = false
+    if (!worker?.askedAt) return
+    const leftMs = worker.askedAt + ANSWER_WITHIN_MS - Date.now()
+    if (leftMs > 0 && leftMs <= ANSWER_WITHIN_MS) return watch($, leftMs)
+    hung = true
+    $.process.signal({ token: worker.token, signal: 'SIGKILL' }).catch(() => {})
+  })
+}

@@ -1,0 +1,55 @@
+"""Share what is left among the requests in flight, so that their bounds all fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.events import Size
+from mcp_cost.core.settle import Allowed
+from mcp_cost.hints import NamedTuple
+
+# Longer than any answer in the published sessions. Other requests' holds never cut one shorter
+# than this: it waits for them instead.
+ROOMY_TOKENS = 32_000
+
+
+class Room(NamedTuple):
+    """What one limit has left for requests."""
+
+    left: int
+    held: int = 0  # The bounds in flight.
+    sharers: int = 1  # The loops that draw on it.
+    in_tokens: bool = False
+
+    def tokens(self, amount: int, estimate: Estimate) -> int:
+        return amount if self.in_tokens else estimate.tokens_for(amount)
+
+
+def allow(rooms: Sequence[Room], estimate: Estimate, size: Size, was_cut: bool) -> Allowed | None:
+    """The answer's length for a request that fits by itself. None if it must wait for holds."""
+    alone = min((room.tokens(room.left, estimate) for room in rooms), default=size.longest)
+    free = min((room.tokens(room.left - room.held, estimate) for room in rooms), default=alone)
+    share = min((room.tokens(room.left // room.sharers, estimate) for room in rooms), default=alone)
+    wanted = size.longest if size.fixed or was_cut else max(ROOMY_TOKENS, 2 * estimate.output)
+    wanted = min(wanted, size.longest, alone)
+    if free < wanted:
+        return None
+    tokens = max(1, wanted, min(free, share))
+    if size.fixed or tokens >= size.longest:
+        return Allowed(
+            size.longest, size.top, size.longest if size.fixed else min(wanted, size.top)
+        )
+    tokens = min(tokens, size.top)
+    return Allowed(tokens, tokens, min(wanted, tokens), capped=True)
+
+
+def common_cap(launching: Sequence[Allowed]) -> int | None:
+    """A harness has one cap for every request that is being sent, so that is the lowest."""
+    return min(one.most for one in launching) if any(one.capped for one in launching) else None
+
+
+def clash(launching: Sequence[Allowed]) -> bool:
+    """Whether the common cap would be too low for one of these."""
+    cap = common_cap(launching)
+    return cap is not None and any(one.least > cap for one in launching)

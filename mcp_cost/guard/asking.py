@@ -1,0 +1,128 @@
+"""Put a limit, or the price of a cold cache, to the person who is there; and act on the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mcp_cost.core import periods, wording
+from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.events import Spend
+from mcp_cost.core.limits import AGENT, LIMITS, MONEY, SPAWNS
+from mcp_cost.core.line import Question
+from mcp_cost.core.standing import Gauge, need, span
+from mcp_cost.errors import UserError
+from mcp_cost.guard import grants, parts
+from mcp_cost.guard.turn import Turn
+from mcp_cost.money import USD, microcents, parse_amount, show_usd
+from mcp_cost.store import sums
+from mcp_cost.text import plural, printable
+
+STOP = "Stop here"
+_NO_LIMIT = "No limit for this step"
+_SEND, _AFRESH = "Send it anyway", "Start afresh with a handoff"
+# Nobody reads a dialog this fast. A quicker answer is keys that were meant for the prompt.
+_READING_MS = 800
+_MOST_TIMES = 4
+
+
+def about_limit(turn: Turn, event: Spend, breached: Sequence[Gauge], estimate: Estimate) -> bool:
+    """Open the dialog, unless no answer could let the request go. Returns whether it opened."""
+    gauges = [gauge for gauge in breached if gauge.row.scope != AGENT]
+    running = len(turn.state.step.at_work(turn.now_ms))
+    amount = USD * wording.sensible_usd(gauges, estimate, max(1, running))
+    if turn.agent in turn.state.tally.cuts:  # Enough that the next answer is not cut too.
+        amount = max(amount, USD * (estimate.bound(event.size.longest) // USD + 1))
+    bounded = [(gauge, gauge.bound) for gauge in gauges if gauge.bound is not None]
+    for gauge, bound in bounded:
+        if gauge.used + gauge.held + need(gauge, estimate) > bound:
+            return False
+        if gauge.row.unit == MONEY:
+            amount = min(amount, bound - max(gauge.limit or 0, gauge.used))
+    lines = [f"At the {g.row.title} limit: {wording.standing(g, estimate)}." for g in gauges]
+    lines += [_spent_on(turn, gauges[0]), f"Running: {_running(running)}."]
+    lines.append("Go on? To add another amount, type it in dollars.")
+    shown = show_usd(amount).removesuffix(".00")
+    options = (STOP, f"Add {shown} and go on", *([] if bounded else [_NO_LIMIT]))
+    keys = tuple(gauge.key for gauge in gauges)
+    _put(turn, Question(event.ticket, keys, "\n".join(filter(None, lines)), options, amount))
+    return True
+
+
+def about_cold_cache(turn: Turn, event: Spend, text: str) -> None:
+    _put(turn, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, _AFRESH)))
+
+
+def take_answer(turn: Turn, event: Spend) -> bool:
+    """Returns whether the event is to be weighed again. If not, it is answered already."""
+    question = turn.state.line.take_question(event.ticket)
+    if question is None:
+        return True
+    choice = event.choice or STOP
+    if choice != STOP and turn.now_ms - question.asked_ms < _READING_MS:
+        choice = ""
+    amount = _amount(question, choice)
+    if not amount and choice not in question.options:
+        if question.times < _MOST_TIMES:
+            _put(turn, question._replace(times=question.times + 1))
+            return False
+        choice = STOP
+    event.choice = choice
+    said = f"add {show_usd(amount)}" if amount else choice.lower()
+    key = question.keys[0] if question.keys else "cold_cache"
+    turn.log("answer", key, f"Asked, and the answer was: {said}.", "user")
+    if amount:
+        grants.extend(turn, question.keys, amount)
+    elif choice == _NO_LIMIT:
+        totals = (
+            key
+            for key, row in LIMITS.items()
+            if row.unit != SPAWNS and row.scope != AGENT and row.period != periods.WINDOW
+        )
+        turn.state.leeway.lift((*question.keys, *totals), turn.state.step.step_ms)
+    elif not question.keys and choice != _SEND:
+        turn.answer.refuse = "Nothing was sent."
+        if choice == _AFRESH:
+            parts.ask(turn, lambda part: part.before_fresh_start(turn))
+            turn.answer.afresh = True
+        return False
+    return True
+
+
+def was_told_to_send(event: Spend) -> bool:
+    return event.answered and event.choice == _SEND
+
+
+def _put(turn: Turn, question: Question) -> None:
+    turn.answer.question = question = question._replace(asked_ms=turn.now_ms)
+    turn.state.line.ask(question)
+
+
+def _amount(question: Question, choice: str) -> int:
+    if not question.keys or choice in (STOP, _NO_LIMIT):
+        return 0
+    try:
+        return (
+            question.amount if choice == question.options[1] else microcents(parse_amount(choice))
+        )
+    except UserError:
+        return 0
+
+
+def _spent_on(turn: Turn, gauge: Gauge) -> str:
+    rows = sums.by_loop(turn.db, turn.state.root, span(turn.state, gauge.row, turn.now_ms)[0])
+    items = [(_loops(kind, count), cost) for kind, count, cost in rows]
+    if gauge.row.period in periods.CALENDAR:
+        items.append(("other sessions", gauge.used - sum(cost for _, cost in items)))
+    largest = sorted((item for item in items if item[1] > 0), key=lambda item: -item[1])[:4]
+    listed = ", ".join(f"{show_usd(cost)} on {name}" for name, cost in largest)
+    return listed and f"Spent: {listed}."
+
+
+def _loops(kind: str | None, count: int) -> str:
+    if kind is None:
+        return "the main conversation"
+    return plural(count, f"{printable(kind, 40)} subagent".strip())
+
+
+def _running(subagents: int) -> str:
+    return plural(subagents, "subagent") if subagents else "the main conversation alone"
