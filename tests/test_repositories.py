@@ -146,3 +146,12 @@ def test_money_held_in_one_worktree_is_seen_from_another(home):
         view = home.view(first.now_ms, folder.name)
         (gauge,) = [g for g in gauges.measure(view) if g.row.key == "project_month_usd"]
         assert (gauge.held > 0) == seen
+
+
+def test_a_report_has_one_row_for_a_repository_and_one_for_each_folder(home, disk, command):
+    inside = ["orchard", "orchard/backend", "orchard fix", "orchard/.claude/worktrees/removed"]
+    for usd, folder in enumerate([*(disk / name for name in inside), r"c:\app", r"C:\app"], 1):
+        spend(home, usd, folder)
+    rows = command("report", "--by", "project", "--json")["rows"]
+    assert {row["key"]: row["usd"] for row in rows} == {str(disk / "orchard"): 10, r"C:\app": 11}
+    assert len(command("report", "--by", "folder", "--json")["rows"]) == 5

@@ -43,6 +43,8 @@ def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None
 
 def catch_up_briefly(turn: Turn) -> None:
     """Read other sessions' new lines if that takes no time to speak of."""
+    if any("**" in pattern for pattern in sources.patterns(turn.paths)):
+        return  # There is no telling how long the search for its folders would take.
     deadline, changed, size = time.monotonic() + _BRIEF_S, [], 0
     for path in sources.transcripts(turn.paths):
         for file in scan.unread(turn.db, [path]):

@@ -30,6 +30,8 @@ class Usage(NamedTuple):
 
 def count(value: object) -> int:
     """A token count. Null, negative and absurd values count as nothing."""
+    if type(value) is str and value.isdecimal() and len(value) <= 10:  # A gateway may quote it.
+        value = int(value)
     if (type(value) is int or type(value) is float) and 0 < value <= MAX_TOKENS:
         return int(value)
     return 0

@@ -3,6 +3,9 @@
 import pytest
 
 from mcp_cost.config import layers
+from mcp_cost.core.events import SessionStart
+from mcp_cost.guard import reading
+from mcp_cost.guard.turn import Turn
 from mcp_cost.meter import transcripts
 from tests.support import lines
 
@@ -87,3 +90,18 @@ def test_a_last_line_that_is_still_being_written_waits(home):
     assert counted(home) == 0
     home.append(line[-2:])
     assert counted(home) == 2
+
+
+def test_token_counts_in_quotes_are_counted(home):
+    home.append(lines.response(usage={"output_tokens": "100000", "input_tokens": "500000"}))
+    assert counted(home) == 2
+
+
+@pytest.mark.parametrize(("pattern", "usd"), [("~/tasks/*", 2), ("~/tasks/**", 0)])
+def test_a_session_reads_other_folders_as_it_starts_unless_that_is_a_search(home, monkeypatch, pattern, usd):
+    monkeypatch.setattr(reading, "_BRIEF_S", 60)
+    write(home.root / "home/tasks/a/projects/-x", 2)
+    home.configure(history_folders=[pattern])
+    view = home.view(lines.NOON_MS)
+    reading.catch_up_briefly(Turn(view, SessionStart()))
+    assert home.ledger_usd() == usd
