@@ -75,7 +75,7 @@ def _may_be_a_stranger(turn: Turn, command: Command) -> bool:
     return not on_command_line or any(turn.env.get(f"MCP_COST_{key.upper()}") for key in LIMITS)
 
 
-def _require_user(turn: Turn, command: str) -> None:
+def require_user(turn: Turn, command: str) -> None:
     if not _by_user(turn):
         turn.log("denial", command, f"Refused /mcp-cost:{command}: no person typed it.", "model")
         piped = isinstance(turn.event, Command) and turn.state.is_user(turn.event)
@@ -94,7 +94,7 @@ def _limit(turn: Turn, arguments: str) -> str:
         held = state.settings.copy()
         held.tighten(name, value, "")
         if held[name] != value:
-            _require_user(turn, "limit")
+            require_user(turn, "limit")
     before = layers.load(turn.paths, turn.env, state.project)
     controls.change(
         turn.db,
@@ -126,7 +126,7 @@ def _limit(turn: Turn, arguments: str) -> str:
 
 
 def _extend(turn: Turn, arguments: str) -> str:
-    _require_user(turn, "extend")
+    require_user(turn, "extend")
     stop, found = turn.stop, gauges.standing_of(turn)
     amount = microcents(parse_amount(arguments)) if arguments else None
     if stop and "loop" not in stop.keys and not set(stop.keys) & set(LIMITS):
@@ -147,7 +147,7 @@ def _extend(turn: Turn, arguments: str) -> str:
 
 
 def _pause(turn: Turn, arguments: str) -> str:
-    _require_user(turn, "pause")
+    require_user(turn, "pause")
     state = turn.state
     state.leeway.pause(turn.now_ms, turn.now_ms + pause_length(arguments))
     state.step.go_on()
@@ -172,7 +172,7 @@ def _resume(turn: Turn, _: str) -> str:
 
 
 def _reload(turn: Turn, _: str) -> str:
-    _require_user(turn, "reload")
+    require_user(turn, "reload")
     state = turn.state
     loaded = layers.load(turn.paths, turn.env, state.project)
     changes = [

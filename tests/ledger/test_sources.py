@@ -98,7 +98,9 @@ def test_token_counts_in_quotes_are_counted(home):
 
 
 @pytest.mark.parametrize(("pattern", "usd"), [("~/tasks/*", 2), ("~/tasks/**", 0)])
-def test_a_session_reads_other_folders_as_it_starts_unless_that_is_a_search(home, monkeypatch, pattern, usd):
+def test_a_session_reads_other_folders_as_it_starts_unless_that_is_a_search(
+    home, monkeypatch, pattern, usd
+):
     monkeypatch.setattr(reading, "_BRIEF_S", 60)
     write(home.root / "home/tasks/a/projects/-x", 2)
     home.configure(history_folders=[pattern])

@@ -48,6 +48,16 @@ class Pricing(Part):
         why = 'Work is blocked because "on_error" is "block"; your next prompt tries again.'
         return Stop(("no usage",), f"Stopped. {NO_USAGE}\n{why}")
 
+    def finish(self, turn: Turn) -> None:
+        """Beside the dialog, since more budget is the wrong answer to a wrong price."""
+        question = turn.answer.question
+        if (
+            question
+            and question.times == 1
+            and (text := self.explain(turn, Stop(question.keys, "")))
+        ):
+            turn.tell_user(text)
+
     def explain(self, view: View, stop: Stop) -> str:
         guessed = _guessed_models(view, stop)
         if not guessed:
@@ -103,14 +113,12 @@ def _guessed_models(view: View, stop: Stop) -> list[str]:
 def _set_rates(turn: Turn, command: events.Command) -> str:
     """Not one of the feature's `slash` commands, which cannot change the session's settings."""
     from mcp_cost.features.prices import own
-    from mcp_cost.guard import controls
+    from mcp_cost.guard import commands, controls
 
     state = turn.state
     try:
         given = own.parse(command.arguments.split(), "/mcp-cost:prices")
-        if not state.is_user(command):
-            turn.log("denial", "prices", "Refused /mcp-cost:prices: no person typed it.", "model")
-            return controls.NOT_THE_USER
+        commands.require_user(turn, "prices")
         changes = own.change(turn.paths, given)
         controls.change(
             turn.db, turn.paths, changes, turn.now_ms, by_user=True, session=state.session

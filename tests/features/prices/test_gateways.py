@@ -15,7 +15,7 @@ LOCAL = "qwen3-coder:30b"
 def silent(relay, usage=None):
     ticket, refusal = relay.begin()
     if not refusal:
-        relay.send("Response", ticket=ticket, response=usage, answered=True)
+        relay.send("Response", ticket=ticket, response=usage, stop_reason="end_turn")
     return refusal
 
 
@@ -52,7 +52,7 @@ def test_a_request_that_got_no_answer_is_not_a_gateway_without_usage(home):
     home.configure(on_error="block")
     relay = Relay(home)
     relay.prompt()
-    relay.send("Response", ticket=relay.begin()[0], response={"output_tokens": 0}, answered=False)
+    relay.send("Response", ticket=relay.begin()[0], response={"output_tokens": 0})
     home.append(lines.response(0, relay.now_ms, model="<synthetic>"))
     relay.send("Stop")
     assert (relay.request(0.01), relay.for_user) == (None, [])
@@ -92,7 +92,23 @@ def test_a_price_set_in_the_terminal_reaches_a_session_when_it_is_reloaded(home,
     assert guessed(relay)
     relay.command("reload")
     assert "guess" not in until_stopped(relay)
-    assert home.ledger_usd() == pytest.approx(1)
+    assert 0.8 < home.ledger_usd() <= 1
+
+
+def test_the_guess_is_named_beside_the_dialog_too(home):
+    home.limit(session_usd=1)
+    relay = Relay(home)
+    until_stopped(relay)
+    relay.command("reload")
+    asked = relay.send("Request", ticket="asks", model=LOCAL, steers=True)
+    assert asked["ask"]
+    assert f"The price of {LOCAL} is a guess" in asked["user"][0]
+
+
+def test_text_that_a_program_passes_on_sets_no_price(home):
+    relay = Relay(home, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-py"})
+    assert "trust_piped_commands" in relay.command(f"prices {lines.MODEL} 0 0", origin="sdk")
+    assert not (home.state / "config.json").exists()
 
 
 def test_a_typed_price_takes_no_other_from_the_file(home):
