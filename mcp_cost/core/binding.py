@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mcp_cost.core import job
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
@@ -67,3 +68,7 @@ def ceiling_of(session: Session, key: str) -> int:
 def managed_bound(session: Session, key: str) -> int | None:
     value = session.settings[f"managed.{key}"]
     return None if value is None else LIMITS[key].to_units(value)
+
+
+def is_jobs_cap(session: Session, key: str) -> bool:
+    return session.settings.source(f"managed.{key}") == job.SOURCE

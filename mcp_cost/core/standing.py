@@ -28,6 +28,7 @@ class Gauge(NamedTuple):
     reserved: int = 0  # The part of `held` that is for other paid work, and not soon back.
     at_most: int = 0  # The bounds of the requests in flight; `held` has their likely costs.
     elsewhere: int = 0  # How many of those are other processes'.
+    of_job: bool = False  # The bound is the cap of a job, not an administrator's.
 
     @property
     def key(self) -> str:
@@ -109,7 +110,9 @@ def measure(
             own = session.tally.used(row, began_ms, agent, now_ms)
             used = max(own, recorded(row, began_ms, resets_ms))
         bound = binding.managed_bound(session, key)
-        gauges.append(_with_holds(Gauge(row, limit, used, 0, resets_ms, bound), flights, holds))
+        of_job = limit == bound and binding.is_jobs_cap(session, key)
+        gauge = Gauge(row, limit, used, 0, resets_ms, bound, of_job=of_job)
+        gauges.append(_with_holds(gauge, flights, holds))
     return gauges
 
 

@@ -30,9 +30,9 @@ def stop_for(
     lines += [f"Also at the {g.row.title} limit: {standing(g, estimate)}." for g in others]
     if cut:
         lines.append("The last answer was cut short to keep within it.")
-    if first.managed:
+    if first.managed and not first.of_job:
         lines.append("Your administrator set this limit, so no command lifts it.")
-    else:
+    elif not first.managed:
         more = sensible_usd(shared, estimate)
         wanted = first.used + first.held + need(first, estimate)
         lasting = _round_up(first.row.from_units(max(2 * (first.limit or 0), wanted, 1)))
@@ -98,7 +98,8 @@ def standing(gauge: Gauge, estimate: Estimate) -> str:
 
 
 def _heading(gauge: Gauge, estimate: Estimate) -> str:
-    return f"Stopped at the {gauge.row.title} limit: {standing(gauge, estimate)}."
+    title = "job's" if gauge.of_job else gauge.row.title
+    return f"Stopped at the {title} limit: {standing(gauge, estimate)}."
 
 
 def _spawn_stop(gauge: Gauge) -> Stop:
@@ -120,6 +121,8 @@ def _subagent_stop(gauge: Gauge, estimate: Estimate) -> Stop:
 
 
 def _reset(gauge: Gauge, now_ms: int, tz: tzinfo | None) -> str:
+    if gauge.of_job:
+        return "Only a new job, with a higher --usd, can go further."
     if gauge.resets_ms:
         word = "by" if gauge.row.period == WINDOW else "at"
         return f"It resets {word} {clock.show_moment(gauge.resets_ms, now_ms, tz)}."

@@ -8,7 +8,7 @@ from functools import partial
 from mcp_cost import clock, manifest, origins, processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
-from mcp_cost.core import binding, wording
+from mcp_cost.core import binding, job, wording
 from mcp_cost.core.decide import breaches
 from mcp_cost.core.events import Command
 from mcp_cost.core.limits import LIMITS, SPAWNS
@@ -72,7 +72,8 @@ def _may_be_a_stranger(turn: Turn, command: Command) -> bool:
         return False
     given = processes.arguments(turn.state.process)
     on_command_line = any(word.startswith(f"/mcp-cost:{command.name}") for word in given)
-    return not on_command_line or any(turn.env.get(f"MCP_COST_{key.upper()}") for key in LIMITS)
+    variables = (job.VARIABLE, *(f"MCP_COST_{key.upper()}" for key in LIMITS))
+    return not on_command_line or any(map(turn.env.get, variables))
 
 
 def require_user(turn: Turn, command: str) -> None:
@@ -154,7 +155,10 @@ def _pause(turn: Turn, arguments: str) -> str:
     until = clock.show_moment(state.leeway.paused_until_ms, turn.now_ms, turn.settings.zone)
     turn.log("change", "pause", f"Paused until {until}.", "user")
     text = f"Limits are paused for this session until {until}. Spend is still counted."
-    if any(binding.managed_bound(state, key) is not None for key in LIMITS):
+    bounded = [key for key in LIMITS if binding.managed_bound(state, key) is not None]
+    if any(binding.is_jobs_cap(state, key) for key in bounded):
+        text += " The job's cap still holds."
+    if not all(binding.is_jobs_cap(state, key) for key in bounded):
         text += " Your administrator's limits still hold."
     return text
 

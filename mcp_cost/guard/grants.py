@@ -52,9 +52,10 @@ def extend(turn: Turn, keys: Collection[str], amount: int) -> list[str]:
             until_ms = gauge.resets_ms if gauge.row.period in CALENDAR else None
             turn.state.leeway.raise_to(gauge.key, raised, until_ms)
             limit = turn.limit(gauge.key) or 0
+            who = "the job" if binding.is_jobs_cap(turn.state, gauge.key) else "your administrator"
             lines.append(
                 f"{gauge.key} is {gauge.row.show(limit)} for this session"
-                + (", the most your administrator allows." if limit == gauge.bound else ".")
+                + (f", the most {who} allows." if limit == gauge.bound else ".")
             )
             turn.log("grant", gauge.key, lines[-1], "user")
     return lines

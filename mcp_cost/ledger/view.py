@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from mcp_cost import processes
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.core import binding
+from mcp_cost.core import binding, job
 from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
@@ -74,7 +74,8 @@ def view_of(
     """A session as seen from outside its guard. `project` is used if the session has none."""
     state = pin.loads(guards.state(db, session))
     project = (state and state.project) or sessions.project(db, session) or project
-    settings = layers.load(paths, env, project)
+    own_job = job.of_root(state.root) if state else None
+    settings = layers.load(paths, {**env, job.VARIABLE: own_job.id} if own_job else env, project)
     if state is None:
         state = Session(session, settings)
         state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))

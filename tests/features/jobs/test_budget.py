@@ -1,9 +1,11 @@
 """A job's cap in the guard."""
 
 import os
+import re
 
 import pytest
 
+from mcp_cost import processes
 from mcp_cost.config import layers
 from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.features.jobs import starting
@@ -21,7 +23,10 @@ def job(usd, serial=1, began_ms=NOON_MS):
 def test_its_runs_share_the_cap_and_another_job_has_its_own(home):
     first, second = (Relay(home, name, env=job(1)) for name in ("first", "second"))
     assert (first.request(0.3), second.request(0.3), first.request(0.3)) == (None, None, None)
-    assert "$0.90 of $1.00" in second.request(0.3)
+    refusal = second.request(0.3)
+    assert "Stopped at the job's limit: $0.90 of $1.00" in refusal
+    assert not re.search("administrator|/clear|/mcp-cost:", refusal)
+    assert home.view(NOON_MS, "first").limit("session_usd") == microcents(1)  # As `status` has it.
     assert Relay(home, "third", env=job(1)).request(0.3)
     assert Relay(home, "other", env=job(1, serial=2)).spend_until_stopped(0.3) == 3
 
@@ -76,3 +81,11 @@ def test_started_from_a_session_it_stays_within_its_cap_and_that_sessions(home, 
     env = {**home.env, "MCP_COST_PARENT": parent.send("PreToolUse", tool_name="Bash")["parent"]}
     env[VARIABLE] = starting.begin(env, microcents(cap), parent.now_ms).id
     assert Relay(home, "job", parent.now_ms, env).spend_until_stopped(0.4) == requests
+
+
+def test_a_prompt_on_the_command_line_changes_nothing_for_the_jobs_later_runs(home, monkeypatch):
+    monkeypatch.setattr(processes, "arguments", lambda _: ["claude", "-p", "/mcp-cost:limit"])
+    for env, mode in ((job(1), "enforce"), ({}, "off")):
+        relay = Relay(home, mode, env={**env, "CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+        relay.command("limit mode off", origin="sdk")
+        assert layers.load(home.paths, {})["mode"] == mode
