@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 
-from tests.server.test_every_tool import CALLS
+from tests.server.test_every_tool import CALLS, crowded  # noqa: F401
 from tests.support import rig
 from tests.support.home import REPO
 
 INSPECTOR = rig.TOOLS / "inspector/node_modules/.bin/mcp-inspector"
 
 
-def test_each_tool_works_through_the_inspector(home, crowded):
+def test_each_tool_works_through_the_inspector(home, crowded):  # noqa: F811
     assert INSPECTOR.exists(), "The MCP Inspector is missing: run scripts/setup-tests"
     env = {**home.env, **crowded[0], "MCP_COST_PYTHON": sys.executable}
     server = {"command": "sh", "args": [str(REPO / "hooks/run.sh"), "cli", "serve"], "env": env}

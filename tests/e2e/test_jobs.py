@@ -38,6 +38,16 @@ def test_the_github_actions_job_fails_at_its_cap_and_reports_on_the_jobs_page(ho
     assert "mcp__plugin_mcp-cost" not in json.dumps(done.requests[0]["body"])
 
 
+def test_the_sdk_program_shares_one_cap_and_tells_a_stop_from_an_answer(home):
+    program = example("python").replace('"Exports are empty"', '"Exports are empty", "A third"')
+    (home.project / "triage.py").write_text(program.replace("Exports are empty", "[[script:b]]"))
+    command = re.search(r"`(mcp-cost run .*? python triage.py)`", PAGE)[1]
+    scenario = {"main": [costing(0.3, "an index is missing")], "b": runaway(0.3)}
+    done = shell(home, scenario, command.replace("python", sys.executable))
+    assert done.stdout.splitlines() == ["an index is missing", "STOPPED", "STOPPED"], done.stderr
+    assert (done.returncode, 0.9 <= served_usd(done) <= 1) == (3, True)
+
+
 def test_a_nested_run_is_in_the_job_and_good_work_finishes_with_the_tools(home):
     main = [
         costing(0.1, rig.bash(f"{CLAUDE} -p '[[script:inner]]' < /dev/null")),
