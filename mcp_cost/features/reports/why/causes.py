@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from mcp_cost.hints import NamedTuple
 
 PREFIX, PROMPTS, OUTPUT, SUBAGENTS = "prefix", "prompts", "output", "subagents"
@@ -71,6 +73,7 @@ _TOOL_ADVICE = {
 _ANY_TOOL_ADVICE = "ask it for less, or call it from a subagent"
 
 
+@lru_cache(maxsize=1024)
 def of_tool(name: str) -> str:
     """The cause that a tool's results count toward. An MCP server's tools are one cause."""
     if name in _SUBAGENT_TOOLS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from mcp_cost.features.reports.why import causes
 from mcp_cost.fields import object_of, text_of
@@ -19,8 +19,11 @@ _PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inp
 _MOST_OPEN_CALLS = 200  # A call that was interrupted never gets its result.
 
 # A quote inside a JSON string is escaped, so no conversation text can match any of these.
-_HEAD_BYTES, _TAIL_BYTES = 600, 2000
-_RECORD = b'{"parentUuid":'
+_HEAD_BYTES, _NEWLINE = 600, ord("\n")
+# How a line of the file's own loop begins.
+_IN_MAIN_FILE = re.compile(rb'\{"parentUuid":[^,]*,"isSidechain":false')
+_IN_AGENT_FILE = re.compile(rb'\{"parentUuid":')
+_SESSION = re.compile(rb'"sessionId":"([\w-]{1,200})"')
 _FIRST_TYPE = re.compile(rb'"type":"([a-z-]+)"')
 _BULKY = (b"api-request", b"progress", b"file-history")  # Large, and never in the context.
 _PLAIN = re.compile(  # How the message of a result, or of one block of a response, begins.
@@ -49,16 +52,12 @@ class Sizes(Facts):
         self.entries: list[tuple[str, str, bool, dict[str, int]]] = []  # The fields of Entry.
         self.sessions = {session}
         # By loop: the entry to come, but with the last response's identity in place of its id.
-        self._open: dict[str, list[Any]] = cursor.setdefault("open", {})
+        self._open: dict[str, list[Any]] = cursor.setdefault("open", {"": [None, False, {}]})
         self._calls: dict[str, str] = cursor.setdefault("calls", {})  # Their causes.
-        self._own_mark = f'"sessionId":"{session}"'.encode()
 
     def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
-        """Ordinary lines are measured where they lie, since decoding would be most of the time."""
-        for line in lines:
-            if line[-1:] != b"\n":
-                continue  # The bookmark stays before it, so it would be counted twice.
-            if self._is_measured_in_place(line) or _is_bulky(line):
+        for line in self._after_measuring_in_place(lines):
+            if _is_bulky(line):
                 continue
             try:
                 found = [loads(line)]
@@ -70,35 +69,48 @@ class Sizes(Facts):
         for call in list(self._calls)[:-_MOST_OPEN_CALLS]:
             del self._calls[call]
 
-    def _is_measured_in_place(self, line: bytes) -> bool:
-        at = line.find(b'"message":{', 0, _HEAD_BYTES)
-        start = _PLAIN.match(line, at) if at > 0 and line.startswith(_RECORD) else None
-        if not start or (not self.agent and line.find(b'"isSidechain":true', 0, at) >= 0):
-            return False
-        answered, response, thinking, call, tool = start.groups()
-        at = start.end()
-        if answered:
-            end = line.find(b',"toolUseResult":', at)
-            end = len(line) if end < 0 else end
-            # There is a second result on the line, or a crash tore it and a response follows.
-            is_shared = len(self._calls) > 1 and line.find(b'"tool_use_id":', at, end) >= 0
-            if is_shared or line.find(b'"usage":', -_TAIL_BYTES) >= 0:
-                return False
-            size = line.rfind(b"}]}", at, end) - at
-            self._grow("", self._calls.pop(answered.decode(), causes.OTHER), max(0, size))
-            return True
-        end = line.find(b'}],"stop_', at)
-        if end < 0 or line.find(b'},{"type":', at, end) >= 0 or line.find(_RECORD, at) >= 0:
-            return False
-        if thinking and (signed := line.rfind(b'"signature":', at, end)) >= 0:
-            end = signed
-        name = response.decode()
-        if self._opens("", name, name) and self._own_mark not in line:
-            self.sessions.update(text_of(r, "sessionId", 200) for r in recover(line))
-        if call:
-            self._calls[call.decode()] = causes.of_tool(tool.decode())
-        self._grow("", causes.OUTPUT, end - at)
-        return True
+    def _after_measuring_in_place(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """Ordinary lines are measured undecoded, which halves the time. The rest are handed on.
+
+        A response on the same line as a record that a crash tore is missed, and so is "other".
+        """
+        calls, loops = self._calls, self._open
+        head = (_IN_AGENT_FILE if self.agent else _IN_MAIN_FILE).match
+        session_mark = f'"sessionId":"{self.session}"'.encode()
+        for line in lines:
+            if line[-1] != _NEWLINE:
+                continue  # The bookmark stays before it, so it would be counted twice.
+            at = line.find(b'"message":{', 0, _HEAD_BYTES)
+            start = _PLAIN.match(line, at) if at > 0 and head(line) else None
+            if not start:
+                yield line
+                continue
+            answered, response, thinking, call, tool = start.groups()
+            at = start.end()
+            if answered:
+                end = line.find(b',"toolUseResult":', at)
+                end = line.rfind(b"}]}", at, end)
+                if end < 0 or (len(calls) > 1 and line.find(b'"tool_use_id":', at, end) >= 0):
+                    yield line  # It is torn, or holds a second result.
+                    continue
+                cause = calls.pop(answered.decode(), causes.OTHER)
+            else:
+                end = line.find(b'}],"stop_', at)
+                if end < 0 or line.find(b'},{"type":', at, end) >= 0:
+                    yield line
+                    continue
+                if thinking and (signed := line.rfind(b'"signature":', at, end)) >= 0:
+                    end = signed
+                cause, name = causes.OUTPUT, response.decode()
+                if name != loops[""][0]:
+                    self._opens("", name, name)
+                    if line.rfind(session_mark) < 0 and (named := _SESSION.search(line)):
+                        session_mark = named[0]
+                        self.sessions.add(named[1].decode())
+                if call:
+                    calls[call.decode()] = causes.of_tool(tool.decode())
+            added = loops[""][2]
+            added[cause] = added.get(cause, 0) + end - at
 
     def _opens(self, loop: str, name: str, identity: object) -> bool:
         """Whether this line starts a response, which takes a line for each block."""
