@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices, canonical
-from mcp_cost.meter.usage import Usage
+from mcp_cost.meter.usage import Counts, Usage
 from mcp_cost.money import USD
 
 SAMPLES = 5
@@ -77,17 +77,11 @@ def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimat
     cached, fresh, unseen = _prompt(loop, last.usage, compacted)
 
     def cost(read: int, written: int, output: int = 0) -> int:
-        kind = "cache_write_1h" if hourly else "cache_write_5m"
-        kind = kind if last.usage.cache_read or last.usage.cache_write else "input"
-        counts = {kind: written, "cache_read": read, "output": output}
-        usage = Usage._make(counts.get(name, 0) for name in Usage._fields)
-        return prices.price(
-            model, usage._replace(fast=last.usage.fast, us=last.usage.us), now_ms
-        ).cost
+        return prices.amounts(model, _like(last.usage, hourly, read, written, output), now_ms)[0]
 
     lifetime_ms = HOUR_MS if hourly else 5 * MINUTE_MS
     cold = now_ms + _SENDING_MS - last.at_ms > lifetime_ms
-    cold = cold or canonical(model) != canonical(last.model)
+    cold = cold or (model != last.model and canonical(model) != canonical(last.model))
     prompt = (0, cached + fresh) if cold else (cached, fresh)
     read, written = (0, cached + fresh) if loop.worst_case else prompt
     certain, most = cost(*prompt), cost(read, written + unseen)
@@ -101,6 +95,26 @@ def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimat
         per_million=cost(read, written + unseen, _MILLION) - most,
         unsure=loop.measured is None and (compacted or not past),
     )
+
+
+def at_most(own: Sequence[Sample], prices: Prices, now_ms: int) -> tuple[int, int]:
+    """Money and answer tokens that `next_request` never passes, margin included, for a loop that
+    keeps its model and has nothing pending. It is far quicker, and a replay asks it first."""
+    _, model, last = own[-1]
+    output = usual = hourly = 0
+    for _, _, (_, answer, read, short, hour, _, _, _) in own:
+        output, hourly = max(output, answer), hourly or hour
+        usual = max(usual, short + hour) if read else usual
+    size = last.prompt + last.output + usual + _UNSEEN_TOKENS
+    counts = _like(last, hourly > 0, size, size, output + 1)  # Read or written, whichever it is.
+    return prices.amounts(model, counts, now_ms)[0] + 2, output  # The 2 is for rounding.
+
+
+def _like(last: Usage, hourly: bool, read: int, new: int, output: int) -> Counts:
+    """New tokens are billed as the last request's were: as cache writes, or as plain input."""
+    if not (last.cache_read or last.cache_write):
+        return new, output, read, 0, 0, 0, last.fast, last.us
+    return 0, output, read, 0 if hourly else new, new if hourly else 0, 0, last.fast, last.us
 
 
 def _prompt(loop: Loop, last: Usage, compacted: bool) -> tuple[int, int, int]:

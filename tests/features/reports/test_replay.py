@@ -1,11 +1,18 @@
 import json
 import random
+import shutil
 
 import pytest
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from mcp_cost.core import estimate
+from mcp_cost.core.estimate import Sample
 from mcp_cost.errors import UserError
+from mcp_cost.features.reports.replay import timeline
+from mcp_cost.features.reports.replay.attempts import Replay
 from mcp_cost.features.reports.replay.suggest import enough_history
+from mcp_cost.meter.prices import Prices, load_table
+from mcp_cost.meter.usage import Usage
 from mcp_cost.store import sessions
 from mcp_cost.store.db import set_meta
 from tests.support.home import Home
@@ -177,3 +184,59 @@ def test_the_model_cannot_loosen_limits_through_suggest(home, command):
     with pytest.raises(UserError, match="Only the user can loosen"):
         command("suggest", "--apply", CLAUDECODE="1")
     assert json.loads((home.state / "config.json").read_text()) == {"limits": {"session_usd": 0.01}}
+
+
+def test_passing_over_requests_far_from_a_limit_changes_no_answer(
+    home, command, generated, monkeypatch
+):
+    shutil.copytree(generated[0] / "projects", home.claude_dir / "projects")
+    many_sessions(home, 60)
+    asked = [
+        ("replay", "--preset", "strict"),
+        ("replay", "--limit", "subagent_usd=0.2", "week_usd=40", "session_output_tokens=60k"),
+        ("suggest", "--share", "10%", "--since", "2026-08-10"),
+    ]
+    quick = [command(*arguments, "--json") for arguments in asked]
+    assert all(found.get("stopped") or found.get("interrupted") for found in quick)
+    monkeypatch.setattr(Replay, "_is_near", lambda *_: True)
+    monkeypatch.setattr(timeline, "most_sessions", lambda _: 10**6)
+    assert [command(*arguments, "--json") for arguments in asked] == quick
+
+
+def test_the_quick_bound_is_never_below_the_estimate():
+    dice = random.Random(1)
+    free_cache = {"local": {"input": 3, "output": 9, "cache_write_5m": 0, "cache_write_1h": 0}}
+    prices = Prices(load_table(), free_cache)
+    for _ in range(3000):
+        model = dice.choice(["claude-sonnet-4-5", "claude-opus-4-6", "local", "unheard-of"])
+        flags = [dice.random() < 0.2 for _ in range(2)]
+        own = [
+            Sample(
+                NOON_MS,
+                model,
+                Usage(
+                    *(dice.choice([0, int(10 ** dice.uniform(0, 5.4))]) for _ in range(5)),
+                    0,
+                    *flags,
+                ),
+            )
+            for _ in range(dice.randint(1, 5))
+        ]
+        now_ms = NOON_MS + dice.choice([1000, 10 * MINUTE_MS, DAY_MS])
+        loop = estimate.Loop(own, compacted_ms=dice.choice([0, now_ms]))
+        found = estimate.next_request(loop, model, prices, now_ms)
+        money, output = estimate.at_most(own, prices, now_ms)
+        assert money >= max(found.likely + found.margin, found.bound(1)), own
+        assert output >= found.output
+
+
+def test_a_project_limit_covers_the_repository_and_months_turn_on_the_chosen_day(home, command):
+    (home.project / ".git").mkdir()
+    work(home, "top", 3, 3, 3, cwd=str(home.project))
+    work(home, "inner", 1, 1, 1, at_ms=NOON_MS + 2 * DAY_MS, cwd=f"{home.project}/backend")
+    work(home, "elsewhere", 1, 1, 1, at_ms=NOON_MS + 2 * DAY_MS)
+    asked = ("replay", "--preset", "standard", "--limit", "project_month_usd=10", "--json")
+    (stop,) = command(*asked)["stops"]
+    assert (stop["session"], stop["project"]) == ("inner", str(home.project))
+    home.configure(month_starts_on=4)
+    assert command(*asked)["stops"] == []

@@ -13,6 +13,7 @@ from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
 from mcp_cost.core.limits import LIMITS, PRESETS
+from mcp_cost.core.periods import WINDOW
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import words
 from mcp_cost.features.reports.commands import unbound
@@ -132,7 +133,7 @@ def _show_outcome(outcome: replaying.Outcome, tz: tzinfo | None) -> None:
         ]
         rows = [
             [
-                *(stop.family.session[:8], words.folder(stop.family.project)),
+                *(stop.session[:8], words.folder(stop.project)),
                 *(words.moment(stop.at_ms, tz), stop.keys[0]),
                 *(show_usd(stop.spent), show_usd(stop.past)),
             ]
@@ -146,6 +147,8 @@ def _show_outcome(outcome: replaying.Outcome, tz: tzinfo | None) -> None:
     console.print(f"{of_all} would have been stopped.")
     if alone := len(outcome.subagent_stops):
         console.print(f"{plural(alone, 'subagent')} would have been stopped or denied alone.")
+    if any(LIMITS[stop.keys[0]].period == WINDOW for stop in stops):
+        console.print("At the rate limit, work can wait and go on instead: see on_rate_limit.")
     if stops:
         console.print(
             f"{show_usd(outcome.past)} was spent past those points. That is an upper bound, not "

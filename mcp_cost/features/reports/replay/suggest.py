@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mcp_cost.config.settings import Settings
 from mcp_cost.core.events import Request
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.standing import need
 from mcp_cost.features.reports.replay import timeline
-from mcp_cost.features.reports.replay.attempts import Replay
+from mcp_cost.features.reports.replay.attempts import Replay, enforcing
 from mcp_cost.ledger.view import View
 from mcp_cost.money import MAX_USD
 from mcp_cost.store.db import Db
@@ -49,16 +48,7 @@ def enough_history(db: Db) -> bool:
 def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
     # A subscriber pays by the month, so a day's list price is no reason to stop.
     keys = [key for key in KEYS if key != "day_usd" or not view.state.conversation.subscriber]
-    needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
-    unreached = Settings(
-        {f"limits.{key}": MAX_USD for key in keys}
-    )  # On, so that they are counted.
-    unreached.values["timezone"] = view.settings["timezone"]
-    for family, event, standing in Replay(view, lambda _: unreached, since_ms).attempts():
-        for gauge in standing.gauges if isinstance(event, Request) else ():
-            wanted = gauge.used + max(1, need(gauge, standing.estimate))
-            needs[gauge.key][family.session] = max(needs[gauge.key][family.session], wanted)
-    sessions = len(needs["session_usd"])
+    needs, sessions = _highest_needs(view, keys, percent, since_ms)
     if sessions < FEWEST_SESSIONS:
         return Suggestion(percent, sessions, {}, {}, 0)
     limits = _lowest(needs, _allowed(sessions, percent))
@@ -70,6 +60,30 @@ def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
         {key: len(found) for key, found in over.items()},
         len(set().union(*over.values())),
     )
+
+
+def _highest_needs(
+    view: View, keys: list[str], percent: float, since_ms: int
+) -> tuple[dict[str, Counter[str]], int]:
+    """The least of each limit that each session needed, and how many sessions there were.
+
+    No limit can fall below the need of the first session that it may not interrupt. So that need
+    is the mark, and the sessions below it are left out.
+    """
+    kept = _allowed(timeline.most_sessions(view.db), percent) + 1
+    needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
+    marks = dict.fromkeys(keys, 0)
+    unreached = enforcing(view, {f"limits.{key}": MAX_USD for key in keys})  # On, to be measured.
+    walk = Replay(view, lambda _: (unreached, marks), since_ms)
+    for family, event, standing in walk.attempts():
+        for gauge in standing.gauges if isinstance(event, Request) else ():
+            key, wanted = gauge.key, gauge.used + max(1, need(gauge, standing.estimate))
+            if wanted > max(marks[key], needs[key][family.session]):
+                needs[key][family.session] = wanted
+                if len(needs[key]) > kept + kept // 4:
+                    highest = needs[key].most_common(kept)
+                    needs[key], marks[key] = Counter(dict(highest)), highest[-1][1]
+    return needs, len(walk.seen)
 
 
 def _allowed(sessions: int, percent: float) -> int:
