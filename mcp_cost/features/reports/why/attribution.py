@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from operator import itemgetter
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
@@ -24,7 +24,7 @@ from mcp_cost.store.db import Db
 # A cause; the charge at which it arose; its tokens; how many later requests read them; and
 # what it cost in all. Plain tuples, because a long history makes a million.
 Piece = tuple[str, Charge, float, int, float]
-_ID = attrgetter("id")
+_ID = itemgetter(1)  # Of an Entry.
 
 
 class Attributed(NamedTuple):
@@ -33,10 +33,8 @@ class Attributed(NamedTuple):
     pieces: list[Piece]  # Their costs add up to the charges'.
 
 
-class _Request(NamedTuple):
-    charge: Charge
-    context: Context
-    before: Charge | None  # The request whose context it carries on.
+# A request, its context, and the request whose context it carries on.
+_Request = tuple[Charge, Context, "Charge | None"]
 
 
 def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
@@ -53,7 +51,7 @@ def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
     loops = stored.loops(db, session)
     # A fork's file repeats the start of its parent's, so the fuller one goes first.
     for entries in sorted(loops, key=lambda loop: -len(waiting.keys() & map(_ID, loop))):
-        if any(waiting.get(entry.id) for entry in entries):
+        if any(map(waiting.get, map(_ID, entries))):
             pieces += _share_out(_follow(db, entries, waiting), unplaced)
     for charge, _ in billed if unplaced else ():
         if (charge.key, charge.part) in unplaced:
@@ -70,24 +68,24 @@ def _aside(charge: Charge) -> str:
 
 def _follow(db: Db, entries: Sequence[Entry], waiting: dict[str, list[Charge]]) -> list[_Request]:
     """One loop's requests, each with what its context was made of."""
-    copied = charges.by_key(db, [e.id for e in entries if e.id not in waiting])
+    copied = charges.by_key(db, [name for name in map(_ID, entries) if name not in waiting])
     requests: list[_Request] = []
     before: Charge | None = None
     compacted, prefix = False, 0.0
-    for entry in entries:
-        compacted = compacted or entry.compacted
-        queue = waiting.get(entry.id)
-        charge = queue.pop() if queue else copied.pop(entry.id, None)
+    for _, name, follows_compaction, added in entries:
+        compacted = compacted or follows_compaction
+        queue = waiting.get(name)
+        charge = queue.pop() if queue else copied.pop(name, None)
         if charge is None or not (size := growth.size_of(charge)):
             continue  # It was logged twice, or had no prompt to bill.
         if before is None:
-            context = growth.first(size, entry.added)
+            context = growth.first(size, added)
         elif compacted:
-            context, before = growth.compacted(size, entry.added, prefix), None
+            context, before = growth.compacted(size, added, prefix), None
         else:
-            context = growth.following(size, entry.added, prefix, before)
-        requests.append(_Request(charge, context, before))
-        before, compacted, prefix = charge, False, context.prefix
+            context = growth.following(size, added, prefix, before)
+        requests.append((charge, context, before))
+        before, compacted, prefix = charge, False, context[0]
     return requests
 
 
@@ -97,7 +95,7 @@ def _share_out(
     """From the last request back, so that what a token will go on to cost is always known."""
     ahead, reads, for_prefix = 0.0, 0, 0.0
     for request in reversed(requests):
-        charge, context, _ = request
+        charge, (_, carried, added, kept), _ = request
         for_carried = for_added = 0.0
         split = unplaced.pop((charge.key, 0), None)
         if split:
@@ -110,13 +108,13 @@ def _share_out(
                 yield causes.of_tool("WebSearch"), charge, 0, 0, split.web_search
             if split.unitemised:
                 yield causes.OTHER, charge, 0, 0, split.unitemised
-        each = for_added / (sum(context.added.values()) or 1) + ahead
-        for cause, tokens in context.added.items():
+        each = for_added / (sum(added.values()) or 1) + ahead
+        for cause, tokens in added.items():
             yield cause, charge, tokens, reads, tokens * each
-        ahead = (for_carried / (context.carried or 1) + ahead) * context.kept
-        reads = reads + bool(split) if context.kept else 0
-    if requests:
-        yield causes.PREFIX, requests[0].charge, requests[0].context.prefix, 0, for_prefix
+        ahead = (for_carried / (carried or 1) + ahead) * kept
+        reads = reads + (split is not None) if kept else 0
+    for charge, (prefix, *_), _ in requests[:1]:
+        yield causes.PREFIX, charge, prefix, 0, for_prefix
 
 
 def _prompt_costs(request: _Request, split: Kinds) -> tuple[float, float, float, float, float]:
@@ -125,19 +123,20 @@ def _prompt_costs(request: _Request, split: Kinds) -> tuple[float, float, float,
     The cache serves a prompt from its start. Tokens that were cached before, but written again,
     pay a read here, and the rest of their price is the rewrite's.
     """
-    charge, context, before = request
+    charge, (prefix, carried, _, _), before = request
+    for_input, _, for_warm, for_short, for_hour, _, _, read_rate = split
     read, written = charge.cache_read, charge.cache_write_5m + charge.cache_write_1h
     prompt = read + written + charge.input
     passes = prompt / growth.size_of(charge)
-    prefix, old = context.prefix * passes, (context.prefix + context.carried) * passes
-    for_writes = split.cache_write_5m + split.cache_write_1h
-    whole = split.cache_read + for_writes + split.input
-    for_warm, again, lost = split.cache_read, 0.0, 0.0
+    prefix, old = prefix * passes, (prefix + carried) * passes
+    whole = for_warm + for_short + for_hour + for_input
+    again = lost = 0.0
     if before and written and read < old:
         cached = before.cache_read + before.cache_write_5m + before.cache_write_1h
-        again = max(0, min(written, min(cached, old) - read))
-        for_warm += again * split.read_rate
-        lost = again * (for_writes / written - split.read_rate)
+        if read < cached:
+            again = min(written, min(cached, old) - read)
+            for_warm += again * read_rate
+            lost = again * ((for_short + for_hour) / written - read_rate)
     warm = read + again
     warm_rate, cold_rate = for_warm / (warm or 1), (whole - lost - for_warm) / (prompt - warm or 1)
     for_prefix = prefix * warm_rate if prefix <= warm else for_warm + (prefix - warm) * cold_rate

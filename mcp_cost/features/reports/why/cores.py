@@ -18,8 +18,8 @@ from mcp_cost.ledger import sources
 from mcp_cost.meter.prices import Prices
 from mcp_cost.store.db import Snapshot, connect
 
-ALONE_FOR_S = 0.2  # Starting other processes is worth it only for more work than this.
-JOB_CHARGES = 1000
+ALONE_FOR_S = 0.05  # Starting other processes is worth it only for more work than this.
+JOB_CHARGES = 2500
 Job = list[tuple[str, str]]  # Sessions and their stamps.
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mcp_cost.features.reports.why import causes
-from mcp_cost.hints import NamedTuple
 from mcp_cost.store.charges import Charge
 
 BYTES_PER_TOKEN = 4  # Only where there is no growth to measure.
@@ -14,13 +13,9 @@ _FRAMING_TOKENS = 200
 _MOST_BYTES_PER_TOKEN = 12
 
 
-class Context(NamedTuple):
-    """One request's prompt in tokens: the prefix, what it carried on, and what it added."""
-
-    prefix: float
-    carried: float
-    added: dict[str, float]  # By cause.
-    kept: float  # The share of the last prompt, after its prefix, that was carried on.
+# One request's prompt in tokens: the prefix; what it carried on; what it added, by cause; and the
+# share of the last prompt, after its prefix, that was carried on. Plain, for speed.
+Context = tuple[float, float, dict[str, float], float]
 
 
 def size_of(request: Charge) -> int:
@@ -31,7 +26,7 @@ def size_of(request: Charge) -> int:
 def first(size: int, added: Mapping[str, int]) -> Context:
     """Whatever else a loop's first request holds is the prefix."""
     tokens = _estimated({c: n for c, n in added.items() if c != causes.REMINDERS}, size)
-    return Context(size - sum(tokens.values()), 0, tokens, 0)
+    return size - sum(tokens.values()), 0, tokens, 0
 
 
 def compacted(size: int, added: Mapping[str, int], prefix: float) -> Context:
@@ -40,19 +35,19 @@ def compacted(size: int, added: Mapping[str, int], prefix: float) -> Context:
     tokens = _estimated(added, size - prefix)
     rest = size - prefix - sum(tokens.values())
     tokens[causes.SUMMARIES] = tokens.get(causes.SUMMARIES, 0) + rest
-    return Context(prefix, 0, tokens, 0)
+    return prefix, 0, tokens, 0
 
 
 def following(size: int, added: Mapping[str, int], prefix: float, before: Charge) -> Context:
     held = size_of(before) - prefix
     growth = size - prefix - held
     if growth > 0:
-        return Context(prefix, held, _scaled(added, growth, before), 1)
+        return prefix, held, _scaled(added, growth, before), 1
     # Old results were cleared, or the conversation was rewound. No line says which part went.
     prefix = min(prefix, size)
     tokens = _estimated(added, size - prefix)
     carried = size - prefix - sum(tokens.values())
-    return Context(prefix, carried, tokens, carried / held if held > 0 else 0)
+    return prefix, carried, tokens, carried / held if held > 0 else 0
 
 
 def _estimated(added: Mapping[str, int], room: float) -> dict[str, float]:
@@ -61,19 +56,18 @@ def _estimated(added: Mapping[str, int], room: float) -> dict[str, float]:
 
 
 def _scaled(added: Mapping[str, int], growth: float, before: Charge) -> dict[str, float]:
-    sizes, tokens = dict(added), {}
-    answer: float = before.output
-    # Older versions logged only the count at the start of the answer.
-    is_counted = before.final and sizes.get(causes.OUTPUT, 0) <= answer * _MOST_BYTES_PER_TOKEN
-    # An answer larger than the growth lost its thinking. Both go by size, like the rest.
-    if is_counted and answer <= growth:
-        sizes.pop(causes.OUTPUT, None)
-        tokens[causes.OUTPUT] = answer
-        growth -= answer
-    total = sum(sizes.values())
+    answer, total = before.output, sum(added.values())
+    answer_bytes = added.get(causes.OUTPUT, 0)
+    # Older versions logged only the count at the start of the answer, and an answer larger than
+    # the growth lost its thinking. Both go by size, like the rest.
+    counted = before.final and answer_bytes <= answer * _MOST_BYTES_PER_TOKEN and answer <= growth
+    if counted:
+        growth, total = growth - answer, total - answer_bytes
     placed = min(growth, total + _FRAMING_TOKENS) if total else 0
-    for cause, size in sizes.items():
-        tokens[cause] = placed * size / (total or 1)
+    per_byte = total and placed / total
+    tokens = {cause: size * per_byte for cause, size in added.items()}
+    if counted:
+        tokens[causes.OUTPUT] = answer
     if placed < growth:
         tokens[causes.OTHER] = tokens.get(causes.OTHER, 0) + growth - placed
     return tokens

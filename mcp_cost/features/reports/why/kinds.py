@@ -38,7 +38,7 @@ def of(charge: Charge, prices: Prices) -> Kinds:
     read = charge.cache_read * rate.cache_read
     short = charge.cache_write_5m * rate.cache_write_5m
     hour = charge.cache_write_1h * rate.cache_write_1h
-    fees = min(charge.cost, charge.searches * SEARCH_FEE)
+    fees = charge.searches and min(charge.cost, charge.searches * SEARCH_FEE)
     listed = fresh + output + read + short + hour
     if not listed:
         return Kinds(web_search=fees, unitemised=charge.cost - fees)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from mcp_cost.features.reports.why import causes
 from mcp_cost.fields import object_of, text_of
-from mcp_cost.hints import Any, NamedTuple
+from mcp_cost.hints import Any
 from mcp_cost.meter.lines import SHORT_ID, SYNTHETIC, Facts
 from mcp_cost.meter.records import Loads, recover
 
@@ -35,13 +35,9 @@ _PLAIN = re.compile(  # How the message of a result, or of one block of a respon
 )
 
 
-class Entry(NamedTuple):
-    """One response, and what entered its loop's context since the one before."""
-
-    loop: str
-    id: str
-    compacted: bool
-    added: dict[str, int]  # Bytes by cause.
+# One response: its loop and its id; whether a compaction came before it; and the bytes, by cause,
+# that entered the loop's context since the last one.
+Entry = tuple[str, str, bool, dict[str, int]]
 
 
 class Sizes(Facts):
@@ -49,7 +45,7 @@ class Sizes(Facts):
 
     def __init__(self, session: str, agent: str, cursor: dict[str, Any], mtime_ms: int) -> None:
         super().__init__(session, agent, cursor, mtime_ms)
-        self.entries: list[tuple[str, str, bool, dict[str, int]]] = []  # The fields of Entry.
+        self.entries: list[Entry] = []
         self.sessions = {session}
         # By loop: the entry to come, but with the last response's identity in place of its id.
         self._open: dict[str, list[Any]] = cursor.setdefault("open", {"": [None, False, {}]})

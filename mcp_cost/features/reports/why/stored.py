@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from mcp_cost.features.reports.why.sizes import Entry
 from mcp_cost.hints import NamedTuple
@@ -64,8 +66,8 @@ def loops(db: Db, session: str) -> list[list[Entry]]:
         (session,),
     )
     for path, entries in rows:
-        for entry in map(Entry._make, json.loads(entries)):
-            found.setdefault((path, entry.loop), []).append(entry)
+        for loop, run in groupby(json.loads(entries), itemgetter(0)):
+            found.setdefault((path, loop), []).extend(run)
     return list(found.values())
 
 
