@@ -66,6 +66,9 @@ def run():
         home = Home(scratch)
         times = job_seconds(home)
         server = statistics.median(server_seconds(home) for _ in range(ROUNDS))
-    rows = [f"| {name} | {s:.2f} s | {s / times[0]:.2f}x |" for name, s in zip(CASES, times)]
-    table = ["| Case | Time | Of the bare run |", "|---|---|---|", *rows]
-    return "\n".join([*table, f"| The MCP server alone, to its list of tools | {server:.2f} s | |"])
+    rows = [
+        f"| {name} | {s:.2f} s | {s - times[0]:.2f} s | {s / times[0]:.2f}x |"
+        for name, s in zip(CASES, times)
+    ]
+    rows.append(f"| The MCP server alone, to its list of tools | {server:.2f} s | | |")
+    return "\n".join(["| Case | Time | Added | Of the bare run |", "|---|---|---|---|", *rows])

@@ -14,7 +14,7 @@ from mcp_cost.store.db import set_meta
 
 
 # Unknown options pass through, so that `-5` is refused as an amount and not as an option.
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(context_settings={"ignore_unknown_options": True}, no_args_is_help=True)
 @click.argument("key")
 @click.argument("value")
 def limit(key: str, value: str) -> None:

@@ -13,7 +13,7 @@ from mcp_cost.hints import Any
 from mcp_cost.ledger import estimates, gauges
 from mcp_cost.ledger.context import context_use
 from mcp_cost.ledger.view import View
-from mcp_cost.money import dollars, show_usd
+from mcp_cost.money import USD, dollars, show_usd
 from mcp_cost.text import printable
 
 ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
@@ -52,7 +52,7 @@ def render(view: View) -> str:
         lines.append(
             f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
         )
-    if state.session and (likely := estimates.next_request(view).likely):
+    if state.session and (likely := estimates.next_request(view).likely) >= USD // 10_000:
         lines.append(f"Next request: about {show_usd(likely)}.")
     for part in parts.of(view):
         lines += part.status_lines(view)

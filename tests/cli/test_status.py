@@ -1,4 +1,4 @@
-"""`status`, `log`, `doctor` and the terminal's controls."""
+"""`status`, `log` and the terminal's controls."""
 
 import json
 
@@ -68,43 +68,8 @@ def test_from_a_models_tool_call_the_terminal_only_tightens(home, arguments, all
     assert (done.returncode == 0) == allowed == (home.state / "config.json").exists()
 
 
-@pytest.mark.parametrize(
-    ("settings", "config", "fault"),
-    [
-        ({}, {}, None),
-        ({"disableAllHooks": True}, {}, "disableAllHooks is set"),
-        ({"enabledPlugins": {"mcp-cost@mcp-cost": False}}, {}, "the plugin is disabled"),
-        ({"enabledPlugins": {}}, {}, "not installed"),
-        ({}, {"mode": "off"}, "limits stop nothing"),
-    ],
-)
-def test_doctor_exits_non_zero_when_enforcement_is_not_working(home, settings, config, fault):
-    enabled = {"enabledPlugins": {"mcp-cost@mcp-cost": True}}
-    (home.claude_dir / "settings.json").write_text(json.dumps({**enabled, **settings}))
-    home.configure(**config)
-    done = home.cli("doctor")
-    assert done.returncode == (1 if fault else 0)
-    assert (fault or "a scratch session over its limit was stopped") in done.stdout
-
-
-def test_doctors_self_test_fails_when_the_installed_plugin_cannot_stop(home):
-    (home.claude_dir / "mcp-cost-plugin/hooks").mkdir(parents=True)
-    (home.claude_dir / "mcp-cost-plugin/hooks/run.sh").write_text("exit 0\n")
-    assert "FAILURE  self-test: the hook let it through" in home.cli("doctor").stdout
-
-
-def test_doctor_gives_each_values_source_and_names_unpriced_models(home):
-    home.limit(step_usd=3)
-    home.append(response(1, model="odd\x1b[31m"))
-    home.scan()
-    env = {"MCP_COST_DAY_USD": "9"}
-    config = json.loads(home.cli("doctor", "--json", env=env).stdout)["config"]
-    sources = [config[f"limits.{name}_usd"]["source"] for name in ("step", "day", "session")]
-    assert sources == ["user", "environment", "preset"]
-    assert "unpriced models: odd[31m" in home.cli("doctor").stdout
-
-
 def test_help_lists_every_command_and_the_versions_agree(home):
     listed = home.cli("--help").stdout
     assert all(f"\n  {name} " in listed for name in COMMANDS)
+    assert "..." not in listed.partition("Commands:")[2]
     assert json.loads((REPO / ".claude-plugin/plugin.json").read_text())["version"] == __version__

@@ -85,6 +85,7 @@ def test_install_from_a_wheel_is_repeatable_and_uninstall_keeps_the_ledger(home)
     for _ in range(2):
         succeeds(home, command, "uninstall")
     assert "mcp-cost" not in (home.claude_dir / "settings.json").read_text()
+    assert run(home, command, "doctor").returncode == 1
     assert served_usd(home.claude({"main": runaway(0.4, 4)}, plugin_dir=None)) == 1.6
     assert home.ledger_usd() == pytest.approx(0.8, abs=0.01)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import yaml
 
 from tests.support import lines, rig
-from tests.support.home import REPO, TOOL, costing, runaway, served_usd, tool_result
+from tests.support.home import BARE_PYTHON, REPO, TOOL, costing, runaway, served_usd, tool_result
 
 PAGE = (REPO / "docs/unattended.md").read_text()
 CLAUDE = "claude --permission-mode manual --allowedTools Bash --output-format json"
@@ -70,6 +71,18 @@ def test_an_unguarded_run_is_ended_with_the_script_around_it(home, unguarded):
     done = shell(home, {"main": runaway(0.4, 3, wait=5)}, job)
     assert (done.returncode, len(done.requests) <= 1) == (4, True)
     assert not (home.project / "went-on").exists()
+
+
+@pytest.mark.parametrize(("trusted", "usd"), [(False, 0.8), (True, 1.6)])
+def test_a_piped_message_lifts_the_environments_limit_only_if_allowed(home, trusted, usd):
+    home.configure(trust_piped_commands=trusted)
+    messages = [{"role": "user", "content": text} for text in ("/mcp-cost:pause", "go")]
+    piped = "".join(json.dumps({"type": "user", "message": one}) + "\n" for one in messages)
+    (home.project / "in").write_text(piped)
+    streams = "--input-format stream-json --output-format stream-json --verbose"
+    env = {"MCP_COST_SESSION_USD": "1", "MCP_COST_PYTHON": str(BARE_PYTHON)}
+    script = f"{CLAUDE} -p {streams} --plugin-dir {shlex.quote(str(REPO))} < in"
+    assert served_usd(shell(home, {"main": runaway(0.4, 4)}, script, **env)) == usd
 
 
 def test_check_fails_when_the_repository_switched_the_hooks_off(home):

@@ -202,7 +202,7 @@ def _notes(plugins: list[Plugin], reading: tuple[str, int] | None, project: str)
     if not reading:
         notes.append(
             "MCP servers and memory files have not been measured. They are at the end of a new "
-            "session's first turn, in a Claude Code that runs the relay."
+            "session's first turn, unless Claude Code is too old for that."
         )
     else:
         if reading[0] != project:

@@ -14,17 +14,19 @@ from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import is_secret
 from mcp_cost.errors import UserError
 from mcp_cost.features.doctor import selftest
-from mcp_cost.guard import controls, parts, status
+from mcp_cost.guard import controls, metering, parts, status
 from mcp_cost.guard.part import Finding
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger.view import View, choose_session, recent_states, view_of
+from mcp_cost.ledger.view import View, choose_session, is_running, recent_states, view_of
 from mcp_cost.paths import Paths, plugin_root
 from mcp_cost.store import charges
 from mcp_cost.store import db as store
 from mcp_cost.text import printable
 
 STALE_PRICES_DAYS = 90
+IGNORED_CAP_DAYS = 30  # Nothing tells us when the cause is mended, so the warning lapses.
+_LABELS = {"way in": "guard"}  # The JSON keeps its released names.
 NEXT = "next"  # The level of a finding that is no fault, but a step that is still to be taken.
 
 
@@ -44,6 +46,8 @@ def examine_from_outside(
         db = store.in_memory()
         trouble = [Finding("store", "failure", f"{paths.ledger} cannot be used: {error}")]
     view = view_of(db, paths, env, now_ms, choose_session(db, env, project), project)
+    if view.state.project != project or not is_running(view.state):  # Judge the next one here.
+        view = view_of(db, paths, env, now_ms, "", project)
     return view, [f for f in examine(view) if not (trouble and f.name == "store")] + trouble
 
 
@@ -53,13 +57,17 @@ def in_session(turn: Turn, _: str) -> str:
 
 def examine(view: View) -> list[Finding]:
     if command.can_enforce(view.env):
-        findings = [*_mode(view), *_hooks(view), *_self_test(view), *_command(view)]
+        findings = [*_mode(view), *_hooks(view), *_cap(view), *_self_test(view), *_command(view)]
     else:
         findings = [Finding("platform", "failure", command.NEEDS_WSL)]
     findings += [*_store(view), *_prices(view)]
     for part in parts.of(view):
         findings += part.diagnose(view)
     return findings
+
+
+def enforcing(findings: list[Finding]) -> bool:
+    return all(finding.level not in ("failure", NEXT) for finding in findings)
 
 
 def config(view: View) -> dict[str, dict[str, Any]]:
@@ -75,8 +83,10 @@ def config(view: View) -> dict[str, dict[str, Any]]:
 
 
 def render(findings: list[Finding], view: View) -> str:
-    lines = [
-        f"{f.level.upper() if f.level != 'ok' else 'ok':7}  {f.name}: {f.text}" for f in findings
+    lines = [_verdict(findings), ""]
+    lines += [
+        f"{f.level.upper() if f.level != 'ok' else 'ok':7}  {_LABELS.get(f.name, f.name)}: {f.text}"
+        for f in findings
     ]
     lines += ["", f"Config ({view.paths.config}); keys not listed have their defaults:"]
     lines += [
@@ -85,6 +95,15 @@ def render(findings: list[Finding], view: View) -> str:
         if entry["source"] not in ("default", "the limit") or name in ("mode", "on_error")
     ]
     return "\n".join(printable(line, 500) for line in lines)
+
+
+def _verdict(findings: list[Finding]) -> str:
+    levels = {finding.level for finding in findings}
+    if "failure" in levels:
+        return "Limits are not being enforced as they should be. See FAILURE below."
+    if NEXT in levels:
+        return "One step is left before limits are enforced. See NEXT below."
+    return "No check failed, but see WARNING below." if "warning" in levels else "All is well."
 
 
 def _mode(view: View) -> Iterator[Finding]:
@@ -122,10 +141,9 @@ def _hooks(view: View) -> Iterator[Finding]:
         yield Finding(
             "hooks", "failure", "the plugin is disabled. Run `claude plugin enable mcp-cost`."
         )
-    elif not enabled and last is None:
-        yield Finding(
-            "hooks", NEXT, "not installed yet. To enforce limits, run `mcp-cost install`."
-        )
+    elif not enabled and not (inside or is_running(view.state)):
+        text = "not installed yet. To guard every session, run `mcp-cost install`."
+        yield Finding("hooks", NEXT, text)
         return
     elif not enabled and not inside:
         text = "the plugin is not installed, so only sessions given --plugin-dir are guarded"
@@ -137,6 +155,13 @@ def _hooks(view: View) -> Iterator[Finding]:
     else:
         ago = clock.show_duration(view.now_ms - last.seen_ms)
         yield Finding("way in", "ok", f"{status.way_in(last)}; last ran {ago} ago")
+
+
+def _cap(view: View) -> Iterator[Finding]:
+    ago_ms = view.now_ms - store.get_meta(view.db, metering.CAP_IGNORED, 0)
+    if ago_ms < IGNORED_CAP_DAYS * clock.DAY_MS:
+        text = f"{metering.CAP_IGNORED_TEXT} Last seen {clock.show_duration(ago_ms)} ago."
+        yield Finding("answer length", "warning", text)
 
 
 def _self_test(view: View) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ def doctor(as_json: bool) -> None:
     """Check that limits are being enforced; exit 1 if not."""
     here = Workspace()
     view, findings = checks.examine_from_outside(here.env, here.project, here.now_ms)
-    working = all(finding.level not in ("failure", checks.NEXT) for finding in findings)
+    working = checks.enforcing(findings)
     if as_json:
         listed = [finding._asdict() for finding in findings]
         print_json({"enforcing": working, "checks": listed, "config": checks.config(view)})

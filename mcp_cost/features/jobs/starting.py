@@ -26,7 +26,7 @@ SERVER_WAIT_MS = 30_000
 CANNOT_RUN, NOT_FOUND = 126, 127  # As in a shell.
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(context_settings={"allow_interspersed_args": False}, no_args_is_help=True)
 @click.option("--usd", required=True, metavar="N", help="The most that the whole job may spend.")
 @click.option("--summary", metavar="FILE", help="Write how it went to this file, as JSON.")
 @click.option("--tools", is_flag=True, help="Also load the MCP tools, skills and subagents.")
