@@ -71,6 +71,8 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(home, command, tmp_
 
 # The report runs no script, so a page around it does the measuring.
 MEASURE = b"""<iframe src=/report width=360 height=900></iframe>
+<iframe src=/report width=600 height=900></iframe>
+<iframe src=/report width=920 height=900></iframe>
 <iframe src=/report width=1280 height=900></iframe><pre></pre><script>
 onload = () => document.querySelector("pre").textContent = JSON.stringify(
   Array.from(frames, ({document: page, innerWidth: width}) => {
@@ -105,5 +107,5 @@ def test_nothing_is_cut_off_or_too_small_on_a_phone_or_a_desktop(home, command, 
         path, tmp_path / "profile", lambda _: command("report", "--html", path), MEASURE
     )
     screens = json.loads(next(text for text in page.texts if text.startswith("[{")))
-    assert [(one["cut"], one["legend"], one["charts"]) for one in screens] == [([], 7, 1)] * 2
+    assert [(one["cut"], one["legend"], one["charts"]) for one in screens] == [([], 8, 1)] * 4
     assert min(one["label"] for one in screens) >= 10

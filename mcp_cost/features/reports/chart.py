@@ -17,7 +17,7 @@ from mcp_cost.text import printable
 MOST_BARS = 180
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The last is for the rest.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")
-_LIMIT_COLOUR = "#b3261e"
+LIMIT_COLOUR = "#b3261e"
 # A limit further above the tallest bar than this would flatten the chart.
 _HEADROOM = 1.5
 
@@ -28,7 +28,7 @@ class _Size(NamedTuple):
     labels: int  # The most that fit along the bottom.
 
 
-_SIZES = {"wide": _Size(1000, 300, 8), "narrow": _Size(400, 260, 3)}
+_SIZES = {"wide": _Size(1000, 300, 8), "medium": _Size(620, 280, 5), "narrow": _Size(340, 240, 3)}
 
 
 class Chart(NamedTuple):
@@ -116,11 +116,6 @@ def _finish(root: Any, chart: Any, limit: int | None) -> Any:
                 parent.remove(node)
     if limit is not None:
         plot, y, width = chart.nodes["plot"], chart.view.y(dollars(limit)), chart.view.width
-        dashes = f"stroke:{_LIMIT_COLOUR};stroke-width:2;stroke-dasharray:8 5"
+        dashes = f"stroke:{LIMIT_COLOUR};stroke-width:2;stroke-dasharray:8 5"
         etree.SubElement(plot, "path", {"class": "limit", "d": f"M0 {y}h{width}", "style": dashes})
-        font = f"fill:{_LIMIT_COLOUR};font:600 13px system-ui,sans-serif;text-anchor:end"
-        halo = "stroke:#fff;stroke-width:5;paint-order:stroke"  # It may fall on a bar.
-        place = {"x": str(width - 6), "y": str(y - 6), "style": f"{font};{halo}"}
-        label = etree.SubElement(plot, "text", place)
-        label.text = f"limit {show_usd(limit)}"
     return root

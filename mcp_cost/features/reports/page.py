@@ -99,6 +99,9 @@ def _over_time(summary: Summary, limit: int | None, scope: Scope, calendar: Cale
         f'<li><i style="background:{colour}"></i>{_text(model)}</li>'
         for model, colour in drawn.legend.items()
     )
+    if limit is not None and drawn.shows_limit:  # Beside its line, a label could fall on a bar.
+        dashes = f'<i class="line" style="border-color:{chart.LIMIT_COLOUR}"></i>'
+        legend += f"<li>{dashes}limit {show_usd(limit)}</li>"
     return _section(
         f"Spend by {period} and model", about, f'{markup}<ul class="legend">{legend}</ul>'
     )

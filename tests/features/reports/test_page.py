@@ -46,7 +46,8 @@ def test_bars_are_stacked_by_model_and_drawn_to_the_scale_of_the_limit(home, com
     (line,) = days.find("path", "limit")
     assert float(re.match(r"M0 ([\d.]+)h", line["d"])[1]) == pytest.approx(top)
     assert "2026-08-05" in days.texts  # Idle days keep their place.
-    assert "limit $9.00" in months.texts
+    assert months.find("path", "limit")
+    assert "limit $9.00" in Page(markup).texts
     assert "The daily limit is now $4.00; 1 day went over." in markup
     assert "The session limit is now $7.00; 1 went over." in markup
 
