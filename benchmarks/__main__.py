@@ -2,13 +2,14 @@
 
 import sys
 
-from benchmarks import history, jobs, reports, stops, team, turn, weeks
+from benchmarks import history, jobs, reports, save, stops, team, turn, weeks
 
 BENCHMARKS = {
     "stops": stops.run,
     "turn": turn.run,
     "history": history.table,
     "reports": reports.table,
+    "save": save.run,
     "team": team.run,
     "jobs": jobs.run,
     "weeks": weeks.run,

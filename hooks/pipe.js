@@ -2,6 +2,7 @@
 // While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
 
 import { clip } from './clip.js'
+import { keep } from './save.js'
 
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
@@ -100,6 +101,7 @@ async function carryOut($, answer, session) {
   if ((answer.parent ?? parent) !== parent)
     await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
   if (answer.cap !== link.cap) await setCap($, answer.cap)
+  await keep($, answer)
   status = answer.status ?? status
   show($, answer.waiting ?? status)
   for (const text of answer.user) tell($, text)

@@ -88,6 +88,7 @@ async function sideCall($, e, next, fields, refuse) {
 }
 
 const deny = (text) => ({ deny: text })
+const isOurs = (next) => next.origin?.plugin === 'mcp-cost'
 
 // What a hook that has thrown, or run out of time, does instead: as on_error says.
 function unchecked($, e, next, refuse) {
@@ -230,7 +231,7 @@ export const register = (on) => {
   }).catch(($, e, next) => unchecked($, e, next, (text) => (e.command === 'btw' ? { text } : next(e))))
 
   on('tool.call', async ($, e, next) => {
-    if (next.origin?.plugin === 'mcp-cost') return next(e) // Our own dialog.
+    if (isOurs(next)) return next(e) // Our own dialog.
     const { tool, tool_use_id, agentId, ...input } = e
     const call = { tool_name: tool, tool_use_id, agent_id: agentId, tool_input: clip(input, MOST_INPUT) }
     const answer = await ask($, { hook_event_name: 'PreToolUse', ...call })
@@ -266,6 +267,7 @@ export const register = (on) => {
   }).catch(($, e, next) => unchecked($, e, next, (skip) => ({ skip })))
 
   on('model.complete', async ($, e, next) => {
+    if (isOurs(next)) return next(e) // A refresh, which has been through the gate.
     const max_tokens = e.maxTokens ?? (e.from ? undefined : e.thinking ? 16384 : 1024)
     const size = { bytes: bytes(e.prompt) + bytes(e.system), max_tokens, continues: !!e.from }
     continuing += size.continues
@@ -278,7 +280,7 @@ export const register = (on) => {
 
   on('model.fork', ($, e, next) => {
     const fields = { kind: 'plugin', bytes: bytes(e.prompt), continues: true }
-    return continuing ? next(e) : sideCall($, e, next, fields, deny)
+    return continuing || isOurs(next) ? next(e) : sideCall($, e, next, fields, deny)
   }).catch(($, e, next) => unchecked($, e, next, deny))
 
   on('model.classify', ($, e, next) => {

@@ -120,6 +120,7 @@ def _response(given: Payload) -> Event:
         answered=bool(given.get("stop_reason")),
         began_ms=began_ms if isinstance(began_ms, int) else None,
         hit_maximum=given.get("stop_reason") == "max_tokens",
+        kind=text_of(given, "kind"),
     )
 
 

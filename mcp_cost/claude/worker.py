@@ -55,6 +55,8 @@ def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[s
         ticket = event.ticket if isinstance(event, Spend) else ""
         reply["held"] = ticket in state.tally.flights or None
         reply["cap"] = room.common_cap(state.tally.launching())
+        chosen = state.conversation
+        reply["chosen"] = {"lifetime": chosen.cache_lifetime, "window": chosen.compaction_window}
         if state.line.waiting:
             reply["waiting"] = f"{state.line.waiting_for}. Esc cancels."
             # Any event but its own may have made room.
@@ -83,6 +85,7 @@ def translate(answer: Answer) -> dict[str, Any]:
         and {"text": answer.question.text, "options": answer.question.options},
         "measure": answer.measure or None,
         "afresh": answer.afresh or None,
+        "refresh_at_ms": answer.refresh_at_ms,
         "suggest": answer.suggestion,
         "breakdown": answer.want_breakdown or None,
     }

@@ -63,6 +63,8 @@ class Loop(NamedTuple):
     measured: int | None = None  # The whole prompt, by the harness's own count.
     cut: int = 0  # The length at which its last answer was cut.
     hourly: bool = False  # The account's cache lasts an hour, unless the samples show otherwise.
+    lifetime: str | None = None  # The one that its next write is to have, if we chose it.
+    refreshed_ms: int = 0
     worst_case: bool = False
     cappable: bool = False
 
@@ -72,15 +74,18 @@ def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimat
     last = past[-1] if past else Sample(now_ms, model, Usage(cache_write_5m=1))
     if not prices.knows(model):  # A Bedrock ARN, say. Responses name the model behind it.
         model = last.model if loop.own or not model else model
-    hourly = any(one.usage.cache_write_1h for one in past) if past else loop.hourly
+    writes = [one.usage for one in past if one.usage.cache_write]
+    hourly = bool(writes and writes[-1].cache_write_1h) if past else loop.hourly
+    writes_hourly = loop.lifetime == "1h" if loop.lifetime else hourly
     compacted = bool(loop.own) and loop.compacted_ms >= last.at_ms
     cached, fresh, unseen = _prompt(loop, last.usage, compacted)
 
     def cost(read: int, written: int, output: int = 0) -> int:
-        return prices.amounts(model, _like(last.usage, hourly, read, written, output), now_ms)[0]
+        usage = _like(last.usage, writes_hourly, read, written, output)
+        return prices.amounts(model, usage, now_ms)[0]
 
     lifetime_ms = HOUR_MS if hourly else 5 * MINUTE_MS
-    cold = now_ms + _SENDING_MS - last.at_ms > lifetime_ms
+    cold = now_ms + _SENDING_MS - max(last.at_ms, loop.refreshed_ms) > lifetime_ms
     cold = cold or (model != last.model and canonical(model) != canonical(last.model))
     prompt = (0, cached + fresh) if cold else (cached, fresh)
     read, written = (0, cached + fresh) if loop.worst_case else prompt

@@ -104,9 +104,11 @@ class Response(Event):
     answered: bool = False  # The model finished, whether or not its usage was reported.
     began_ms: int | None = None
     hit_maximum: bool = False
+    kind: str = ""  # That of a side call, where its usage is reported.
 
 
 COMPACTION, SEARCH, ASIDE, PLUGIN = "compaction", "search", "aside", "plugin"
+REFRESH = "refresh"  # Our own, which reads the main loop's cache to keep it warm.
 
 
 class SideCall(Spend):
@@ -116,6 +118,11 @@ class SideCall(Spend):
     asked_for: bool = True  # False when the harness or another plugin makes it unbidden.
     continues: bool = True  # Its prompt begins with the loop's conversation.
     tokens: int = 0  # Of its own text.
+
+
+def is_refresh(event: Event) -> bool:
+    """The proposal of one, or its end."""
+    return isinstance(event, (SideCall, Response)) and event.kind == REFRESH
 
 
 class Reservation(Event):

@@ -25,6 +25,10 @@ class Conversation:
         self.compacts_at: int | None = None  # The size at which the harness compacts by itself.
         self.compacted_ms = 0
         self.subscriber = False
+        self.refreshed_ms = 0  # When a refresh last kept its cache warm.
+        # What the harness is asked to use in place of its own choice.
+        self.cache_lifetime: str | None = None  # 5m or 1h
+        self.compaction_window: int | None = None
 
     def note(self, model: str = "", window: int | None = None) -> None:
         self.model, self.context_window = model or self.model, window or self.context_window
@@ -37,6 +41,15 @@ class Conversation:
 
     def compact(self, now_ms: int) -> None:
         self.context_tokens, self.compacted_ms = None, now_ms
+
+    def keep_warm(self, at_ms: int) -> None:
+        self.refreshed_ms = at_ms
+
+    def cache_for(self, lifetime: str | None) -> None:
+        self.cache_lifetime = lifetime
+
+    def compact_within(self, window: int | None) -> None:
+        self.compaction_window = window
 
     def bill_to(self, *, subscriber: bool) -> None:
         self.subscriber = subscriber

@@ -36,7 +36,7 @@ def admit(turn: Turn) -> Estimate | None:
         _refuse(turn, parts.explained(turn, decision.stop), decision, found)
         return None
     if decision.stop:
-        turn.halt(decision.stop)  # It does not bind, but an observer is told.
+        _halt(turn, decision.stop)  # It does not bind, but an observer is told.
     objections = parts.ask(turn, lambda part: part.on_request(turn, found.estimate))
     waits = [one for one in (*objections, decision.wait) if isinstance(one, Wait)]
     stops = [one for one in objections if isinstance(one, Stop)]
@@ -92,7 +92,9 @@ def _refuse(turn: Turn, stop: Stop, decision: Decision, found: Standing) -> None
 
 
 def _halt(turn: Turn, stop: Stop) -> bool:
-    if _is_optional(turn.event) and turn.binds(managed=stop.managed):
+    # Our own refresh heeds even a limit that is paused, or only observed.
+    binds = turn.binds(managed=stop.managed) or events.is_refresh(turn.event)
+    if _is_optional(turn.event) and binds:
         turn.answer.refuse = stop.text  # The session's own work may well still fit.
         return True
     return turn.halt(stop)
@@ -116,7 +118,7 @@ def _hold_back(turn: Turn, ticket: str, wait: Wait) -> None:
 
 
 def _is_optional(event: events.Event) -> bool:
-    return isinstance(event, SideCall) and event.kind == events.PLUGIN
+    return isinstance(event, SideCall) and event.kind in (events.PLUGIN, events.REFRESH)
 
 
 def restate_stop(turn: Turn) -> None:

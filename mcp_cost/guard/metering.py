@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from mcp_cost import processes
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, Estimate, Sample
-from mcp_cost.core.events import COMPACTION, Response, SideCall, Spend
+from mcp_cost.core.events import COMPACTION, REFRESH, Response, SideCall, Spend
 from mcp_cost.core.settle import Allowed, Flight
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import booking, estimates, reconcile
+from mcp_cost.meter.lines import SIDE_CALLS
 from mcp_cost.meter.usage import Usage
 from mcp_cost.store import guards, totals
 from mcp_cost.store.charges import Charge
@@ -58,29 +59,39 @@ def settle(turn: Turn, response: Response) -> None:
     at_ms = max(at_ms, tally.run.since_ms if tally.run else 0)  # It may predate a /clear.
     requested = (flight and flight.model) or model
     usage = _with_surcharges(turn, requested, usage, flight)
-    price = turn.prices.price(model, usage, at_ms, requested)
     past = estimates.samples(turn, turn.agent)
+    if response.kind == REFRESH:  # It is no sample of what the loop's requests are like.
+        model = past[-1].model if past else model
+        if any(one.usage.cache_write_1h for one in past):  # The harness does not split its writes.
+            usage = usage._replace(cache_write_5m=0, cache_write_1h=usage.cache_write)
+        place = (state.session, SIDE_CALLS, state.project, at_ms, model)
+        _book(turn, Charge(response.ticket, 0, REFRESH, *place, **usage._asdict()), requested)
+        return
+    place = (state.session, turn.agent, state.project, at_ms, model)
+    row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
+    row = _book(turn, row, requested)
     if not past and not turn.agent:
-        estimates.note_opening(turn.db, at_ms, price.cost)
+        estimates.note_opening(turn.db, at_ms, row.cost)
     tally.remember(turn.agent, past, Sample(at_ms, model, usage))
-    if price.known and not turn.prices.knows(requested):
+    if row.priced and not turn.prices.knows(requested):
         tally.note_model(requested, model)
     if flight and flight.allowed.tokens:
         _check_length(turn, flight, usage.output, response.hit_maximum)
-    listed = price.list_cost
-    place = (state.session, turn.agent, state.project, at_ms, model)
-    row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
-    booking.book_relayed(
-        turn.db, row._replace(cost=price.cost, list_cost=listed, priced=price.known)
-    )
-    tally.explain(listed)
-    tally.add(price.cost, usage.output, turn.agent, turn.now_ms)
     # Subagents that started together were guessed at. Now there is something to go by.
     for ticket, other in tally.flights.items():
         estimate = estimates.next_request(turn, other.agent, other.model) if other.guess else None
         if estimate and estimate.likely > other.cost:
             other.cost, other.output = estimate.likely, estimate.output
             _share(turn, ticket, other)
+
+
+def _book(turn: Turn, row: Charge, requested: str) -> Charge:
+    price = turn.prices.price(row.model, row.usage, row.at_ms, requested)
+    turn.booked = row._replace(cost=price.cost, list_cost=price.list_cost, priced=price.known)
+    booking.book_relayed(turn.db, turn.booked)
+    turn.state.tally.explain(price.list_cost)
+    turn.state.tally.add(price.cost, row.output, turn.agent, turn.now_ms)
+    return turn.booked
 
 
 def _check_length(turn: Turn, flight: Flight, output: int, hit_maximum: bool) -> None:

@@ -39,7 +39,7 @@ _INHERITED = (
     *("floors", "burn", "step_ms", "spawns", "forked_ms"),
 )
 # What a session keeps from one process to the next.
-_RESUMED = (*vars(Leeway()), "forked_ms", "said", "parts")
+_RESUMED = (*vars(Leeway()), "forked_ms", "said", "parts", "cache_lifetime", "refreshed_ms")
 
 
 def bequest(state: Session, home: str) -> str:

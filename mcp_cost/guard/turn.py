@@ -12,6 +12,7 @@ from mcp_cost.core.step import Stop
 from mcp_cost.hints import Any
 from mcp_cost.ledger.view import View
 from mcp_cost.store import decisions
+from mcp_cost.store.charges import Charge
 
 _SPEND = (events.Request, events.Prompt, events.ToolResults, events.SideCall, events.LoopEnd)
 # Only these can put words before the model without causing a request.
@@ -35,6 +36,7 @@ class Answer:
         self.question: Question | None = None
         self.measure = False  # It counts the prompt's tokens.
         self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
+        self.refresh_at_ms: int | None = None  # When it is to propose a `SideCall` of that kind.
         self.suggestion: str | None = None  # A prompt to offer the user.
         self.want_breakdown = False  # The harness follows up with a `Breakdown` event.
 
@@ -65,6 +67,7 @@ class Turn(View):
         self.event = event
         self.agent = event.agent
         self.answer = Answer()
+        self.booked: Charge | None = None  # The response that this event reported.
         self.afterwards: Callable[[], None] | None = None  # Run once the lock is released.
 
     def at(self, *kinds: type[Event]) -> bool:

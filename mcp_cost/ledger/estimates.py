@@ -31,7 +31,13 @@ def of_event(view: View, event: events.Event) -> Estimate:
 
 
 def next_request(
-    view: View, agent: str = "", model: str = "", measured: int | None = None, more: int = 0
+    view: View,
+    agent: str = "",
+    model: str = "",
+    measured: int | None = None,
+    more: int = 0,
+    *,
+    worst_case: bool = False,
 ) -> Estimate:
     state, own = view.state, samples(view, agent)
     tally, is_new = state.tally, bool(agent and not own)
@@ -48,7 +54,9 @@ def next_request(
         cut=tally.cuts.get(agent, 0),
         hourly=state.conversation.subscriber,
         cappable=state.can.steers,
-        worst_case=view.settings["worst_case"],
+        lifetime=None if agent else state.conversation.cache_lifetime,
+        refreshed_ms=0 if agent else state.conversation.refreshed_ms,
+        worst_case=worst_case or view.settings["worst_case"],
     )
     found = estimate.next_request(loop, _behind(view, model), view.prices, view.now_ms)
     if own or loop.siblings or loop.parent:
@@ -91,7 +99,10 @@ def _side_call(view: View, call: events.SideCall) -> Estimate:
     if not call.continues:
         usage = Usage(input=call.tokens, output=SHORT_TOKENS)
         return estimate.of_usage(usage, model, view.prices, view.now_ms)
-    found = next_request(view, call.agent, call.model, more=call.tokens)._replace(unsure=False)
+    # Nobody asked for a refresh, so not even one that misses the cache may pass a limit.
+    worst_case = call.kind == events.REFRESH
+    found = next_request(view, call.agent, call.model, more=call.tokens, worst_case=worst_case)
+    found = found._replace(unsure=False)
     if call.kind != events.COMPACTION or not call.size.longest:
         return found
     # Half a summary is no use, so there must be room for a long one.

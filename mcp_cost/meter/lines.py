@@ -18,6 +18,7 @@ from mcp_cost.text import storable
 SHORT_ID = 16
 SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
 NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
+SIDE_CALLS = "model-calls"  # In place of an agent, for the requests that belong to no loop.
 REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
 
 # Plain tuples, because a first scan makes them by the hundred thousand and sends them between
@@ -92,7 +93,7 @@ class Facts:
                 agent = _name(data.get("agentId")) or agent or "sidechain"
                 self._response(inner, session, agent, parse_iso(inner.get("timestamp")) or at_ms)
         elif kind == "attachment":
-            self._side_call(record, session, agent or "model-calls", at_ms)
+            self._side_call(record, session, agent or SIDE_CALLS, at_ms)
         elif kind == "cost-state":
             total = record.get("totalCostUSD")
             # A total with guessed prices in it would turn the guess into unitemised spend.

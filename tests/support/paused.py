@@ -1,6 +1,6 @@
 """Sessions with pauses, billed by the prompt cache's rules without any of the product's code."""
 
-from tests.support import lines
+from tests.support import lines, rig
 
 OPUS = "claude-opus-5-5"
 # Dollars for a million tokens.
@@ -59,3 +59,21 @@ def refresh(at_ms, read, written=0, session=lines.SESSION):
         lines.record("attachment", at_ms, session, "model-calls", attachment={**call, **half})
         for half in ({"sent": {"model": OPUS}}, {"came": came})
     ]
+
+
+def wordy(n):
+    """A tool call that adds about 6,000 tokens."""
+    return rig.turn(rig.bash(f"yes 'plain words of part {n}' | head -c 24000 | tr '\\n' ' '"))
+
+
+def served_usd(run):
+    """At the list prices of Opus, from what the scripted API served."""
+    (used,) = run.usage.values()
+    rates = {
+        "input_tokens": 4,
+        "output_tokens": OUTPUT,
+        "cache_read_input_tokens": READ,
+        "ephemeral_5m_input_tokens": WRITE[300],
+        "ephemeral_1h_input_tokens": WRITE[3600],
+    }
+    return sum(used[name] * rate for name, rate in rates.items()) / 1e6

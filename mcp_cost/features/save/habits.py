@@ -27,7 +27,7 @@ class Habits(NamedTuple):
             gain += needed * stakes.rewrite * _HIT_PERCENT // 100 - made * stakes.refresh
             if gain > best_gain:
                 best, best_gain = number, gain
-        return best
+        return min(best, MOST_REFRESHES)  # The counts may come from a store that was edited.
 
 
 def learn(calls: Iterable[Call], lifetime: Lifetime) -> Habits:

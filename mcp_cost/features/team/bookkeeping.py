@@ -12,7 +12,6 @@ from mcp_cost.features.team.account import Account
 from mcp_cost.features.team.routes import Route
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger import estimates
 
 _TRANSCRIPT_READ = (events.SessionStart, events.TurnEnd, events.SessionEnd)
 
@@ -82,7 +81,6 @@ def _hear(turn: Turn, route: Route, account: Account) -> None:
         kept.update(epoch=epoch, heard=dict(account.counted))
         kept["heard"][""] = account.counted.get("", 0) - excess
     heard = kept["heard"]
-    if isinstance(turn.event, events.Response) and any(turn.event.usage or ()):
-        at_ms, model, usage = estimates.samples(turn, turn.agent)[-1]
-        heard[model] = heard.get(model, 0) + turn.prices.price(model, usage, at_ms).cost
+    if row := turn.booked:
+        heard[row.model] = heard.get(row.model, 0) + row.cost
     account.count({**heard, "": heard[""] + excess})

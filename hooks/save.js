@@ -1,0 +1,52 @@
+// Carries out the `save` options: the worker says when to refresh the cache, and what to choose.
+
+import { ask, link } from './pipe.js'
+
+// The refresh holds money, and holds back capped requests, for as long as it is out.
+const REFRESH = { from: {}, prompt: '.', maxTokens: 1, timeoutMs: 30000 }
+
+let dueMs
+let alarm // { atMs, timer }
+let chosen // MCP_COST_CHOSEN: which values are ours, for a later worker, relay or nested run.
+
+export async function keep($, answer) {
+  dueMs = answer.refresh_at_ms
+  arm($)
+  if (answer.chosen) await choose($, answer.chosen)
+}
+
+// Every request moves the moment later, and every timer is a round trip. So one is left to ring.
+function arm($) {
+  if (dueMs === undefined || alarm?.atMs <= dueMs) return
+  alarm?.timer.cancel()
+  const timer = $.clock.after(Math.max(0, dueMs - Date.now()), () => {
+    alarm = undefined
+    if (dueMs <= Date.now()) refresh($).catch(() => {})
+    else arm($)
+  })
+  alarm = { atMs: dueMs, timer }
+}
+
+async function refresh($) {
+  const began_ms = Date.now()
+  const ticket = `live:${Math.random().toString(36).slice(2)}:${began_ms}`
+  const call = { ticket, began_ms, kind: 'refresh', model: await $.session.model() }
+  if (!link.live) return
+  const size = { continues: true, max_tokens: REFRESH.maxTokens }
+  const { held, refuse } = await ask($, { hook_event_name: 'SideCall', ...call, ...size }, true)
+  if (!held) return
+  const result = refuse ? undefined : await $.model.complete(REFRESH).catch(() => {})
+  if (link.live) await ask($, { hook_event_name: 'Response', ...call, response: result?.usage }, true)
+}
+
+async function choose($, { lifetime, window }) {
+  chosen ??= (await $.env.get('MCP_COST_CHOSEN')) ?? ','
+  const wanted = [lifetime ?? '', String(window ?? '')]
+  const had = chosen.split(',')
+  if (wanted.join() === chosen) return
+  if (wanted[0] !== had[0] && (lifetime || had[0] === (await $.env.get('CLAUDE_CODE_PROMPT_CACHE_TTL'))))
+    await $.env.set('CLAUDE_CODE_PROMPT_CACHE_TTL', wanted[0] || undefined)
+  if (wanted[1] !== had[1] && (window || had[1] === (await $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW'))))
+    await $.env.set('CLAUDE_CODE_AUTO_COMPACT_WINDOW', wanted[1] || undefined)
+  await $.env.set('MCP_COST_CHOSEN', (chosen = wanted.join()))
+}
