@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from functools import partial
 
 import pytest
 
@@ -45,11 +46,12 @@ def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
     }
     guarded = Home(tmp_path / "guarded")
     for each in (home, guarded):
-        each.limit(**limits)
+        each.configure(limits=limits, on_limit="stop", on_rate_limit="stop")
     at_ms, expected = NOON_MS, {}
     for session in (f"s{n}" for n in range(5)):
         at_ms += dice.choice([HOUR_MS, DAY_MS])
         relay, contexts, spent = Relay(guarded, session, at_ms), {}, 0
+        relay.send = partial(relay.send, steers=True)  # As in a current Claude Code.
         for n in range(dice.randint(5, 30)):
             at_ms += dice.choice([5_000, 20_000, 50_000, 7 * MINUTE_MS])
             relay.now_ms = at_ms - 3
@@ -223,7 +225,7 @@ def test_the_quick_bound_is_never_below_the_estimate():
             for _ in range(dice.randint(1, 5))
         ]
         now_ms = NOON_MS + dice.choice([1000, 10 * MINUTE_MS, DAY_MS])
-        loop = estimate.Loop(own, compacted_ms=dice.choice([0, now_ms]))
+        loop = estimate.Loop(own, compacted_ms=dice.choice([0, now_ms]), cappable=True)
         found = estimate.next_request(loop, model, prices, now_ms)
         money, output = estimate.at_most(own, prices, now_ms)
         assert money >= max(found.likely + found.margin, found.bound(1)), own

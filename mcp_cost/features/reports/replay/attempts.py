@@ -150,12 +150,13 @@ class Replay:
         if samples:
             others = ((), ()) if own else (samples.get(FIRSTS, ()), samples.get("", ()))
             compacted_ms = 0 if agent else family.compacted_ms.get(session, 0)
-            loop = estimate.Loop(own, *others, compacted_ms=compacted_ms)
+            loop = estimate.Loop(own, *others, compacted_ms=compacted_ms, cappable=True)
             found = estimate.next_request(loop, model, prices, at_ms)
         else:
             key = (model, at_ms // DAY_MS)
             if key not in self._blind:
-                self._blind[key] = estimate.next_request(estimate.Loop(), model, prices, at_ms)
+                loop = estimate.Loop(hourly=family.state.conversation.subscriber)
+                self._blind[key] = estimate.next_request(loop, model, prices, at_ms)
             found = estimate.opening(self._blind[key], self._openings, at_ms)
         most = max(found.likely + found.margin, found.bound(1))
         if not self._is_near(family, agent, at_ms, most, found.output):
