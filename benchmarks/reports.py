@@ -51,9 +51,13 @@ def why_rows(home, size_mb):
     report, why = map(statistics.median, zip(*rounds))
     name = f"`why` on {size_mb:,} MB"
     yield f"First {name}, against a first `report`", f"{why / report:.2f}x ({why:.2f} s)", "2x"
-    yield f"Later {name}", f"{later(home, 'why'):.2f} s", "2 s"
+    yield f"Later {name}", f"{later(home, 'why'):.2f} s, {peak_mb(home, 'why'):.0f} MB", "2 s"
     forget(home)
-    yield f"Peak memory of a first {name}", f"{peak_mb(home, 'why'):.0f} MB", "150 MB"
+    yield (
+        f"Peak memory of any process in a first {name}",
+        f"{peak_mb(home, 'why'):.0f} MB",
+        "150 MB",
+    )
 
 
 def size_rows(home, tenth, count):
