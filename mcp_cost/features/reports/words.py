@@ -115,6 +115,7 @@ def price_notes(unpriced_models: Sequence[str]) -> list[str]:
     if unpriced_models:
         names = printable(", ".join(unpriced_models), 300)
         found.append(
-            f"No price is known for {names}, so it is estimated. Try `mcp-cost prices refresh`."
+            f"No price is known for {names}, so it is estimated. Try `mcp-cost prices refresh`, "
+            "or give your own with `mcp-cost prices set MODEL INPUT OUTPUT`."
         )
     return [*found, ESTIMATE_NOTE]

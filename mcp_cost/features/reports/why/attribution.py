@@ -63,7 +63,10 @@ def _aside(charge: Charge) -> str:
     """The cause of a charge that is no request of any loop."""
     if charge.kind == "refresh":
         return causes.REFRESHES
-    return causes.SIDE_CALLS if charge.part or charge.agent == SIDE_CALL_AGENT else causes.OTHER
+    if charge.part or charge.agent == SIDE_CALL_AGENT:
+        return causes.SIDE_CALLS
+    # Some servers count only the answer.
+    return causes.OUTPUT if charge.output and not growth.size_of(charge) else causes.OTHER
 
 
 def _follow(db: Db, entries: Sequence[Entry], waiting: dict[str, list[Charge]]) -> list[_Request]:

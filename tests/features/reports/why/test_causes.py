@@ -162,6 +162,11 @@ def test_growth_that_no_line_explains_is_other(home, command):
     assert found["by_kind"]["unitemised"] == pytest.approx(0.5)
 
 
+def test_a_response_billed_for_its_answer_alone_is_output(home, command):
+    home.append(response(2))
+    assert by_cause(adds_up(command)) == {"model output": 2}
+
+
 def test_reading_a_little_at_a_time_gives_what_reading_at_once_does(home, command, monkeypatch):
     talk = Conversation(home)
     talk.say()
