@@ -27,6 +27,8 @@ let ownBody // What the user had in CLAUDE_CODE_EXTRA_BODY before the cap went i
 let parent
 let status
 let shown
+let drawn
+let inTerminal = false
 let hung = false
 let watching = false
 let saving = false
@@ -103,7 +105,7 @@ async function carryOut($, answer, session) {
   if (answer.cap !== link.cap) await setCap($, answer.cap)
   await keep($, answer)
   status = answer.status ?? status
-  show($, answer.waiting ?? status)
+  await show($, answer.waiting)
   for (const text of answer.user) tell($, text)
   link.sleepers.get(answer.wake)?.()
 }
@@ -119,8 +121,16 @@ function save($) {
   })
 }
 
-function show($, text) {
-  if ((text || undefined) !== shown) $.ui.status((shown = text || undefined))
+// What $.ui.status pins has a warning sign, which suits only a wait. A terminal draws the rest
+// plainly, in the relay's StatusLine hook; other surfaces have no such place.
+async function show($, waiting) {
+  if (status !== drawn) {
+    drawn = status
+    inTerminal ||= (await $.session.surfaces()).includes('terminal')
+    if (inTerminal) $.state.set({ plugin: 'mcp-cost', key: 'line' }, status ?? '').catch(() => {})
+  }
+  const text = waiting ?? ((!inTerminal && status) || undefined)
+  if (text !== shown) $.ui.status((shown = text))
 }
 
 // The cap reaches whatever this process starts. So the user's own value goes along with it, for
@@ -157,7 +167,7 @@ async function withdraw($) {
   link.live = undefined
   await $.env.set('MCP_COST_RELAY', undefined)
   if (link.cap !== undefined) await setCap($, undefined)
-  show($, (status = undefined))
+  await show($, (status = undefined))
   tell($, 'The worker stopped answering. Command hooks are guarding this session instead.')
 }
 

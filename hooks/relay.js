@@ -293,6 +293,13 @@ export const register = (on) => {
     return next(e)
   })
 
+  on('ui.render', { component: 'StatusLine' }, async ($, e, next) => {
+    const { value } = await $.state.get({ plugin: 'mcp-cost', key: 'line' })
+    const rows = e.props.text?.trimEnd().split('\n') ?? [] // The user's own line comes first.
+    if (!value || rows.length >= e.props.maxRows) return next(e)
+    return next({ ...e, props: { ...e.props, text: [...rows, `mcp-cost: ${value}`].join('\n') } })
+  })
+
   on('classic.ConfigChange', forward).catch(($, e, next) =>
     unchecked($, e, next, (block) => ({ block })),
   )

@@ -5,6 +5,6 @@ export type Env = Record<string, string> | null
 
 declare module 'claude-code' {
   interface PluginState {
-    'mcp-cost': { pin: Pin; env: Env }
+    'mcp-cost': { pin: Pin; env: Env; line: string }
   }
 }

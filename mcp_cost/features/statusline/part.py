@@ -21,7 +21,8 @@ class StatusLine(Part):
     def finish(self, turn: Turn) -> None:
         state = turn.state
         due = state.parts.get("status_line", {}).get("drawn_ms") == turn.now_ms
-        if state.can.draws and (due or turn.at(*_AT_REST) or turn.answer.refuse):
+        held = isinstance(turn.event, events.Spend) and turn.event.ticket == state.line.first
+        if state.can.draws and (due or held or turn.at(*_AT_REST) or turn.answer.refuse):
             from mcp_cost.features.statusline import words
 
             wanted = turn.settings["status_line.compact"] and turn.stance != "off"
