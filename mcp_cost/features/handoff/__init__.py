@@ -34,6 +34,13 @@ KEYS = [
         "Write handoffs, which hold conversation text, and give them to the next session.",
     ),
     Key(
+        "context.handoff_headless",
+        False,
+        ORDERED,
+        one_of(False, True),
+        "Write and load handoffs in `claude -p` and SDK runs too.",
+    ),
+    Key(
         "context.handoff_file",
         False,
         ORDERED,

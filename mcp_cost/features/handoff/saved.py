@@ -29,7 +29,13 @@ _SAVED_AT_STOP = 'A handoff is saved. To go on in a new session, say "continue" 
 
 def why_not(view: View) -> str:
     """Why this session neither writes nor loads handoffs; empty if it does."""
-    return "" if view.settings["context.handoff"] else 'Handoffs are off ("context.handoff").'
+    if not view.settings["context.handoff"]:
+        return 'Handoffs are off ("context.handoff").'
+    # One run's words must not reach the next, which may serve somebody else.
+    headless = view.state.way and not view.state.can.attended
+    if headless and not view.settings["context.handoff_headless"]:
+        return 'Headless runs keep no handoffs ("context.handoff_headless").'
+    return ""
 
 
 def checkpoint(view: View, notes: str) -> int:

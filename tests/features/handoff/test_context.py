@@ -8,12 +8,9 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
-from mcp_cost.core.events import Prompt
 from mcp_cost.errors import UserError
 from mcp_cost.features.handoff import matching
 from mcp_cost.features.handoff import saved as handoff
-from mcp_cost.features.handoff.part import PART
-from mcp_cost.guard.turn import Turn
 from mcp_cost.paths import project_config
 from tests.support import lines, rig
 from tests.support.home import Home
@@ -194,9 +191,12 @@ def test_a_fresh_start_carries_the_work_over_the_clear_that_follows(home):
     home.append(lines.prompt(text="Port the parser"))
     relay = Relay(home)
     relay.prompt()
-    view = home.view(relay.now_ms)
-    view.state = relay.guard.state
-    PART.before_fresh_start(Turn(view, Prompt()))
+    relay.request(0.75, cache_creation_input_tokens=300_000)
+    relay.now_ms += DAY_MS
+    prompt = {"prompt": "And the tests?", "origin": "composer", "ticket": "t", "steers": True}
+    choice = relay.send("UserPromptSubmit", **prompt)["ask"]["options"][2]
+    relay.now_ms += 2000
+    assert relay.send("UserPromptSubmit", **prompt, choice=choice)["afresh"]
     relay.send("Stop")
     assert "Port the parser" in first_prompt(home, text="And the tests?", source="clear")[0]
 
@@ -261,6 +261,22 @@ def test_with_handoffs_off_none_is_written_or_loaded(home):
     stopped_session(home, context={"handoff": False})
     assert not (home.state / "handoffs").exists()
     assert first_prompt(home)[0] == ""
+
+
+@pytest.mark.parametrize("entry", ["sdk-cli", "sdk-py"])
+@pytest.mark.parametrize("told", [False, True])
+def test_a_headless_run_neither_loads_nor_writes_one_unless_told_to(home, entry, told):
+    (home.project / "CONTINUE_SESSION.md").write_text("Next: tests")
+    stopped_session(home, context={"handoff_headless": told})
+    relay = Relay(home, OTHER, env={"CLAUDE_CODE_ENTRYPOINT": entry})
+    given = "".join(relay.prompt("continue", "sdk")["context"])
+    assert ("Port the parser" in given, "Next: tests" in given) == (told, told)
+    relay.spend_until_stopped(0.4)
+    kept = [path.stem for path in (home.state / "handoffs").iterdir()]
+    assert kept == [OTHER if told else lines.SESSION]
+    if not told:
+        with pytest.raises(UserError, match="Headless runs keep no handoffs"):
+            handoff.checkpoint(home.view(NOON_MS, OTHER), "Next: tests")
 
 
 def test_the_models_notes_outlive_a_later_automatic_handoff(home):
