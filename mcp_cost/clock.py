@@ -84,6 +84,11 @@ def show_duration(span_ms: int) -> str:
     return " ".join(f"{n}{unit}" for n, unit in parts if n) or "0m"
 
 
+def show_roughly(at_ms: int, tz: tzinfo | None) -> str:
+    """`12:30`. Rounded up to ten minutes, so that a forecast is never in the past."""
+    return f"{local(at_ms + -at_ms % (10 * MINUTE_MS), tz):%H:%M}"
+
+
 def show_moment(at_ms: int, now: int, tz: tzinfo | None) -> str:
     """`00:00 (in 4h 10m)`, with the date when it is over a day away."""
     layout = "%H:%M" if at_ms - now <= DAY_MS else "%a %d %b %H:%M"

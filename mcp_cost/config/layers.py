@@ -11,7 +11,7 @@ from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.core import job
-from mcp_cost.core.limits import LIMITS, PRESETS
+from mcp_cost.core.limits import LIMITS, PRESETS, SHARE
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.hints import Any
@@ -115,8 +115,9 @@ def _add_job(settings: Settings, name: str) -> None:
     cap = dollars(found.limit)
     if settings.source("preset") == "preset":
         for key, row in LIMITS.items():
-            if row.is_total and settings.source(f"limits.{key}") == "preset":
-                settings.set(f"limits.{key}", max(cap, settings[f"limits.{key}"]), "preset")
+            name = f"limits.{key}"
+            if (row.is_total or row.unit == SHARE) and settings.source(name) == "preset":
+                settings.set(name, max(cap, settings[name]) if row.is_total else None, "preset")
     settings.tighten("limits.session_usd", cap, job.SOURCE)
     # As a bound, so that no mode, pause, grant or command inside the job lifts it.
     settings.tighten("managed.session_usd", cap, job.SOURCE)

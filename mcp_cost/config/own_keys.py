@@ -15,7 +15,7 @@ from mcp_cost.config.keys import (
     one_of,
     whole,
 )
-from mcp_cost.core.limits import LIMITS, MONEY
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.errors import UserError
 from mcp_cost.hints import Any
 from mcp_cost.meter.prices import RATE_NAMES
@@ -130,7 +130,7 @@ KEYS = [
         _check_prices,
     ),
     *(
-        Key(f"{group}.{name}", None, LOWER, number() if row.unit == MONEY else whole(), about)
+        Key(f"{group}.{name}", None, LOWER, whole() if row.is_whole else number(), about)
         for name, row in LIMITS.items()
         for group, about in (
             ("limits", row.about),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mcp_cost.core import job
-from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.limits import LIMITS, MONEY, SHARE, WEEK_SHARE, Limit
 from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
 
@@ -48,7 +48,9 @@ def waits_at_rate(session: Session) -> bool:
 def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     """The limit as set, raised and bounded, whether or not it binds now."""
     row, leeway = LIMITS[key], session.leeway
-    spared = row.spares_subscribers and session.conversation.subscriber
+    if row.unit == SHARE and not _week_is_measured(session):
+        return None
+    spared = _preset_gives_way(session, row, now_ms)
     value = session.settings[f"subscriber.{key}" if spared else f"limits.{key}"]
     bound = managed_bound(session, key)
     if value is None or leeway.lifted.get(key) == session.step.step_ms:
@@ -58,6 +60,19 @@ def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     granted = min(leeway.granted[key], ceiling_of(session, key)) if key in leeway.granted else 0
     limit = max(row.to_units(value), raised if now_ms < until_ms else 0, granted)
     return limit if bound is None else min(limit, bound)
+
+
+def _week_is_measured(session: Session) -> bool:
+    return session.can.gates and session.allowance.week_is_measured
+
+
+def _preset_gives_way(session: Session, row: Limit, now_ms: int) -> bool:
+    """List prices mean little to a subscriber, until the allowance is spent and they are paid."""
+    if row.unit != MONEY or now_ms < session.allowance.overage_until_ms:
+        return False
+    if row.spares_subscribers and session.conversation.subscriber:
+        return True
+    return _week_is_measured(session) and session.settings[f"limits.{WEEK_SHARE}"] is not None
 
 
 def ceiling_of(session: Session, key: str) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from mcp_cost.core import binding, room, wording
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Event, Prompt, Reservation, Spawn, Spend
-from mcp_cost.core.limits import AGENT, OUTPUT, SPAWNS
+from mcp_cost.core.limits import AGENT, OUTPUT, SHARE, SPAWNS
 from mcp_cost.core.line import HEARTBEAT_MS, Wait
 from mcp_cost.core.periods import WINDOW, WINDOW_MS
 from mcp_cost.core.room import Room
@@ -95,12 +95,12 @@ def _steer(event: Spend, session: Session, standing: Standing) -> Decision:
     for gauge in breaches((gauge for gauge in gauges if gauge.row.period == WINDOW), estimate):
         return Decision(verdict=WAIT, wait=_for_rate(gauge, session, standing))
     loops = max(1, len(session.step.at_work(now_ms)))
-    rooms = [
-        _room(gauge, loops, tally.unbooked()) for gauge in gauges if gauge.row.period != WINDOW
-    ]
+    shares = [gauge for gauge in gauges if gauge.row.unit == SHARE]  # Too rough to cap by.
+    totals = [gauge for gauge in gauges if gauge.row.period != WINDOW and gauge.row.unit != SHARE]
+    rooms = [_room(gauge, loops, tally.unbooked()) for gauge in totals]
     rooms += [one._replace(sharers=loops) for one in standing.rooms]
     allowed = room.allow(rooms, estimate, event.size, event.agent in tally.cuts)
-    if allowed and not room.clash([*tally.launching(), allowed]):
+    if allowed and not (room.clash([*tally.launching(), allowed]) or breaches(shares, estimate)):
         return Decision(verdict=CAP if allowed.capped else ADMIT, allowed=allowed)
     elsewhere = max((gauge.elsewhere for gauge in gauges), default=0)
     text = wording.waiting_for_holds(len(tally.flights) + elsewhere)

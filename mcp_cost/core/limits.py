@@ -6,8 +6,9 @@ from mcp_cost.core.periods import DAY, MONTH, SESSION, STEP, WEEK, WINDOW, WINDO
 from mcp_cost.hints import Any, Record
 from mcp_cost.money import dollars, microcents, show_usd
 
-# What is counted.
-MONEY, OUTPUT, SPAWNS = "money", "output", "spawns"
+# What is counted. A share is of a subscriber's week, and a percent has as many units as a dollar.
+MONEY, OUTPUT, SPAWNS, SHARE = "money", "output", "spawns", "share"
+WEEK_SHARE = "step_week_percent"
 # Whose use is counted. A family is a session, its subagents and the runs nested in it.
 AGENT, FAMILY, PROJECT, MACHINE = "agent", "family", "project", "machine"
 
@@ -29,16 +30,22 @@ class Limit(Record):
         """Dollars that every loop draws on, and that only a new period brings back."""
         return self.unit == MONEY and self.period != WINDOW and self.scope != AGENT
 
+    @property
+    def is_whole(self) -> bool:
+        return self.unit in (OUTPUT, SPAWNS)
+
     def to_units(self, value: float) -> int:
         """A configured value in the gate's integers. A rate becomes a sum over its window."""
-        return microcents(value) * self._minutes if self.unit == MONEY else int(value)
+        return int(value) if self.is_whole else microcents(value) * self._minutes
 
     def from_units(self, amount: int) -> float:
-        return dollars(round(amount / self._minutes)) if self.unit == MONEY else amount
+        return amount if self.is_whole else dollars(round(amount / self._minutes))
 
     def show(self, amount: int) -> str:
-        if self.unit != MONEY:
+        if self.is_whole:
             return f"{amount:,}"
+        if self.unit == SHARE:
+            return f"{round(dollars(amount), 1):g}%"
         return show_usd(round(amount / self._minutes)) + "/min" * (self.period == WINDOW)
 
     @property
@@ -50,6 +57,9 @@ class Limit(Record):
 _TABLE = (
     Limit(key="step_usd", title="step", scope=FAMILY, period=STEP, standard=25, strict=2,
           about="Dollars from one human prompt to the next."),
+    Limit(key=WEEK_SHARE, title="step", scope=FAMILY, period=STEP, unit=SHARE,
+          standard=20, strict=5,
+          about="The percentage of a subscriber's week from one human prompt to the next."),
     Limit(key="session_usd", title="session", scope=FAMILY, period=SESSION, standard=100, strict=10,
           about="Dollars for the session, its subagents and nested runs, across resumes."),
     Limit(key="rate_usd_per_min", title="rate", scope=FAMILY, period=WINDOW, standard=3, strict=0.5,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.core.limits import SPAWNS
+from mcp_cost.core.limits import SHARE, SPAWNS
 from mcp_cost.core.periods import STEP, WINDOW
 from mcp_cost.hints import TYPE_CHECKING, NamedTuple
 from mcp_cost.money import microcents, show_usd
@@ -84,6 +84,7 @@ def _nearing(session: Session, gauge: Gauge, now_ms: int) -> Iterator[Notice]:
     if fresh and fresh[0]:
         row, share = gauge.row, 100 * gauge.used // gauge.limit
         figures = f"{row.show(gauge.used)} of {row.show(gauge.limit)}"
+        figures += " of the week" * (row.unit == SHARE)
         text = f"{share}% of the {row.title} limit is used ({figures})."
         yield Notice(gauge.key, text, reached[0][1])
 

@@ -55,6 +55,27 @@ class Conversation:
         self.subscriber = subscriber
 
 
+class Allowance:
+    """What the limits know of a subscriber's allowance. Shares are in the units of that limit."""
+
+    def __init__(self) -> None:
+        self.week_is_measured = False
+        self.overage_until_ms = 0  # A window is full, so whatever is served is paid for.
+        self.taken_in_ms = 0  # The step that the next two are of.
+        self.taken = 0
+        self.taken_per_cost = 0.0
+
+    def follow(self, *, measured: bool, overage_until_ms: int) -> None:
+        self.week_is_measured, self.overage_until_ms = measured, overage_until_ms
+
+    def take(self, step_ms: int, share: int, per_cost: float) -> None:
+        self.taken_in_ms, self.taken, self.taken_per_cost = step_ms, share, per_cost
+
+    def of_step(self, step_ms: int) -> tuple[int, float]:
+        """The share of the week that it has taken, and how much that is for each unit of money."""
+        return (self.taken, self.taken_per_cost) if step_ms == self.taken_in_ms else (0, 0)
+
+
 class Session:
     """Its own fields say which session it is, and are set where it is opened."""
 
@@ -75,6 +96,7 @@ class Session:
         self.price_file = ""  # Which refreshed price table it began with.
 
         self.conversation = Conversation()
+        self.allowance = Allowance()
         self.leeway = Leeway()
         self.tally = Tally()
         self.step = Step()

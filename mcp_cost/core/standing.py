@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
-from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, SPAWNS, Limit
+from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, SHARE, SPAWNS, Limit
 from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Flight
@@ -29,6 +29,7 @@ class Gauge(NamedTuple):
     at_most: int = 0  # The bounds of the requests in flight; `held` has their likely costs.
     elsewhere: int = 0  # How many of those are other processes'.
     of_job: bool = False  # The bound is the cap of a job, not an administrator's.
+    per_cost: float = 0  # For a share: how much of it a unit of money has been taking.
 
     @property
     def key(self) -> str:
@@ -64,6 +65,8 @@ def need(gauge: Gauge, estimate: Estimate) -> int:
     """How much of a limit the next request, or spawn, would take."""
     # Where nothing is spent yet, a guess from one huge earlier answer would refuse for ever.
     untouched = gauge.used + gauge.held == 0
+    if gauge.row.unit == SHARE:
+        return round(gauge.per_cost * estimate.likely)
     if gauge.row.unit != MONEY:
         return (
             estimate.fixed or estimate.output * (not untouched) if gauge.row.unit == OUTPUT else 0
@@ -104,14 +107,17 @@ def measure(
         ):
             continue
         began_ms, resets_ms = span(session, row, now_ms)
+        per_cost = 0.0
         if row.unit == SPAWNS:
             used = session.step.spawns
+        elif row.unit == SHARE:
+            used, per_cost = session.allowance.of_step(began_ms)
         else:  # The books can be wiped, and the session's own tally knows no other session.
             own = session.tally.used(row, began_ms, agent, now_ms)
             used = max(own, recorded(row, began_ms, resets_ms))
         bound = binding.managed_bound(session, key)
         of_job = limit == bound and binding.is_jobs_cap(session, key)
-        gauge = Gauge(row, limit, used, 0, resets_ms, bound, of_job=of_job)
+        gauge = Gauge(row, limit, used, 0, resets_ms, bound, of_job=of_job, per_cost=per_cost)
         gauges.append(_with_holds(gauge, flights, holds))
     return gauges
 
@@ -119,8 +125,9 @@ def measure(
 def keep_totals(session: Session, now_ms: int, recorded: Recorded) -> None:
     """Take the books' totals into the session's tally, so that no edit can bring one down."""
     for key, row in LIMITS.items():
-        summed = row.unit != SPAWNS and row.scope != AGENT and row.period != periods.WINDOW
-        if summed and (key == "session_usd" or binding.limit_of(session, key, now_ms) is not None):
+        summed = row.is_total or row.unit == OUTPUT
+        # By the setting, as a limit that has given way can come back.
+        if summed and (key == "session_usd" or session.settings[f"limits.{key}"] is not None):
             began_ms, resets_ms = span(session, row, now_ms)
             session.tally.keep(key, began_ms, recorded(row, began_ms, resets_ms))
 
@@ -129,6 +136,8 @@ def _with_holds(gauge: Gauge, flights: Sequence[Flight], holds: Sequence[Held]) 
     row = gauge.row
     if not (flights or holds) or row.unit == SPAWNS or row.scope == AGENT:
         return gauge
+    if row.unit == SHARE:
+        return gauge._replace(held=round(gauge.per_cost * sum(flight.cost for flight in flights)))
     if row.unit == OUTPUT:
         at_most = sum(flight.allowed.tokens or flight.output for flight in flights)
         return gauge._replace(held=sum(flight.output for flight in flights), at_most=at_most)

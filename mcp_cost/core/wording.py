@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import tzinfo
 
 from mcp_cost import clock
 from mcp_cost.core.estimate import Estimate
-from mcp_cost.core.limits import AGENT, MONEY, SPAWNS
+from mcp_cost.core.limits import AGENT, LIMITS, MONEY, SHARE, SPAWNS, WEEK_SHARE
 from mcp_cost.core.periods import STEP, WINDOW
 from mcp_cost.core.standing import Gauge, need
 from mcp_cost.core.step import Stop
@@ -26,6 +26,7 @@ def stop_for(
         return _subagent_stop(breached[0], estimate)
     # The limit that takes longest to lift by itself is the one to act on.
     first, *others = sorted(shared, key=lambda g: (g.managed, _lifts_at(g, now_ms)), reverse=True)
+    keys = tuple(gauge.key for gauge in (first, *others))
     lines = [f"{_heading(first, estimate)} {_reset(first, now_ms, tz)}"]
     lines += [f"Also at the {g.row.title} limit: {standing(g, estimate)}." for g in others]
     if cut:
@@ -37,11 +38,10 @@ def stop_for(
         wanted = first.used + first.held + need(first, estimate)
         lasting = _round_up(first.row.from_units(max(2 * (first.limit or 0), wanted, 1)))
         lines.append(
-            f"To go on, type /mcp-cost:extend {more} (${more} more, this session only) "
-            f"or /mcp-cost:limit {first.key} {lasting} (lasting)."
+            f"To go on, type /mcp-cost:extend {more} ({show_more(keys, more * USD)} more, "
+            f"this session only) or /mcp-cost:limit {first.key} {lasting} (lasting)."
         )
     resets = [gauge.resets_ms or 0 for gauge in shared]
-    keys = tuple(gauge.key for gauge in (first, *others))
     resets_ms = max(resets) if all(resets) else None
     return Stop(keys, "\n".join(lines), resets_ms, managed=first.managed, estimate=estimate)
 
@@ -58,10 +58,26 @@ def restated(stop: Stop, gauges: Sequence[Gauge], now_ms: int, tz: tzinfo | None
 
 def sensible_usd(gauges: Sequence[Gauge], estimate: Estimate, loops: int = 1) -> int:
     """A quarter of the limit more, or enough for each running loop's next two requests."""
-    in_dollars = [gauge for gauge in gauges if gauge.row.unit == MONEY]
-    quarter = max(((gauge.limit or 0) / 4 for gauge in in_dollars), default=0)
-    each = max([estimate.likely, *(need(gauge, estimate) for gauge in in_dollars)])
+    amounts = [gauge for gauge in gauges if not gauge.row.is_whole]
+    quarter = max(((gauge.limit or 0) / 4 for gauge in amounts), default=0)
+    likely = estimate.likely if _in_dollars([gauge.key for gauge in gauges]) else 0
+    each = max([likely, *(need(gauge, estimate) for gauge in amounts)])
     return _round_up(max(2 * each * loops, quarter, USD) / USD)
+
+
+def show_more(keys: Collection[str], amount: int) -> str:
+    """One number is added to every limit in the way: dollars, or percent of the week."""
+    shown = [show_usd(amount).removesuffix(".00")] if _in_dollars(keys) else []
+    shown += [f"{LIMITS[WEEK_SHARE].show(amount)} of the week"] if WEEK_SHARE in keys else []
+    return " and ".join(shown)
+
+
+def unit_to_type(keys: Collection[str]) -> str:
+    return "dollars" if _in_dollars(keys) else "percent"
+
+
+def _in_dollars(keys: Collection[str]) -> bool:
+    return set(keys) != {WEEK_SHARE}
 
 
 def for_parent(stop: Stop, agent: str) -> str:
@@ -85,11 +101,13 @@ def waiting_for_rate(gauge: Gauge, left_ms: int) -> str:
 def standing(gauge: Gauge, estimate: Estimate) -> str:
     row, limit, needed = gauge.row, gauge.limit or 0, need(gauge, estimate)
     text = f"{row.show(gauge.used)} of {row.show(limit)}"
-    text += " used" if row.unit != MONEY else " spent"
+    text += " spent" if row.unit == MONEY else " used"
+    if row.unit == SHARE:
+        text = f"{row.show(gauge.used)} of your week used, of {row.show(limit)} allowed"
     if gauge.used >= limit:
         return text
     if row.unit != MONEY:
-        return f"{text}, and the next response would take about {needed:,}"
+        return f"{text}, and the next response would take about {row.show(needed)}"
     if gauge.held:
         text += f", {show_usd(gauge.held)} held for work under way"
     if row.period != WINDOW and gauge.used + gauge.held + estimate.likely <= limit:

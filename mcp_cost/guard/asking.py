@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from mcp_cost.core import periods, wording
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Spend
-from mcp_cost.core.limits import AGENT, LIMITS, MONEY, SPAWNS
+from mcp_cost.core.limits import AGENT, LIMITS, SPAWNS
 from mcp_cost.core.line import Question
 from mcp_cost.core.standing import Gauge, need, span
 from mcp_cost.errors import UserError
 from mcp_cost.guard import grants, parts
 from mcp_cost.guard.turn import Turn
-from mcp_cost.money import USD, microcents, parse_amount, show_usd
+from mcp_cost.money import USD, show_usd
 from mcp_cost.store import sums
 from mcp_cost.text import plural, printable
 
@@ -36,14 +36,14 @@ def about_limit(turn: Turn, event: Spend, breached: Sequence[Gauge], estimate: E
     for gauge, bound in bounded:
         if gauge.used + gauge.held + need(gauge, estimate) > bound:
             return False
-        if gauge.row.unit == MONEY:
+        if not gauge.row.is_whole:
             amount = min(amount, bound - max(gauge.limit or 0, gauge.used))
+    keys = tuple(gauge.key for gauge in gauges)
     lines = [f"At the {g.row.title} limit: {wording.standing(g, estimate)}." for g in gauges]
     lines += [_spent_on(turn, gauges[0]), f"Running: {_running(running)}."]
-    lines.append("Go on? To add another amount, type it in dollars.")
-    shown = show_usd(amount).removesuffix(".00")
+    lines.append(f"Go on? To add another amount, type it in {wording.unit_to_type(keys)}.")
+    shown = wording.show_more(keys, amount)
     options = (STOP, f"Add {shown} and go on", *([] if bounded else [_NO_LIMIT]))
-    keys = tuple(gauge.key for gauge in gauges)
     _put(turn, Question(event.ticket, keys, "\n".join(filter(None, lines)), options, amount))
     return True
 
@@ -60,18 +60,18 @@ def take_answer(turn: Turn, event: Spend) -> bool:
     choice = event.choice or STOP
     if choice != STOP and turn.now_ms - question.asked_ms < _READING_MS:
         choice = ""
-    amount = _amount(question, choice)
+    keys, amount = _amount(question, choice)
     if not amount and choice not in question.options:
         if question.times < _MOST_TIMES:
             _put(turn, question._replace(times=question.times + 1))
             return False
         choice = STOP
     event.choice = choice
-    said = f"add {show_usd(amount)}" if amount else choice.lower()
+    said = f"add {wording.show_more(keys, amount)}" if amount else choice.lower()
     key = question.keys[0] if question.keys else "cold_cache"
     turn.log("answer", key, f"Asked, and the answer was: {said}.", "user")
     if amount:
-        grants.extend(turn, question.keys, amount)
+        grants.extend(turn, keys, amount)
     elif choice == _NO_LIMIT:
         totals = (
             key
@@ -97,15 +97,16 @@ def _put(turn: Turn, question: Question) -> None:
     turn.state.line.ask(question)
 
 
-def _amount(question: Question, choice: str) -> int:
+def _amount(question: Question, choice: str) -> tuple[Sequence[str], int]:
+    """The limits to raise, and by how much."""
     if not question.keys or choice in (STOP, _NO_LIMIT):
-        return 0
+        return (), 0
+    if choice == question.options[1]:
+        return question.keys, question.amount
     try:
-        return (
-            question.amount if choice == question.options[1] else microcents(parse_amount(choice))
-        )
+        return grants.read_amount(choice, question.keys)
     except UserError:
-        return 0
+        return (), 0
 
 
 def _spent_on(turn: Turn, gauge: Gauge) -> str:

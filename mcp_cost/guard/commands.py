@@ -11,12 +11,12 @@ from mcp_cost.config.keys import REMOVE
 from mcp_cost.core import binding, job, wording
 from mcp_cost.core.decide import breaches
 from mcp_cost.core.events import Command
-from mcp_cost.core.limits import LIMITS, SPAWNS
+from mcp_cost.core.limits import LIMITS, SPAWNS, WEEK_SHARE
 from mcp_cost.errors import UserError
 from mcp_cost.guard import controls, grants, pinning, status
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import gauges
-from mcp_cost.money import USD, microcents, parse_amount
+from mcp_cost.money import USD
 
 DEFAULT_PAUSE_MS = clock.HOUR_MS
 LONGEST_PAUSE_MS = 7 * clock.DAY_MS
@@ -129,13 +129,16 @@ def _limit(turn: Turn, arguments: str) -> str:
 def _extend(turn: Turn, arguments: str) -> str:
     require_user(turn, "extend")
     stop, found = turn.stop, gauges.standing_of(turn)
-    amount = microcents(parse_amount(arguments)) if arguments else None
     if stop and "loop" not in stop.keys and not set(stop.keys) & set(LIMITS):
         return f"More dollars would not lift this stop, so nothing was changed.\n{stop.text}"
     keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
-    keys = (keys | set(stop.keys if stop else ())) & set(LIMITS) or {"session_usd"}
-    if amount is None:
-        in_the_way = [gauge for gauge in found.gauges if gauge.key in keys]
+    keys = (keys | set(stop.keys if stop else ())) & set(LIMITS)
+    keys = keys or {"session_usd", *([WEEK_SHARE] if turn.limit(WEEK_SHARE) is not None else [])}
+    if arguments:
+        meant, amount = grants.read_amount(arguments, keys)
+        keys = set(meant)
+    else:
+        in_the_way = [g for g in found.gauges if g.key in keys and g.limit is not None]
         amount = USD * wording.sensible_usd(in_the_way, (stop and stop.estimate) or found.estimate)
     lines = grants.extend(turn, keys, amount)
     if stop and stop.managed:

@@ -6,14 +6,15 @@ import re
 from collections.abc import Collection
 
 from mcp_cost.core import binding
-from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT, SPAWNS
+from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT, SHARE, SPAWNS
 from mcp_cost.core.periods import CALENDAR
+from mcp_cost.errors import UserError
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger import gauges
 from mcp_cost.ledger.view import View
 from mcp_cost.meter.usage import Usage
-from mcp_cost.money import dollars
+from mcp_cost.money import dollars, microcents, parse_amount
 from mcp_cost.store import decisions, guards
 from mcp_cost.store.db import Transaction
 from mcp_cost.text import printable
@@ -41,6 +42,19 @@ def in_units(view: View, key: str, amount: int) -> int:
         view.state.conversation.model, Usage(output=1_000_000), view.now_ms
     ).cost
     return amount * 1_000_000 // max(1, million)
+
+
+def read_amount(text: str, keys: Collection[str]) -> tuple[list[str], int]:
+    """The limits that a typed amount is for: `5%` a share, `$5` the others, and `5` all."""
+    bare = text.strip().lower()
+    amount, shares = microcents(parse_amount(bare.removesuffix("%"))), bare.endswith("%")
+    signed = shares or re.search(r"\$|usd|dollar", bare)
+    meant = [key for key in keys if not signed or (LIMITS[key].unit == SHARE) == shares]
+    if not meant and shares:
+        raise UserError("No share of the week is in the way. Write dollars, such as 5.")
+    if not meant:
+        raise UserError("This limit is a share of your week. Write a percentage, such as 5%.")
+    return meant, amount
 
 
 def extend(turn: Turn, keys: Collection[str], amount: int) -> list[str]:

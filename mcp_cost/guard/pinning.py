@@ -14,7 +14,7 @@ from mcp_cost.core import job
 from mcp_cost.core.leeway import Leeway
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import CALENDAR
-from mcp_cost.core.session import Session
+from mcp_cost.core.session import Allowance, Session
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import pin
 from mcp_cost.store import guards, sessions
@@ -37,9 +37,18 @@ _INHERITED = (
         "subscriber",
     ),
     *("floors", "burn", "step_ms", "spawns", "forked_ms"),
+    *vars(Allowance()),
 )
 # What a session keeps from one process to the next.
-_RESUMED = (*vars(Leeway()), "forked_ms", "said", "parts", "cache_lifetime", "refreshed_ms")
+_RESUMED = (
+    *vars(Leeway()),
+    *vars(Allowance()),
+    "forked_ms",
+    "said",
+    "parts",
+    "cache_lifetime",
+    "refreshed_ms",
+)
 
 
 def bequest(state: Session, home: str) -> str:
@@ -115,7 +124,7 @@ def begin(
                 ):
                     state.settings.set(each, loaded[each], loaded.source(each))
         state.settings.tighten_by(loaded)
-        pin.copy(before, state, ("subscriber", "model"))
+        pin.copy(before, state, ("subscriber", "model", *vars(Allowance())))
         if before.session == session:
             pin.copy(before, state, ("floors", "step_ms"))
         for key, floor in before.tally.floors.items():

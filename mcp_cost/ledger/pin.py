@@ -21,7 +21,7 @@ from mcp_cost.core.step import Stop
 from mcp_cost.hints import Any
 from mcp_cost.meter.usage import Usage
 
-_PIECES = ("conversation", "leeway", "tally", "step", "line", "talk")
+_PIECES = ("conversation", "allowance", "leeway", "tally", "step", "line", "talk")
 
 
 def dumps(state: Session, *, secrets: bool = False) -> str:

@@ -8,15 +8,17 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
-from mcp_cost.core.limits import LIMITS, SPAWNS
+from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.guard import grants, other_work, status
 from mcp_cost.money import dollars, microcents
 from mcp_cost.server.calls import NO_SESSION, Call, CallView, calling_session
 from mcp_cost.store import decisions
 
-# Not the rate limit, nor a count of subagents: dollars buy neither.
-_RAISABLE = [key for key, row in LIMITS.items() if row.period != WINDOW and row.unit != SPAWNS]
+# Not the rate limit, a count of subagents or a share of the week: dollars buy none of them.
+_RAISABLE = [
+    key for key, row in LIMITS.items() if row.period != WINDOW and row.unit in (MONEY, OUTPUT)
+]
 if TYPE_CHECKING:
     Raisable = str
 else:

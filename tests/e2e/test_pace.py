@@ -1,11 +1,12 @@
 """Pace, handoffs and the status line in the real Claude Code."""
 
 import sys
+import time
 
 import pytest
 
 from tests.support import rig
-from tests.support.home import REPO, TOOL, costing, runaway, told, tool_result
+from tests.support.home import REPO, TOOL, Home, costing, runaway, served_usd, told, tool_result
 from tests.support.subscription import OAUTH, headers
 
 FOUR = [f"w{n}" for n in range(4)]
@@ -46,9 +47,41 @@ def test_the_reserve_stops_the_next_request(home):
     assert "in reserve" in run.result["result"]
 
 
+def test_a_subscribers_long_job_finishes_and_a_runaway_stops_at_its_share_of_the_week(home):
+    def job(points):
+        costs = [1.2, 0.4, 1.25, 1.25, 1.1] * 5  # $26, past the preset's step and rate limits.
+        weeks = [20 + int(points * sum(costs[:n])) for n in range(len(costs))]
+        return weeks, [
+            rig.turn(
+                rig.bash(f"echo {n}"),
+                usage={"input_tokens": 0, "output_tokens": round(usd * 50_000)},
+                headers=headers(n / 100, week / 100),
+            )
+            for n, (usd, week) in enumerate(zip(costs, weeks))
+        ]
+
+    options = {"env": OAUTH, "model": "claude-opus-5-6"}  # At $20 a million, twice `costing`'s.
+    run = home.claude({"main": [*job(0.15)[1], rig.turn("finished")]}, **options)
+    assert (run.result["result"], 2 * served_usd(run)) == ("finished", 26)
+    weeks, steep = job(2)
+    run = Home(home.root / "another").claude({"main": steep}, **options)
+    assert 17 <= weeks[len(run.requests)] - 20 <= 23
+    assert "of your week used, of 20% allowed" in run.result["result"]
+
+
+def test_a_headless_run_waits_at_the_reserve_and_goes_on_after_the_reset(home):
+    home.configure(pace={"reserve_percent": 10, "wait_for_reset": True})
+    resets = int(time.time()) + 12
+    low = {**headers(0.93), "anthropic-ratelimit-unified-5h-reset": resets}
+    main = [rig.turn(rig.bash("true"), headers=low), rig.turn("finished", headers=headers(0.01))]
+    run = home.claude({"main": main}, env=OAUTH)
+    assert run.result["result"] == "finished"
+    assert run.requests[1]["start"] >= resets
+
+
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 def test_a_handoff_written_at_a_stop_reaches_the_next_session_once(home, version):
-    home.limit(session_usd=1)
+    home.configure(limits={"session_usd": 1}, context={"handoff_headless": True})
     work = [
         rig.turn(
             *(rig.tool("TaskCreate", subject=s, description=s) for s in ("Lexing", "Parsing"))
@@ -76,7 +109,7 @@ def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_show
     full = [rig.turn(text, usage={"input_tokens": 80_000}) for text in ("filled", "refilled")]
     install = f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost statusline install"
     exchanges = {
-        "Port the parser": r"mcp-cost: session \$0.16 of \$100 . context 80%",
+        "Port the parser": r"(?m)^  mcp-cost: session \$0.16 of \$100 . context 80%",
         "blocked": "Stopped this prompt",
         "/compact": "Compacted",
         "again": "refilled",

@@ -1,6 +1,6 @@
 """A subscription's allowance, and how to work with what is left of it."""
 
-from mcp_cost.config.keys import HIGHER, Key, number, one_or_each
+from mcp_cost.config.keys import HIGHER, ORDERED, Key, number, one_of, one_or_each
 from mcp_cost.manifest import Feature
 
 RESERVE, WAIT = "pace.reserve_percent", "pace.wait_for_reset"
@@ -12,6 +12,13 @@ KEYS = [
         HIGHER,
         one_or_each(number(99), _WINDOWS),
         "Stop work when only this share of an allowance is left: one value, or one by window.",
+    ),
+    Key(
+        WAIT,
+        False,
+        ORDERED,
+        one_of(False, True),
+        "At the reserve, wait for the window to reset and then go on.",
     ),
 ]
 FEATURE = Feature(

@@ -58,6 +58,10 @@ def take_report(turn: Turn, report: events.Report) -> None:
             kept = queries.readings(turn.db, account).get(reading.window)
             if not (kept and reading.is_behind(kept)):
                 memory["readings"][reading.window] = list(reading)
+    if answered and (found or turn.state.allowance.week_is_measured):
+        from mcp_cost.features.pace import step_share
+
+        step_share.follow(turn, account, found)
 
 
 def _readings_in(turn: Turn, report: events.Report) -> list[Reading]:

@@ -5,9 +5,13 @@ The session's memory holds `told`, the mode that the model knows.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from mcp_cost import clock
 from mcp_cost.core import windows as pace
+from mcp_cost.core.line import HEARTBEAT_MS, Wait
 from mcp_cost.core.step import Stop
-from mcp_cost.features.pace import RESERVE, words
+from mcp_cost.features.pace import RESERVE, WAIT, words
 from mcp_cost.features.pace.allowance import CLAUDE_CODE_NAMES
 from mcp_cost.features.pace.survey import Survey
 from mcp_cost.guard.turn import Turn
@@ -53,7 +57,7 @@ def cap_subagents(turn: Turn, model: str) -> None:
         turn.tell_user(f"{reason} /mcp-cost:pause lifts this.")
 
 
-def keep_reserve(turn: Turn) -> Stop | None:
+def keep_reserve(turn: Turn) -> Stop | Wait | None:
     reserves = _reserves(turn.settings[RESERVE])
     window = pace.within_reserve(Survey(turn).allowance(turn.event.model), reserves)
     if window is None:
@@ -63,12 +67,24 @@ def keep_reserve(turn: Turn) -> Stop | None:
         f"{words.standing(turn, window)}.\n"
         f"To use the reserve, type /mcp-cost:pause or /mcp-cost:limit {RESERVE} off (lasting)."
     )
-    return Stop((RESERVE,), text, window.resets_ms)
+    stop, resets_ms = Stop((RESERVE,), text, window.resets_ms), window.resets_ms
+    if not (resets_ms and window.key in waited_for(turn)):
+        return stop
+    until = clock.show_moment(resets_ms, turn.now_ms, turn.settings.zone)
+    text = (
+        f"Keeping {reserves[window.key]:g}% of the {window.name} in reserve: waiting until {until}"
+    )
+    return Wait(text, min(resets_ms - turn.now_ms, HEARTBEAT_MS), resets_ms, otherwise=stop)
 
 
-def _reserves(setting: float | dict[str, float | None]) -> dict[str, float]:
+def waited_for(turn: Turn) -> Collection[str]:
+    """The windows at whose reserve work waits for the reset."""
+    return _reserves(turn.settings[RESERVE]) if turn.settings[WAIT] and turn.binds() else ()
+
+
+def _reserves(setting: float | dict[str, float | None] | None) -> dict[str, float]:
     if not isinstance(setting, dict):
-        return dict.fromkeys(pace.ALLOWANCES, setting)
+        return dict.fromkeys(pace.ALLOWANCES, setting) if setting else {}
     # In rising order, so that of a window's two names the larger reserve is kept.
     given = sorted((percent, name) for name, percent in setting.items() if percent)
     return {CLAUDE_CODE_NAMES.get(name, name): percent for percent, name in given}

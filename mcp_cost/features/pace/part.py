@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mcp_cost.core import events
 from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.line import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import ALLOWANCES, ANOTHERS, Window, mode_of, tightest
 from mcp_cost.features.pace import RESERVE, intake, pacing, survey
@@ -31,7 +32,7 @@ class Pace(Part):
         if event.report:
             intake.take_report(turn, event.report)
 
-    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
+    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | Wait | None:
         if not turn.settings[RESERVE]:
             return None
         return pacing.keep_reserve(turn)
@@ -41,6 +42,11 @@ class Pace(Part):
 
     def on_notices(self, turn: Turn) -> None:
         pacing.announce(turn)
+
+    def explain(self, view: View, stop: Stop) -> str:
+        from mcp_cost.features.pace import step_share
+
+        return step_share.why_dollars_apply(view, stop)
 
     def windows(self, view: View) -> list[Window]:
         return survey.Survey(view).windows()

@@ -21,6 +21,7 @@ _ANY_HOUR = 0.03  # This share of the work may come at any hour, whatever histor
 # Beside the week so far, the person's usual week counts as this many weeks of evidence.
 _USUAL_WEIGHT = 0.3
 _MODEST_PERCENT, _MODEST_WEIGHT = 60, 0.15  # These stand in for it where there is no history.
+_SPENT = 85  # A usual week above this percentage is often cut short.
 _NEAR = 0.3  # About two working days.
 _EVEN = tuple(hour / _HOURS for hour in range(_HOURS + 1))
 
@@ -84,15 +85,16 @@ def learn(
     if total <= 0:
         return Rhythm()
     # A few weeks say little about one day. So weekdays count alike, and so do the weekend's two,
-    # but for a day that was off in every week that we look back on.
-    worked = [day for day in range(7) if days[day] or weeks < WEEKS_SEEN]
+    # but for a day that was off in every week, and not for want of allowance.
+    usual = total / weeks if size else 0
+    worked = [day for day in range(7) if days[day] or weeks < WEEKS_SEEN or usual > _SPENT]
     weights = []
     for hour in range(shift, shift + _HOURS):
         day = hour // 24 % 7
         alike = sum((other in _WEEKEND) == (day in _WEEKEND) for other in worked)
         share = hours[day in _WEEKEND][hour % 24] / total / alike if day in worked else 0
         weights.append((1 - _ANY_HOUR) * share + _ANY_HOUR / _HOURS)
-    return Rhythm([0, *accumulate(weights)], total / weeks if size else 0)
+    return Rhythm([0, *accumulate(weights)], usual)
 
 
 def _in_percent(tokens: Mapping[int, float], size: int, rises: Sequence[Rise]) -> dict[int, float]:

@@ -62,7 +62,7 @@ def _when(view: View, at_ms: int) -> str:
     now, then = (clock.local(ms, view.settings.zone) for ms in (view.now_ms, at_ms))
     days = (then.date() - now.date()).days
     if not days or at_ms - view.now_ms < 5 * HOUR_MS:
-        return f"at about {then:%H}:{then.minute // 10}0"
+        return f"at about {clock.show_roughly(at_ms, view.settings.zone)}"
     return "tomorrow" if days == 1 else f"on {then:%A}" if days < 7 else f"on {then.day} {then:%B}"
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from mcp_cost import clock
 from mcp_cost.core import binding
 from mcp_cost.core import windows as pace
-from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.limits import LIMITS, WEEK_SHARE
 from mcp_cost.core.periods import WINDOW_MINUTES
 from mcp_cost.core.standing import Gauge
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY, Window
@@ -17,7 +17,7 @@ from mcp_cost.files import read_small
 from mcp_cost.guard import parts
 from mcp_cost.hints import NamedTuple
 from mcp_cost.ledger import estimates, gauges
-from mcp_cost.ledger.view import View
+from mcp_cost.ledger.view import View, is_running
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
 from mcp_cost.store import sums
@@ -70,10 +70,11 @@ def _settings(paths: Paths) -> bytes:
 def compact(view: View) -> str:
     """Only what is worth a glance. The relay has neither colours nor a width."""
     windows = parts.windows(view)
-    session = next(gauge for gauge in gauges.measure(view) if gauge.key == "session_usd")
-    state, mode = _state(view), _mode(windows)
+    measured = {gauge.key: gauge for gauge in gauges.measure(view)}
+    session, state, mode = measured["session_usd"], _state(view), _mode(windows)
     pieces = [state] if state.colour != GREEN else []
     pieces += [*map(partial(_allowance, view), _allowances(windows)), _spend(session)]
+    pieces += _step_share(measured[WEEK_SHARE]) if WEEK_SHARE in measured else []
     pieces += _context(view, windows)
     pieces += [mode] if mode.brief != pace.HEALTHY else []
     return _SEPARATOR.join(piece.text for piece in pieces)
@@ -81,13 +82,16 @@ def compact(view: View) -> str:
 
 def full(view: View, windows: list[Window], columns: int, *, colour: bool) -> str:
     measured = {gauge.key: gauge for gauge in gauges.measure(view, every=True)}
-    pieces = [_state(view), *(_in_dollars(view, window) for window in _allowances(windows))]
+    # The relay says why and for how long, on a line of its own.
+    waits = view.state.line.waiting and is_running(view.state)
+    state = Piece("waiting", "waiting", AMBER, 99) if waits else _state(view)
+    pieces = [state, *(_in_dollars(view, window) for window in _allowances(windows))]
     pieces += [_spend(measured[key]) for key in _ALWAYS]
     others = [
         _spend(g) for key, g in measured.items() if key not in _ALWAYS and key.endswith("_usd")
     ]
     pieces += [piece for piece in others if piece.colour in (AMBER, RED)]
-    pieces += [*_context(view, windows), _mode(windows)]
+    pieces += [*_step_share(measured[WEEK_SHARE]), *_context(view, windows), _mode(windows)]
     return _SEPARATOR.join(
         f"\033[{piece.colour}m{piece.text}\033[0m" if colour and piece.colour else piece.text
         for piece in _fit(pieces, columns)
@@ -139,6 +143,15 @@ def _spend(gauge: Gauge) -> Piece:
     return Piece(f"{label} {used} of {limit}{unit}", brief, shade, worth)
 
 
+def _step_share(gauge: Gauge) -> list[Piece]:
+    """Only once it nears its limit."""
+    if not gauge.limit:
+        return []
+    used, shade = gauge.row.show(gauge.used), _colour(100 * gauge.used / gauge.limit, 60, 90)
+    text = f"step {used} of the week, of {gauge.row.show(gauge.limit)} allowed"
+    return [] if shade == GREEN else [Piece(text, f"step {used}", shade, 3)]
+
+
 def _context(view: View, windows: list[Window]) -> list[Piece]:
     marks = [view.settings[f"context.{name}_percent"] for name in ("warn", "handoff")]
     shares = [100 - (window.remaining or 0) for window in windows if window.key == "context"]
@@ -162,8 +175,8 @@ def _allowance(view: View, window: Window) -> Piece:
     colour, worth = _MODE_COLOURS[pace.mode_of(window)], 5 if window.key == SHORT else 9
     if window.outlook == pace.TOO_FAST and window.remaining and window.runs_out_ms:
         soon = window.runs_out_ms - view.now_ms < clock.DAY_MS
-        then = clock.local(window.runs_out_ms, view.settings.zone)
-        when = f"~{then:%H}:{then.minute // 10}0" if soon else f"{then:%a}"
+        then = (window.runs_out_ms, view.settings.zone)
+        when = f"~{clock.show_roughly(*then)}" if soon else f"{clock.local(*then):%a}"
         colour = RED if colour == RED else AMBER
         return Piece(f"{text}, runs out {when}", f"{text} too fast", colour, worth)
     on_track = window.outlook == pace.ON_TRACK and window.key != SHORT

@@ -27,7 +27,7 @@ def week(home, used, resets_ms, at_ms=NOON_MS):
     [
         (38, 6.5, "too_fast", "At this pace the week runs out on Wednesday, four days early."),
         (55, 4.5, "too_fast", "At this pace the week runs out on Wednesday, two days early."),
-        (97, 0.5, "too_fast", "At this pace the week runs out at about 17:00, 7 hours early."),
+        (97, 0.5, "too_fast", "At this pace the week runs out at about 17:10, 7 hours early."),
         (100, 1, "too_fast", "The week is used up."),
         (14, 6, "on_track", "At this pace the week lasts until it resets."),
         (50, 4, "on_track", "At this pace the week will be close; it is too early to tell."),

@@ -6,9 +6,9 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import HOUR_MS
-from tests.support.lines import NOON_MS
+from tests.support.lines import MODEL, NOON_MS
 from tests.support.relay import Relay
-from tests.support.subscription import OTHER, pace_at, remaining, report, save_state, use
+from tests.support.subscription import OTHER, pace_at, remaining, report, save_state, use, windows
 
 
 def spawn(relay, n):
@@ -109,3 +109,35 @@ def test_a_guess_is_not_announced_when_a_measurement_is_about_to_come(home):
     assert relay.prompt()["context"] == []
     report(relay, 5)
     assert "about 11.4% of the weekly window" in relay.tool_results()["context"][0]
+
+
+def waiting_at_the_reserve(home, used=93, **config):
+    home.configure(pace={"reserve_percent": 10, "wait_for_reset": True}, **config)
+    relay = Relay(home)
+    relay.prompt()
+    for figure in range(10, 25):  # Past the preset's $25.
+        windows(relay, figure, 30).request(2)
+    windows(relay, used, 30).request(0.01)
+    return relay, lambda: relay.send("Request", ticket="held", model=MODEL, steers=True)
+
+
+@pytest.mark.parametrize("used", [93, 100])
+def test_work_waits_at_the_reserve_says_until_when_and_goes_on_after_the_reset(home, used):
+    relay, request = waiting_at_the_reserve(home, used)
+    assert request()["waiting"] == (
+        "Keeping 10% of the 5-hour window in reserve: waiting until 14:00 (in 2h). Esc cancels."
+    )
+    relay.now_ms = NOON_MS + 2 * HOUR_MS - 501
+    assert request()["wait_ms"] == 500
+    relay.now_ms += 499
+    assert [name for name in ("held", "waiting", "refuse") if name in request()] == ["held"]
+
+
+def test_where_nothing_can_wait_the_reserve_stops(home):
+    assert "in reserve" in waiting_at_the_reserve(home)[0].request(0.01)
+
+
+def test_an_observer_does_not_wait_at_the_reserve(home):
+    relay, request = waiting_at_the_reserve(home, mode="observe")
+    assert request()["held"]
+    assert "would have stopped to keep 10%" in relay.for_user[-1]
