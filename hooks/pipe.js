@@ -16,6 +16,7 @@ export const link = {
   prompters: [], // The origins whose prompts start a step.
   cap: undefined, // The max_tokens that every request is now sent with.
   where: {}, // Every call on $ is a round trip, so what the engine's events said is remembered.
+  hears: false, // Whether classic.* events reach this plugin. See standins.js.
   launched: [], // Requests sent since the last event.
   sleepers: new Map(), // For each request that is held back, what wakes it.
 }
@@ -25,6 +26,7 @@ let pin // The session's limits and totals, opaque here. Each new worker starts 
 let env // The first worker's variables, so that a later edit to the settings reaches no other.
 let ownBody // What the user had in CLAUDE_CODE_EXTRA_BODY before the cap went in.
 let parent
+let deaf = false
 let status
 let shown
 let drawn
@@ -84,13 +86,19 @@ export function tell($, text) {
 
 async function exchange($, fields, withUsage) {
   if (Date.now() < downUntil) return
-  const session_id = fields.session_id ?? link.where.session_id ?? (await $.session.id())
+  const where = link.where.session_id ? link.where : await locate($)
+  const session_id = fields.session_id ?? where.session_id
   const session_usage = withUsage ? await $.session.usage() : undefined
   const launched = link.launched.splice(0)
-  const event = { ...link.where, ...fields, session_id, session_usage, launched, steers: true }
+  const event = { ...where, ...fields, session_id, session_usage, launched, steers: true }
   const answer = (await talk($, event)) ?? (await talk($, event))
   if (answer) await carryOut($, answer, session_id)
   return answer
+}
+
+async function locate($) {
+  const [session_id, info, cwd] = await Promise.all([$.session.id(), $.session.info(), $.session.cwd()])
+  return { session_id, transcript_path: info.transcriptPath, cwd }
 }
 
 async function carryOut($, answer, session) {
@@ -100,6 +108,8 @@ async function carryOut($, answer, session) {
   link.prompters = answer.prompters ?? link.prompters
   save($)
   if (link.live !== session) await $.env.set('MCP_COST_RELAY', (link.live = session))
+  // Nothing stands in for SessionEnd and ConfigChange, so those two command hooks must still run.
+  if (deaf === link.hears) await $.env.set('MCP_COST_RELAY_DEAF', (deaf = !link.hears) ? '1' : undefined)
   if ((answer.parent ?? parent) !== parent)
     await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
   if (answer.cap !== link.cap) await setCap($, answer.cap)

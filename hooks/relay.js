@@ -2,10 +2,12 @@
 
 import { bytes, clip } from './clip.js'
 import { ask, failed, link, tell } from './pipe.js'
+import { agentStarts, noteResult, standIn, takeRound } from './standins.js'
 
 const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
 const MOST_INPUT = 65536
 const MOST_RESULT = 8192
+const THINKING_ROOM = 2048 // Claude Code adds this to the maximum of a plugin's own prompt.
 
 let backstop // The total past which the last worker would have stopped the session.
 let firstResponse // Resolves when this process's first response has ended.
@@ -75,13 +77,13 @@ function settle($, request, result) {
 }
 
 // A request that no turn.step sees. Its cost shows in Claude Code's total alone.
-async function sideCall($, e, next, fields, refuse) {
+async function sideCall($, e, next, fields, refuse, within = () => e) {
   const request = stamp(e.agentId ?? e.from?.agentId)
   try {
     const model = fields.model ?? (await $.session.model())
     const event = { hook_event_name: 'SideCall', ...request, ...fields, model }
     const answer = await gate($, event, next.signal)
-    return answer.refuse ? refuse(answer.refuse) : await next(e)
+    return answer.refuse ? refuse(answer.refuse) : await next(within(answer.cap))
   } finally {
     settle($, request)
   }
@@ -166,6 +168,7 @@ function round(calls) {
 
 async function forward($, e, next) {
   const name = e.hook_event_name
+  link.hears = true
   if (!e.agent_id)
     link.where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
   const { tool_calls, tool_input, last_assistant_message, ...rest } = e
@@ -185,6 +188,8 @@ export const register = (on) => {
     let result
     let ended
     try {
+      const calls = takeRound(e.agentId)
+      if (calls) await standIn($, 'PostToolBatch', e.agentId, round(calls))
       const event = { hook_event_name: 'Request', ...request, model: e.model }
       const answer = await gate($, event, next.signal)
       if (answer.pin) backstop = answer.backstop
@@ -238,7 +243,7 @@ export const register = (on) => {
     let result = answer.deny && deny(answer.deny)
     result ??= await (tool === 'WebSearch' ? sideCall($, e, next, { kind: 'search' }, deny) : next(e))
     if (result.deny || result.isError) errored.add(tool_use_id)
-    return result
+    return noteResult(call, result)
   }).catch(($, e, next) => unchecked($, e, next, deny))
 
   on('agent.spawn', async ($, e, next) => {
@@ -261,20 +266,27 @@ export const register = (on) => {
     return answer.deny ? deny(answer.deny) : next(answer.model ? { ...e, model: answer.model } : e)
   }).catch(($, e, next) => unchecked($, e, next, deny))
 
-  on('session.compact', ($, e, next) => {
+  on('session.compact', async ($, e, next) => {
     const fields = { kind: 'compaction', trigger: e.trigger, continues: true }
-    return sideCall($, e, next, fields, (skip) => ({ skip }))
+    const result = await sideCall($, e, next, fields, (skip) => ({ skip }))
+    if (!result.skip && e.trigger !== 'precompute')
+      await standIn($, 'SessionStart', e.agentId, { source: 'compact' })
+    return result
   }).catch(($, e, next) => unchecked($, e, next, (skip) => ({ skip })))
 
   on('model.complete', async ($, e, next) => {
     if (isOurs(next)) return next(e) // A refresh, which has been through the gate.
-    const max_tokens = e.maxTokens ?? (e.from ? undefined : e.thinking ? 16384 : 1024)
-    const size = { bytes: bytes(e.prompt) + bytes(e.system), max_tokens, continues: !!e.from }
-    continuing += size.continues
+    const own = e.maxTokens ?? (e.from ? undefined : e.thinking ? 16384 : 1024)
+    const extra = e.from ? 0 : THINKING_ROOM
+    const size = { bytes: bytes(e.prompt) + bytes(e.system), max_tokens: own && own + extra }
+    const fields = { kind: 'plugin', model: e.model, continues: !!e.from, ...size }
+    // The process's cap does not reach a call with a maximum of its own.
+    const within = (cap) => (cap - extra < own ? { ...e, maxTokens: Math.max(1, cap - extra) } : e)
+    continuing += fields.continues
     try {
-      return await sideCall($, e, next, { kind: 'plugin', model: e.model, ...size }, deny)
+      return await sideCall($, e, next, fields, deny, within)
     } finally {
-      continuing -= size.continues
+      continuing -= fields.continues
     }
   }).catch(($, e, next) => unchecked($, e, next, deny))
 
@@ -284,12 +296,18 @@ export const register = (on) => {
   }).catch(($, e, next) => unchecked($, e, next, deny))
 
   on('model.classify', ($, e, next) => {
-    const fields = { kind: 'plugin', model: e.options?.model, bytes: bytes(e.text), max_tokens: 2048 }
-    return sideCall($, e, next, fields, deny)
+    const size = { bytes: bytes(e.text), max_tokens: THINKING_ROOM + 100 }
+    return sideCall($, e, next, { kind: 'plugin', model: e.options?.model, ...size }, deny)
   }).catch(($, e, next) => unchecked($, e, next, deny))
+
+  on('turn.start', async ($, e, next) => {
+    if (e.agentId) await agentStarts($, e.agentId)
+    return next(e)
+  })
 
   on('turn.complete', async ($, e, next) => {
     if (e.agentId) await ask($, { hook_event_name: 'AgentEnd', agent_id: e.agentId })
+    else await standIn($, 'Stop', undefined, {}, true)
     return next(e)
   })
 

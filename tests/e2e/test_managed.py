@@ -12,12 +12,14 @@ from tests.support.home import BARE_PYTHON, REPO, costing, runaway, served_usd, 
 HEADLESS = ("-p", "go", "--model", lines.MODEL, "--allowedTools", "Bash")
 
 
-def managed_run(home, scenario, *args, sandbox=False, settings=None):
+def managed_run(home, scenario, *args, sandbox=False, settings=None, seated=True):
     page = (REPO / "docs/security.md").read_text()
     recipe = page.partition("managed-settings.json`:\n\n```json\n")[2].partition("```")[0]
     recipe = json.loads(recipe.replace("/opt/mcp-cost", str(REPO)))
     if not sandbox:
         del recipe["sandbox"]
+    if not seated:  # The user installs the plugin, on a machine with other managed settings.
+        recipe, args = {"cleanupPeriodDays": 60}, (*args, "--plugin-dir", REPO)
     etc = home.root / "etc"
     (etc / "claude-code").mkdir(parents=True)
     for name in ("passwd", "group", "ld.so.cache"):
@@ -58,3 +60,14 @@ def test_in_the_sandbox_a_script_reaches_neither_our_files_nor_the_api(home, san
     assert (home.project / "ran").exists(), told(run.requests[-1])[-900:]
     assert (home.state / "config.json").exists() == sandbox
     assert ("child" not in run.scripts) == sandbox
+
+
+def test_a_users_own_install_still_follows_tools_and_subagents(home):
+    """There, Claude Code gives the relay none of the classic hook events."""
+    main = [rig.turn(rig.agent("w", subagent_type="Explore")), *[rig.turn(rig.bash("cat x"))] * 30]
+    run = managed_run(home, {"main": main}, "--allowedTools", "Agent", seated=False)
+    assert run.scripts.count("main") == 11
+    assert "looks like a loop" in told(run.requests[-1])
+    assert "Explore" in [row["key"] for row in home.json("report", "--by", "agent")["rows"]]
+    assert home.json("status")["way_in"] == "relay"
+    assert "Stopped a loop" in home.cli("check").stdout
