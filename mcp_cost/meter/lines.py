@@ -115,7 +115,8 @@ class Facts:
         if model == SYNTHETIC:
             return
         if not passes:
-            if message.get("stop_reason"):  # Until then, the counts may yet come.
+            # Until it ends the counts may yet come. A plugin's answer, like our stop, is free.
+            if message.get("stop_reason") and not record.get("answeredWithoutRequest"):
                 self.unmetered[session] = at_ms
             return
         self._note_branch(session, agent, record.get("gitBranch"), at_ms)
