@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.core.events import Size
 from mcp_cost.hints import NamedTuple
 from mcp_cost.meter.prices import Prices, canonical
 from mcp_cost.meter.usage import Counts, Usage
@@ -135,13 +136,14 @@ def _prompt(loop: Loop, last: Usage, compacted: bool) -> tuple[int, int, int]:
         usual = _median(one.usage.cache_write for one in loop.own if one.usage.cache_read)
         new = last.input + last.output + loop.pending
         return cached, new, unseen + max(0, usual - new)
-    if loop.siblings:
-        usual = _median(one.usage.prompt for one in loop.siblings)
-        largest = max(one.usage.prompt for one in loop.siblings)
-        return 0, usual + loop.pending, unseen + min(largest - usual, usual)
     # It shares the tools and memory files of the context that it came from, and little else.
-    guess = min(last.prompt, FRESH_CONTEXT_TOKENS)
-    return 0, guess + loop.pending, unseen + min(last.prompt - guess, FRESH_CONTEXT_TOKENS)
+    source = loop.parent[-1].usage if loop.parent else last
+    guess = min(source.prompt, FRESH_CONTEXT_TOKENS)
+    most = min(source.prompt, 2 * FRESH_CONTEXT_TOKENS)
+    if loop.siblings:  # They may all be of a kind that has fewer tools.
+        guess = _median(one.usage.prompt for one in loop.siblings)
+        most = max(most, min(2 * guess, max(one.usage.prompt for one in loop.siblings)))
+    return 0, guess + loop.pending, unseen + most - guess
 
 
 def _likely_output(samples: Sequence[Sample], cappable: bool) -> int:
@@ -156,6 +158,15 @@ def _likely_output(samples: Sequence[Sample], cappable: bool) -> int:
 def _median(values: Iterable[int]) -> int:
     ordered = sorted(values) or [0]
     return ordered[(len(ordered) - 1) // 2]
+
+
+def sized(found: Estimate, size: Size) -> Estimate:
+    """For a request whose own maximum is known."""
+    if not size.longest:
+        return found
+    output = min(found.output, size.top)
+    likely = found.likely - (found.bound(found.output) - found.bound(output))
+    return found._replace(likely=likely, output=output, fixed=size.longest if size.fixed else 0)
 
 
 def opening(estimate: Estimate, earlier: Sequence[Sequence[int]], now_ms: int) -> Estimate:

@@ -40,6 +40,10 @@ class Line:
     def first(self) -> str | None:
         return self.question.ticket if self.question else next(iter(self.waiting), None)
 
+    def lets_pass(self, ticket: str) -> bool:
+        """Or small requests could keep a large one waiting for ever."""
+        return self.first in (None, ticket)
+
     def join(self, ticket: str, why: str, now_ms: int) -> None:
         self.waiting[ticket] = now_ms
         if ticket == self.first:

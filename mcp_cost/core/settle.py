@@ -49,6 +49,10 @@ class Flight(Record):
     def lasts_ms(self) -> int:
         return BOUND_HOLD_MS if self.allowed.tokens else HOLD_MS
 
+    def was_cut_at(self, output: int) -> bool:
+        """Whether an answer that reached a maximum here reached a cap, and not its own."""
+        return output < min(self.longest, self.allowed.most + self.allowed.capped)
+
 
 class Run(Record):
     """This process's totals."""
@@ -119,6 +123,10 @@ class Tally:
     def expect(self, loop: str, tokens: int) -> None:
         """This much will be added to the loop's next prompt."""
         self.pending[loop] = tokens
+
+    def brief(self, tokens: int) -> None:
+        """Nothing ties a spawn to the subagent that it starts, so the longest stands for all."""
+        self.pending[NEW_AGENT] = max(tokens, self.pending.get(NEW_AGENT, 0))
 
     def note_cut(self, loop: str, tokens: int) -> None:
         self.cuts[loop] = tokens

@@ -45,7 +45,7 @@ def admit(turn: Turn) -> Estimate | None:
     if any(map(partial(_halt, turn), stops)) or turn.answer.refuse:
         return None
     if ticket and not isinstance(event, Prompt):  # A prompt's request does the waiting.
-        if waits or not (_is_optional(event) or state.line.first in (None, ticket)):
+        if waits or not (_is_optional(event) or state.line.lets_pass(ticket)):
             _hold_back(turn, ticket, waits[0] if waits else Wait(""))
             return None
         metering.hold(turn, ticket, found.estimate, decision.allowed)
@@ -108,7 +108,7 @@ def _hold_back(turn: Turn, ticket: str, wait: Wait) -> None:
         else:
             turn.answer.wait_ms = _PLUGIN_POLL_MS
         return
-    is_first = line.first in (None, ticket)
+    is_first = line.lets_pass(ticket)
     line.join(ticket, wait.text, turn.now_ms)
     turn.answer.wait_ms = (wait if is_first else Wait("")).retry_ms
     if is_first and wait.until_ms and turn.first_time(f"wait:{wait.text[:16]}", 600_000):

@@ -101,7 +101,7 @@ def _check_length(turn: Turn, flight: Flight, output: int, hit_maximum: bool) ->
         if turn.first_time("cap_ignored"):
             turn.tell_user(CAP_IGNORED_TEXT)
             turn.log("error", "cap", CAP_IGNORED_TEXT)
-    elif hit_maximum and output < min(flight.longest, allowed.most + allowed.capped):
+    elif hit_maximum and flight.was_cut_at(output):
         tally.note_cut(turn.agent, output)
         turn.log(
             "notice", "cut", f"An answer was cut at {output:,} tokens, to keep within a limit."

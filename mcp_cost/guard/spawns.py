@@ -5,7 +5,6 @@ from __future__ import annotations
 from mcp_cost.core.decide import decide
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, Event, Spawn
-from mcp_cost.core.settle import NEW_AGENT
 from mcp_cost.core.standing import Standing
 from mcp_cost.core.step import Stop
 from mcp_cost.guard import parts
@@ -28,8 +27,7 @@ def on_spawn(turn: Turn, spawn: Spawn) -> None:
         parts.ask(turn, lambda part: part.on_spawn(turn, spawn))
         if not turn.answer.deny:
             step.count_spawn(spawn.id, turn.now_ms)
-            tally = turn.state.tally
-            tally.expect(NEW_AGENT, max(spawn.tokens, tally.pending.get(NEW_AGENT, 0)))
+            turn.state.tally.brief(spawn.tokens)
 
 
 def weigh(turn: Turn, spawn: Spawn) -> Stop | None:

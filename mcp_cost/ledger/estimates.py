@@ -22,12 +22,7 @@ def of_event(view: View, event: events.Event) -> Estimate:
     else:
         typed = event.tokens if isinstance(event, events.Prompt) else 0
         found = next_request(view, event.agent, event.model, spend.measured, typed)
-    if not spend.size.longest:
-        return found
-    output = min(found.output, spend.size.top)
-    likely = found.likely - (found.bound(found.output) - found.bound(output))
-    fixed = spend.size.longest if spend.size.fixed else 0
-    return found._replace(likely=likely, output=output, fixed=fixed)
+    return estimate.sized(found, spend.size)
 
 
 def next_request(
@@ -97,7 +92,7 @@ def _side_call(view: View, call: events.SideCall) -> Estimate:
             return found._replace(likely=max(seen, found.likely - found.certain), certain=certain)
         return found
     if not call.continues:
-        usage = Usage(input=call.tokens, output=SHORT_TOKENS)
+        usage = Usage(input=call.tokens, output=3 * SHORT_TOKENS)  # It may think first.
         return estimate.of_usage(usage, model, view.prices, view.now_ms)
     # Nobody asked for a refresh, so not even one that misses the cache may pass a limit.
     worst_case = call.kind == events.REFRESH

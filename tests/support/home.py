@@ -27,6 +27,8 @@ AWAIT_SERVERS = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000"}
 TOOL = "mcp__plugin_mcp-cost_cost__"
 # In a tool call: the id of the child of this session's Claude Code that runs the guard.
 WORKER = "$(pgrep -P $CLAUDE_PID -f 'guard/__main__.py worker')"
+# Terminal steps: wait for the dialog at a limit, and close it.
+DECLINE = ({"wait": r"1\. Stop here", "timeout": 60}, {"keys": ["Escape"]})
 
 
 def costing(usd, *blocks, **options):

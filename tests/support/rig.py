@@ -98,6 +98,7 @@ def turn(*blocks, **options):
     headers  extra response headers
     status   answer with this HTTP error instead (and `error`, its message)
     model    model id to report, if not the one asked for
+    whole    if max_tokens cuts it, keep its blocks: the cut fell in the last one
     """
     content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
     return {"content": content, **options}
@@ -265,7 +266,8 @@ class _Handler(BaseHTTPRequestHandler):
         stop_reason = "tool_use" if any(b["type"] == "tool_use" for b in content) else "end_turn"
         if record["usage"]["output_tokens"] > body["max_tokens"]:
             record["usage"]["output_tokens"] = body["max_tokens"]
-            content, stop_reason = [{"type": "text", "text": "(cut short)"}], "max_tokens"
+            content = content if step.get("whole") else [{"type": "text", "text": "(cut short)"}]
+            stop_reason = "max_tokens"
         message = {
             "id": record["id"],
             "type": "message",

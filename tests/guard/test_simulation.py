@@ -1,0 +1,36 @@
+"""A quick part of the simulation in benchmarks/ladder.py."""
+
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from mcp_cost.core import room
+from mcp_cost.core.settle import Allowed
+from tests.support.simulation.gates import GuardGate
+from tests.support.simulation.work import work_of
+from tests.support.simulation.world import World
+
+NEW_KIND_OF_SUBAGENT = [385, 391]  # It starts near the limit, with more tools than those before.
+
+
+def test_the_core_never_passes_a_limit_deadlocks_or_refuses_what_fits():
+    worlds = {seed: World(work_of(seed)) for seed in [*range(100), *NEW_KIND_OF_SUBAGENT]}
+    assert {seed: world.faults for seed, world in worlds.items() if world.faults} == {}
+    seen = sum((world.seen for world in worlds.values()), Counter())
+    assert min(seen[kind] for kind in ("capped", "waited", "cut")) > 50
+    used = sorted(world.share_used for world in worlds.values() if world.stopped)
+    assert 20 < len(used) < 80
+    assert used[len(used) // 2] > 0.95
+
+
+def test_the_simulation_finds_the_overshoot_of_a_core_that_never_caps(monkeypatch):
+    monkeypatch.setattr(room, "allow", lambda *_: Allowed(1, 128_000, 1))
+    assert any("overshoot" in "".join(World(work_of(seed)).faults) for seed in range(20))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_so_does_the_whole_guard_on_one_ledger(home, seed):
+    world = World(work_of(seed, most_loops=12), partial(GuardGate, home))
+    assert world.faults == []
+    assert home.ledger_usd() == pytest.approx(world.spent / 1e8)
