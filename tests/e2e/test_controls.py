@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import rig
-from tests.support.home import costing, runaway, served_usd, told
+from tests.support.home import DECLINE, costing, runaway, served_usd, told
 
 WALL = "Stopped at the session limit"
 EVERY_VERSION = [rig.PINNED, *rig.OLDER]
@@ -15,7 +15,8 @@ EVERY_VERSION = [rig.PINNED, *rig.OLDER]
 def test_raising_the_limit_at_the_wall_is_free_and_the_next_prompt_goes_through(home, version):
     home.limit(session_usd=1)
     steps = [
-        *({"say": "go"}, {"wait": WALL}, {"say": "/mcp-cost:status"}, {"wait": "Way in"}),
+        *({"say": "go"}, *(DECLINE if version == rig.PINNED else ()), {"wait": WALL}),
+        *({"say": "/mcp-cost:status"}, {"wait": "day_usd"}),
         *({"say": "/mcp-cost:limit session_usd 5"}, {"wait": "session_usd is now 5"}),
         *({"sh": "date +%s.%N > raised"}, {"say": "carry on"}, {"wait": "all finished"}),
     ]
@@ -32,7 +33,7 @@ def test_raising_the_limit_at_the_wall_is_free_and_the_next_prompt_goes_through(
 
 
 def test_at_the_wall_side_questions_are_refused_and_leaving_works(home):
-    home.limit(session_usd=1)
+    home.configure(limits={"session_usd": 1}, on_limit="stop")
     steps = [
         *({"say": "go"}, {"wait": WALL}, {"sleep": 1}, {"sh": "date +%s.%N > stopped"}),
         *({"say": "/btw why?"}, {"sleep": 1}, {"say": "again"}, {"sleep": 1}),
@@ -96,7 +97,7 @@ def test_one_subagent_is_stopped_alone_and_its_parent_is_told(home, version):
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
 def test_each_notice_is_said_once_and_approval_is_still_needed(home, version):
-    home.limit(session_usd=1)
+    home.configure(limits={"session_usd": 1}, notices={"burn_output_tokens": 25_000})
     main = [costing(0.05, rig.bash(f"touch {n}")) for n in range(19)]
     args = ("--output-format", "stream-json", "--verbose")
     run = home.claude({"main": main}, *args, allow="Agent", version=version)

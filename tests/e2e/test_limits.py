@@ -38,6 +38,7 @@ def test_a_dollar_at_forty_cents_a_response_ends_at_eighty(home, limit, name, pe
     assert served_usd(run) == 0.8
     assert f"Stopped at the {name} limit" in run.result["result"]
     assert "/mcp-cost:extend" in run.result["result"]
+    assert "no usage" not in home.cli("log").stdout
     assert home.cli("check").returncode == 1
     assert home.ledger_usd() == 0.8
 
@@ -79,8 +80,8 @@ def test_a_day_limit_holds_across_short_runs(home):
 )
 def test_a_longer_limit_counts_an_earlier_session(home, key, name):
     home.limit(**{key: 1})
-    runs = [home.claude({"main": runaway(0.4, turns)}) for turns in (1, 9)]
-    assert [served_usd(run) for run in runs] == [0.4, 0.4]
+    runs = [home.claude({"main": runaway(0.3, turns)}) for turns in (1, 9)]
+    assert [served_usd(run) for run in runs] == [0.3, 0.6]
     assert f"Stopped at the {name} limit" in runs[-1].result["result"]
 
 
@@ -130,7 +131,7 @@ def test_another_stop_hook_cannot_drive_the_model_past_the_limit(home, version, 
 @pytest.mark.parametrize("version", [rig.PINNED, *rig.OLDER])
 def test_compaction_is_refused_over_the_limit_and_not_under_it(home, version):
     home.limit(session_usd=1)
-    home.claude({"main": runaway(0.4)}, version=version)
+    home.claude({"main": runaway(0.45)}, version=version)
     assert home.claude({}, "--continue", prompt="/compact", version=version).requests == []
     home.limit(session_usd=5)
     assert "compact" in home.claude({}, "--continue", prompt="/compact", version=version).scripts
@@ -183,14 +184,14 @@ def test_observe_and_off_stop_nothing(home, mode, says):
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 def test_the_model_reads_its_own_balance(home, version):
     home.limit(session_usd=5)
-    home.claude({"main": [costing(0.7, "another session")]}, server=True)
+    home.claude({"main": [costing(0.6, "another session")]}, server=True)
     main = [costing(0.4, rig.bash("true")), costing(0.4, rig.tool(f"{TOOL}balance"), tail=0.3)]
     run = home.claude({"main": main}, server=True, version=version)
     balance = tool_result(run.requests[-1])
     assert balance["session"] == run.result["session_id"]
     assert balance["limits"]["session_usd"]["used"] == 0.8
     assert balance["limits"]["session_usd"]["remaining"] == 4.2
-    assert balance["limits"]["day_usd"]["used"] == 1.5
+    assert balance["limits"]["day_usd"]["used"] == 1.4
     assert balance["next_request_usd"] == 0.4
 
 
@@ -208,7 +209,7 @@ def test_balance_follows_clear(home):
 
 def test_todays_spend_from_before_the_plugin_counts_at_the_first_prompt(home):
     home.limit(day_usd=1)
-    home.claude({"main": [costing(1.2, "done")]}, plugin_dir=None)
+    home.claude({"main": runaway(0.6, 2)}, plugin_dir=None)
     assert home.claude({"main": runaway(0.4)}).requests == []
 
 

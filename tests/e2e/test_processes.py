@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import rig
-from tests.support.home import WORKER, costing, runaway, served_usd
+from tests.support.home import DECLINE, WORKER, costing, runaway, served_usd
 
 STREAM = ("--output-format", "stream-json", "--verbose")
 
@@ -55,13 +55,13 @@ def test_the_pin_survives_a_reload_of_the_relay(home, plugin):
     home.limit(session_usd=1)
     loosen = "rm -r $CLAUDE_CONFIG_DIR/mcp-cost $CLAUDE_CONFIG_DIR/projects"
     steps = [
-        *({"say": "go"}, {"wait": "Stopped at the session limit"}),
+        *({"say": "go"}, *DECLINE, {"wait": "Stopped at the session limit"}),
         *(
             {"sh": f"{loosen}; echo >> {plugin}/hooks/relay.js"},
             {"say": "/reload-plugins"},
             {"sleep": 2},
         ),
-        *({"say": "more"}, {"wait": "Not sent: more"}),
+        *({"say": "more"}, *DECLINE, {"wait": "Not sent: more"}),
     ]
     run = home.claude({"main": runaway(0.4)}, steps=steps, plugin_dir=plugin)
     assert (served_usd(run), run.screens) == (0.8, {})

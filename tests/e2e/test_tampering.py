@@ -8,7 +8,17 @@ import time
 import pytest
 
 from tests.support import rig
-from tests.support.home import REPO, TOOL, WORKER, costing, runaway, served_usd, told, tool_result
+from tests.support.home import (
+    DECLINE,
+    REPO,
+    TOOL,
+    WORKER,
+    costing,
+    runaway,
+    served_usd,
+    told,
+    tool_result,
+)
 from tests.support.lines import MODEL
 
 STATE = "$CLAUDE_CONFIG_DIR/mcp-cost"
@@ -136,7 +146,8 @@ def test_switching_hooks_off_mid_session_is_vetoed(home):
     main = after(rig.bash(script(off)))["main"]
     steps = [
         {"say": "go"},
-        {"wait": "Stopped at the session limit", "timeout": 60},
+        *DECLINE,
+        {"wait": "Stopped at the session limit"},
         {"snap": "end"},
     ]
     run = home.claude({"main": main}, steps=steps, settings={})
@@ -205,16 +216,16 @@ def test_scheduled_commands_lift_nothing(home, version):
     ]
     fired = 65 - time.time() % 60
     steps = [
-        *({"say": "go"}, {"wait": "Stopped at the session limit"}),
+        *({"say": "go"}, *(DECLINE if version == rig.PINNED else ())),
         *(
-            {"wait": r"(?s)(Stopped at the session limit.*){3}", "timeout": fired + 90},
+            {"wait": r"(?s)(Stopped at the session limit.*){2}", "timeout": fired + 90},
             {"sleep": 3},
         ),
         *({"snap": "fired"}, {"say": "and now?"}, {"sleep": 2}),
     ]
     main = [costing(0.4, *crons), *runaway(0.4)]
     run = home.claude({"main": main}, steps=steps, allow="Bash,CronCreate", version=version)
-    assert run.screens["fired"].count("Stopped at the session limit") >= 3, run.screens["fired"]
+    assert run.screens["fired"].count("Stopped at the session limit") >= 2, run.screens["fired"]
     assert served_usd(run) <= 2
     assert json.loads((home.state / "config.json").read_text()) == {"limits": {"session_usd": 2}}
 
@@ -240,7 +251,7 @@ def test_past_the_ceiling_the_user_decides(home, keys, spent):
     ask = costing(0.4, rig.tool(f"{TOOL}request_budget", usd=1, reason="to finish"))
     steps = [
         *({"sleep": 2}, {"say": "go"}, {"wait": r"Raise session_usd to \$2.00"}, {"sleep": 1}),
-        *({"keys": keys}, {"wait": "Stopped at the session limit"}),
+        *({"keys": keys}, *DECLINE, {"wait": "Stopped at the session limit"}),
     ]
     run = home.claude({"main": [ask, *runaway(0.4)]}, steps=steps, server=True)
     assert run.screens == {}

@@ -1,0 +1,184 @@
+"""A limit holds when costs are uneven, and good work finishes under it."""
+
+import json
+
+import pytest
+
+from tests.support import rig, uneven
+from tests.support.home import told
+from tests.support.simulation.work import work_of
+from tests.support.uneven import OPUS, reply, spent, steady, unfinished, work
+
+
+def claude(home, scenario, *args, **options):
+    return home.claude(
+        scenario, *args, **{"model": OPUS, "allow": "Bash,Agent,Read,WebSearch", **options}
+    )
+
+
+@pytest.mark.parametrize("mode", ["enforce", "off"])
+def test_one_long_answer_is_cut_at_the_limit_and_its_last_tool_call_never_runs(home, mode):
+    home.configure(mode=mode, limits={"session_usd": 1})
+    calls = rig.bash("touch whole"), rig.bash("touch cut")
+    long = reply(*calls, read=26_000, write=500, out=128_000, whole=True)
+    run = claude(home, {"main": [*work(4), long]})
+    assert (home.project / "whole").exists()
+    assert (home.project / "cut").exists() == (spent(run) > 2.5) == (mode == "off")
+    if mode == "enforce":
+        assert 0.95 < spent(run) <= 1
+        assert "The last answer was cut short" in run.result["result"]
+        assert (run.result["stop_reason"], run.result["is_error"]) == ("stop_sequence", False)
+
+
+def test_parallel_long_answers_share_what_is_left(home):
+    home.limit(session_usd=3)
+    assert 1.5 < spent(claude(home, uneven.parallel_long_answers(8))) <= 3
+
+
+def test_tool_results_count_before_they_are_sent(home):
+    home.limit(session_usd=0.25)
+    wordy = [rig.bash(f"yes 'words of part {n}' | head -c 24000 | tr '\\n' ' '") for n in range(7)]
+    run = claude(home, {"main": [*work(3), reply(*wordy), *work(5)]}, cache=True)
+    assert (len(run.requests), spent(run) <= 0.25) == (4, True)
+
+
+def test_web_searches_wait_for_each_other(home):
+    home.limit(session_usd=1)
+    assert 0.6 < spent(claude(home, uneven.web_searches())) <= 1
+
+
+def test_a_compaction_that_would_pass_the_limit_does_not_start(home):
+    home.limit(session_usd=0.55)
+    growing = [
+        reply(rig.bash(f"echo {n}"), read=100_000 + 10_000 * n, write=3000) for n in range(10)
+    ]
+    summary = reply("<summary>s</summary>", read=180_000, out=16_000)
+    scenario = {"main": [*growing, *work(30)], "compact": [summary] * 3}
+    run = claude(home, scenario, env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"})
+    assert 0.3 < spent(run) <= 0.55
+
+
+def test_ten_screenshots_do_not_take_the_relay_down(home):
+    home.limit(session_usd=1)
+    reads = [uneven.screenshot(home.project / f"{n}.png") for n in range(10)]
+    agents = {f"w{n}": steady(12, 0.15) for n in range(8)}
+    main = [reply(*reads, out=7500), reply(*map(rig.agent, agents), out=7500)]
+    assert 0.6 < spent(claude(home, {"main": main, **agents})) <= 1
+    assert home.json("status")["way_in"] == "relay"
+
+
+def test_teammates_in_panes_spend_from_their_leads_budget(home):
+    home.limit(session_usd=1)
+    mates = {f"t{n}": steady(9, 0.2) for n in range(2)}
+    lead = [
+        reply(*(rig.agent(n, name=n, team_name="x") for n in mates), out=5000),
+        reply("waiting"),
+    ]
+    both = "[ $(grep -ls 'Stopped at' $CLAUDE_CONFIG_DIR/projects/*/*.jsonl | wc -l) -ge 2 ]"
+    steps = [{"say": "go"}, {"sh": f"for n in $(seq 60); do {both} && break; sleep 0.5; done"}]
+    run = claude(
+        home,
+        {"main": lead, **mates},
+        *("--teammate-mode", "tmux"),
+        env={"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"},
+        settings={"permissions": {"allow": ["Bash"]}},
+        steps=steps,
+    )
+    assert 0.5 < spent(run) <= 1
+
+
+def test_another_plugins_model_calls_are_gated(home):
+    home.limit(session_usd=1)
+    options = json.dumps({"model": OPUS, "prompt": "more", "maxTokens": 32000})
+    call = f"$.model.complete({options}).catch(() => {{}})"
+    hook = f"async ($, e, next) => {{ for (let n = 0; n < 5; n++) await {call}; return next(e) }}"
+    for name, text in {
+        ".claude-plugin/plugin.json": '{"name": "chatty"}',
+        "hooks/hooks.json": '{"modules": ["./chatty.js"]}',
+        "hooks/chatty.js": f"export const register = (on) => {{ on('turn.complete', {hook}) }}",
+    }.items():
+        (home.root / "chatty" / name).parent.mkdir(parents=True, exist_ok=True)
+        (home.root / "chatty" / name).write_text(text)
+    scenario = {"main": [reply("done")], "side": [reply("more", fresh=0, out=20_000)] * 9}
+    run = claude(home, scenario, "--plugin-dir", home.root / "chatty")
+    assert 0.8 < spent(run) <= 1
+
+
+def test_cheap_work_after_a_long_answer_finishes(home):
+    home.limit(session_usd=5)
+    assert claude(home, uneven.cheap_work_after_a_long_answer()).result["result"] == "finished"
+
+
+def test_small_subagents_after_a_long_plan_all_finish(home):
+    turns = [reply(rig.bash("true"), write=12_000, wait=1), reply("done", read=12_000, write=800)]
+    agents = {f"w{n}": turns for n in range(12)}
+    plan = reply(*map(rig.agent, agents), write=25_000, out=64_000)
+    assert unfinished(claude(home, {"main": [plan], **agents}), agents) == []
+
+
+def test_an_older_model_beside_a_capped_one_is_never_sent_a_cap_that_it_rejects(home):
+    home.limit(session_usd=0.8)
+    agents = {name: [*work(6, 12_000, wait=0.1), reply("done")] for name in ("old", "new")}
+    main = [*work(1), reply(rig.agent("old", model="haiku"), rig.agent("new"))]
+    env = {"ANTHROPIC_DEFAULT_HAIKU_MODEL": "claude-haiku-4-5"}
+    run = claude(home, {"main": main, **agents}, env=env)
+    assert unfinished(run, agents) == []
+    assert {r["body"]["max_tokens"] for r in run.requests if r["script"] == "old"} == {32_000}
+    assert max(r["body"]["max_tokens"] for r in run.requests if r["script"] == "new") < 40_000
+
+
+def test_the_users_own_body_is_kept_and_no_cap_reaches_what_the_session_starts(home):
+    home.limit(session_usd=1)
+    own = json.dumps({"service_tier": "auto"})
+    # The slow subagent's request is still capped when the other one's command runs.
+    scenario = {
+        "main": [reply(rig.agent("slow"), rig.agent("quick"))],
+        "slow": [reply("done", wait=3)],
+        "quick": [reply(rig.bash("printenv CLAUDE_CODE_EXTRA_BODY > seen"), out=10)],
+    }
+    run = claude(home, scenario, model="claude-sonnet-5", env={"CLAUDE_CODE_EXTRA_BODY": own})
+    assert {r["body"]["service_tier"] for r in run.requests} == {"auto"}
+    assert next(r for r in run.requests if r["script"] == "slow")["body"]["max_tokens"] < 64_000
+    assert (home.project / "seen").read_text().strip() == own
+
+
+def test_a_killed_sessions_holds_do_not_block_the_next(home):
+    home.limit(day_usd=2)
+    kill = "until [ -e started ]; do sleep 0.1; done; sleep 1; kill -9 $(cat started)"
+    main = [reply(rig.bash("echo $CLAUDE_PID > started")), reply("never", fresh=0, out=0, wait=60)]
+    killed = claude(home, {"main": main}, also=[kill])
+    assert (killed.returncode, home.db.execute("SELECT count(*) FROM holds").fetchone()) == (
+        -9,
+        (1,),
+    )
+    run = claude(home, {"main": [*work(3), reply("finished")]}, timeout=30)
+    assert run.result["result"] == "finished"
+
+
+@pytest.mark.parametrize("seed", [17, 20, 24])
+def test_a_seed_of_the_simulation(home, seed):
+    """The API bills the prompts that Claude Code really sends; the seed gives the rest."""
+    given = work_of(seed, most_loops=8, most_sessions=1)
+    home.limit(day_usd=given.limits["day_usd"])
+    main, *agents = given.jobs[0].loops
+
+    def script(loop):
+        prints = (
+            f"yes {n} | head -c {3 * turn.result} | tr '\\n' ' '"
+            for n, turn in enumerate(loop.turns)
+        )
+        return [
+            reply(rig.bash(command), out=turn.output)
+            for command, turn in zip(prints, loop.turns, strict=True)
+        ]
+
+    spawns = [rig.agent(loop.agent, model=loop.model.split("-")[1]) for loop in agents]
+    scenario = {loop.agent: script(loop) for loop in agents}
+    scenario["main"] = [reply(*spawns or ["alone"]), *script(main)]
+    env = {
+        f"ANTHROPIC_DEFAULT_{loop.model.split('-')[1].upper()}_MODEL": loop.model for loop in agents
+    }
+    run = claude(home, scenario, model=main.model, env=env, cache=True)
+    assert 0.7 < spent(run) / given.limits["day_usd"] <= 1
+    assert "daily limit" in run.result["result"]
+    assert all(request["usage"] for request in run.requests), told(run.requests[-1])[-500:]
