@@ -1,5 +1,6 @@
 """Every way to install, outside the checkout, in a home with spaces and non-ASCII letters."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -114,10 +115,15 @@ def test_from_the_marketplace_the_server_builds_and_repairs_its_own_environment(
     assert_guarded(home)
 
 
+def commands_in(page):
+    return re.findall(r"(?s)```sh\n(.*?)```", (REPO / page).read_text())
+
+
 @pytest.mark.slow
-def test_the_readmes_commands_work_in_an_empty_home(home):
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (REPO / "README.md").read_text())
-    install, test, every_day, marketplace, uninstall = blocks
+def test_the_commands_of_the_readme_and_the_guide_work_in_an_empty_home(home):
+    install, test, every_day, marketplace, uninstall = commands_in("README.md")
+    guides_install, *paths = commands_in("docs/guide.md")
+    assert guides_install.startswith(install)
     assert test.strip() in (REPO / ".ci/run").read_text()
     clone = home.root / "clone"
     subprocess.run(["git", "clone", "--quiet", REPO, clone], check=True)
@@ -129,6 +135,9 @@ def test_the_readmes_commands_work_in_an_empty_home(home):
     assert "$100.00" in typed(install)
     assert_guarded(home)
     assert "$0.80" in typed(every_day)
+    assert "All is well." in typed(guides_install.removeprefix(install))
+    assert "month_usd is now 300" in typed("".join(paths))
+    assert json.loads((clone / "cost.json").read_text())["guarded"]
     typed(uninstall)
     assert "mcp-cost" not in typed("claude plugin list; claude plugin marketplace list")
     typed(marketplace)
