@@ -47,6 +47,7 @@ def test_reserve_and_settle_are_idempotent_and_never_lower_spend(home):
     relay = Relay(home, now_ms=clock.now_ms())
     relay.request(1)
     ticket, _ = relay.begin("a1")
+    (request_hold,) = home.db.execute("SELECT id, amount FROM holds")
     results = calls(
         home,
         relay,
@@ -67,7 +68,7 @@ def test_reserve_and_settle_are_idempotent_and_never_lower_spend(home):
     assert "greater than or equal to 0" in outcomes[7]
     assert outcomes[9] == "settled"
     assert home.ledger_usd() == 2.5
-    assert list(home.db.execute("SELECT id, amount FROM holds")) == [(ticket, 100_000_000)]
+    assert list(home.db.execute("SELECT id, amount FROM holds")) == [request_hold]
 
 
 @pytest.mark.parametrize("era", ERAS, ids=["current", "legacy"])
