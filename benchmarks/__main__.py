@@ -2,10 +2,11 @@
 
 import sys
 
-from benchmarks import history, jobs, reports, save, stops, team, turn, weeks
+from benchmarks import history, jobs, ladder, reports, save, stops, team, turn, weeks
 
 BENCHMARKS = {
     "stops": stops.run,
+    "ladder": ladder.run,
     "turn": turn.run,
     "history": history.table,
     "reports": reports.table,

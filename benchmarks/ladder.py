@@ -1,9 +1,13 @@
 """The ladder on seeded uneven work, and the estimator on the published sessions."""
 
 import statistics
+import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 
+from tests.support import published
+from tests.support.home import Home
 from tests.support.simulation.work import work_of
 from tests.support.simulation.world import World
 
@@ -30,10 +34,50 @@ def simulation(runs=RUNS):
         "Runs that passed a limit": seen["overshoot"],
         "Deadlocks": seen["deadlock"],
         "Caps that raised a maximum, or met a thinking budget": seen["bad cap"],
-        "Refusals where the likely cost and the prompt's margin fitted": seen["false stop"],
-        "Refusals where only the margin did not fit": seen["refused within the prompt's margin"],
+        "Refusals though a cap could have covered the likely answer": seen["false stop"],
+        "Refusals where it could not, for the prompt's margin alone": seen[
+            "refused within the prompt's margin"
+        ],
         "Share of the limit used at a stop: median, lowest tenth": f"{median:.1%}, {tenth:.1%}",
     }
-    return "\n".join(
-        ["| Simulation | |", "|---|---|", *(f"| {k} | {v} |" for k, v in rows.items())]
-    )
+    return _table("Simulation", rows)
+
+
+def real_sessions():
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Home(scratch)
+        played = [list(published.play(home, *session)) for session in published.sessions()]
+    every = [one for session in played for one in session]
+    sent = [one for one in every if one.likely]
+    ours = [abs(one.likely - one.cost) / one.cost for one in sent]
+    copied = [abs(a.cost - b.cost) / b.cost for session in played for a, b in pairwise(session)]
+    past = sorted(one.past_bound / 1e8 for one in sent if one.past_bound)
+    lost = [one for one in every if one.verdict not in ("admit", "cap")]
+    rows = {
+        "Sessions and requests": f"{len(played)} and {len(every):,}",
+        "Requests sent with a cap": sum(one.verdict in ("cap", "cut") for one in every),
+        "Cut, held back or stopped": len(lost),
+        "Of those, requests that would have fitted": sum(one.fitted for one in lost),
+        "Error of the likely cost: median, worst tenth": _errors(ours),
+        "The same, had it been a copy of the last response": _errors(copied),
+        "Sum of the likely costs, against the true sum": (
+            f"{sum(one.likely for one in sent) / sum(one.cost for one in sent):.0%}"
+        ),
+        "Prompts that cost more than was held": f"{len(past) / len(sent):.1%}",
+        "By how much: median, worst tenth, most": (
+            f"${statistics.median(past):.2f}, ${past[len(past) * 9 // 10]:.2f}, ${past[-1]:.2f}"
+        ),
+    }
+    return _table("Published sessions", rows)
+
+
+def _errors(errors):
+    return f"{statistics.median(errors):.0%}, {statistics.quantiles(errors, n=10)[-1]:.0%}"
+
+
+def _table(title, rows):
+    return "\n".join([f"| {title} | |", "|---|---|", *(f"| {k} | {v} |" for k, v in rows.items())])
+
+
+def run():
+    return "\n\n".join([simulation(), *([real_sessions()] if published.ARCHIVE.exists() else [])])

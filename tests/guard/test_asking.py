@@ -43,7 +43,7 @@ def test_there_is_one_dialog_and_a_yes_lets_every_held_loop_go(home):
     assert main.reply["wake"] == agent.ticket
     main.end(0.1)
     assert agent.again().verdict == "admit"
-    assert answers(home) == ["Asked, and the answer was: add $1.00."]
+    assert answers(home) == ["Asked, and the answer was: add $1."]
 
 
 @pytest.mark.parametrize("choice", [0, None])

@@ -7,6 +7,7 @@ import pytest
 
 from mcp_cost.core import room
 from mcp_cost.core.settle import Allowed
+from tests.support import published
 from tests.support.simulation.gates import GuardGate
 from tests.support.simulation.work import work_of
 from tests.support.simulation.world import World
@@ -34,3 +35,11 @@ def test_so_does_the_whole_guard_on_one_ledger(home, seed):
     world = World(work_of(seed, most_loops=12), partial(GuardGate, home))
     assert world.faults == []
     assert home.ledger_usd() == pytest.approx(world.spent / 1e8)
+
+
+@pytest.mark.skipif(not published.ARCHIVE.exists(), reason="the published sessions are not here")
+def test_a_real_session_loses_only_what_would_have_passed_a_default_limit(home):
+    name, records = next(one for one in published.sessions() if one[0].startswith("d0406407"))
+    outcomes = list(published.play(home, name, records))
+    assert {one.verdict for one in outcomes if one.fitted} == {"admit", "cap"}
+    assert [one.verdict for one in outcomes if not one.fitted] == ["stop"]
