@@ -34,7 +34,7 @@ class Flight(Record):
     agent: str
     model: str
     at_ms: int
-    total: int  # The harness's total when it went out.
+    total: int  # The harness's total when it went out, and the responses seen since.
     guess: bool  # Its loop had no past to estimate it from.
     cost: int  # What it will likely take, in money and in tokens.
     output: int
@@ -200,6 +200,8 @@ class Tally:
         """This much of the harness's total is a response that we saw."""
         if self.run:
             self.run.listed += listed
+        for flight in self.flights.values():
+            flight.total += listed
 
     def take_total(self, total: int, now_ms: int) -> int:
         """Count what the harness's total holds beyond our responses; return how that changed."""

@@ -154,7 +154,11 @@ def _with_surcharges(turn: Turn, model: str, usage: Usage, flight: Flight | None
     """A response does not tell of fast mode or US inference, but they show in the total."""
     report = turn.event.report
     charged = ((report and report.total) or 0) - (flight.total if flight else 0)
-    for fast, us in ((False, False), (True, False), (False, True), (True, True)):
+    kinds = [(False, False), (True, False), (False, True), (True, True)]
+    if turn.state.tally.flights:  # Another response's cost may be in the total, and look like one.
+        main = [one.usage for one in estimates.samples(turn, "")[-1:]] or [Usage()]
+        kinds = [kind for kind in kinds if kind[0] <= main[0].fast and kind[1] <= main[0].us]
+    for fast, us in kinds:
         candidate = usage._replace(fast=fast, us=us)
         if abs(turn.prices.price(model, candidate, turn.now_ms).list_cost - charged) <= 2:
             return candidate

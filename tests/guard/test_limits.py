@@ -146,6 +146,16 @@ def test_fast_mode_is_read_from_claude_codes_total(home):
     assert home.db.execute("SELECT sum(fast), count(*) FROM charges").fetchone() == (2, 2)
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_another_loops_cost_is_not_taken_for_fast_mode(home, together):
+    relay, opus = Relay(home), {"model": "claude-opus-5-6"}
+    tickets = {agent: relay.begin(agent, **opus)[0] for agent in "ab"}
+    relay.total_usd += 0.4 * together
+    for agent, ticket in tickets.items():
+        relay.end(ticket, 0.2 * (not together), agent, output_tokens=10_000, **opus)
+    assert home.ledger_usd() == 0.4
+
+
 def test_a_stop_ends_every_loop_even_one_that_would_fit(home):
     home.limit(session_usd=1)
     relay = Relay(home)
