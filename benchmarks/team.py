@@ -1,7 +1,8 @@
-"""100 members reserve from one PostgreSQL budget at once, until each is refused."""
+"""One PostgreSQL budget: 100 members that reserve at once, and 20 throwaway jobs that race."""
 
 import random
 import statistics
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,12 @@ from contextlib import closing
 from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Spend
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD, show_usd
-from tests.support.postgres import Server
+from tests.support.home import served_usd
+from tests.support.postgres import Bouncer, Server
+from tests.support.team import race
 
 MEMBERS, BUDGET_USD = 100, 1000
+JOBS, JOBS_USD = 20, 20
 TTL_MS = 3_600_000
 
 
@@ -34,7 +38,7 @@ def member(url, budget, seed, start):
             assert client.commit(f"charge{n}", outcome.hold, Spend(amount)).status == GRANTED
 
 
-def run():
+def reservations():
     with Server() as server, ThreadPoolExecutor(MEMBERS) as pool:
         roles = [f"member{n}" for n in range(MEMBERS)]
         server.admit(*roles)
@@ -57,8 +61,40 @@ def run():
         "Median": f"{statistics.median(waits_ms):.0f} ms",
         "p99": f"{statistics.quantiles(waits_ms, n=100)[-1]:.0f} ms",
     }
-    rows = (figures, ["---"] * len(figures), figures.values())
+    return table(figures)
+
+
+def jobs(server, way, url):
+    budget = server.budget(JOBS_USD)
+    with tempfile.TemporaryDirectory() as folder:
+        served = served_usd(*race(folder, [url] * JOBS, budget))
+    charged = server.spent_usd(budget)
+    assert charged == served <= JOBS_USD, (charged, served)
+    return {
+        "Connection": way,
+        "Jobs": JOBS,
+        "Budget": f"${JOBS_USD:.2f}",
+        "Served": f"${served:.2f}",
+        "Charged": f"${charged:.2f}",
+        "Left held": f"${server.held_usd(budget):.2f}",
+    }
+
+
+def races():
+    with Server() as server:
+        server.admit("ci")
+        with Bouncer(server) as bouncer:
+            ways = {"Direct": server.url("ci"), "PgBouncer, transaction mode": bouncer.url("ci")}
+            return table(*(jobs(server, *way) for way in ways.items()))
+
+
+def table(*figures):
+    rows = (figures[0], ["---"] * len(figures[0]), *(row.values() for row in figures))
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
+
+
+def run():
+    return f"{reservations()}\n\n{races()}"
 
 
 if __name__ == "__main__":

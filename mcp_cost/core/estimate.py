@@ -38,6 +38,11 @@ class Estimate(NamedTuple):
     fixed: int = 0  # The longest answer, if the request cannot be given a lower maximum.
     unsure: bool = False  # The prompt's size is a guess that the harness could measure.
 
+    @property
+    def worth_sending(self) -> int:
+        """The room without which it is not sent."""
+        return self.bound(self.fixed) if self.fixed else self.likely + self.margin
+
     def bound(self, tokens: int) -> int:
         """The most that it costs with an answer of at most so many tokens."""
         return self.certain + self.margin - (-tokens * self.per_million // _MILLION)

@@ -120,6 +120,11 @@ class SideCall(Spend):
     tokens: int = 0  # Of its own text.
 
 
+def is_optional(event: Event) -> bool:
+    """A call that can be refused while the session goes on."""
+    return isinstance(event, SideCall) and event.kind in (PLUGIN, REFRESH)
+
+
 def is_refresh(event: Event) -> bool:
     """The proposal of one, or its end."""
     return isinstance(event, (SideCall, Response)) and event.kind == REFRESH

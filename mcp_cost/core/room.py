@@ -26,13 +26,19 @@ class Room(NamedTuple):
         return amount if self.in_tokens else estimate.tokens_for(amount)
 
 
+def roomy(estimate: Estimate, size: Size, was_cut: bool) -> int:
+    """The length under which other requests' holds never cap this one."""
+    if size.fixed or was_cut:
+        return size.longest
+    return min(max(ROOMY_TOKENS, 2 * estimate.output), size.longest)
+
+
 def allow(rooms: Sequence[Room], estimate: Estimate, size: Size, was_cut: bool) -> Allowed | None:
     """The answer's length for a request that fits by itself. None if it must wait for holds."""
     alone = min((room.tokens(room.left, estimate) for room in rooms), default=size.longest)
     free = min((room.tokens(room.left - room.held, estimate) for room in rooms), default=alone)
     share = min((room.tokens(room.left // room.sharers, estimate) for room in rooms), default=alone)
-    wanted = size.longest if size.fixed or was_cut else max(ROOMY_TOKENS, 2 * estimate.output)
-    wanted = min(wanted, size.longest, alone)
+    wanted = size.longest if size.fixed else min(roomy(estimate, size, was_cut), alone)
     if free < wanted:
         return None
     tokens = max(1, wanted, min(free, share))

@@ -73,9 +73,7 @@ def need(gauge: Gauge, estimate: Estimate) -> int:
         )
     if gauge.row.period == periods.WINDOW:  # One that is larger than the window goes out alone.
         return 0 if untouched else estimate.likely
-    if estimate.fixed:
-        return estimate.bound(estimate.fixed)
-    return estimate.bound(1) if untouched else estimate.likely + estimate.margin
+    return estimate.bound(1) if untouched and not estimate.fixed else estimate.worth_sending
 
 
 def span(session: Session, row: Limit, now_ms: int) -> tuple[int, int | None]:

@@ -15,6 +15,8 @@ from mcp_cost.core.step import Stop
 from mcp_cost.money import USD, show_usd
 from mcp_cost.text import plural
 
+WAS_CUT = "The last answer was cut short to keep within it."
+
 
 def stop_for(
     breached: Sequence[Gauge], estimate: Estimate, now_ms: int, tz: tzinfo | None, cut: bool = False
@@ -30,7 +32,7 @@ def stop_for(
     lines = [f"{_heading(first, estimate)} {_reset(first, now_ms, tz)}"]
     lines += [f"Also at the {g.row.title} limit: {standing(g, estimate)}." for g in others]
     if cut:
-        lines.append("The last answer was cut short to keep within it.")
+        lines.append(WAS_CUT)
     if first.managed and not first.of_job:
         lines.append("Your administrator set this limit, so no command lifts it.")
     elif not first.managed:

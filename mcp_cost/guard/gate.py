@@ -33,7 +33,10 @@ def admit(turn: Turn) -> Estimate | None:
     if turn.answer.measure:
         return None
     if decision.verdict in (ASK, STOP) and decision.stop:
-        _refuse(turn, parts.explained(turn, decision.stop), decision, found)
+        if firm := _beyond_lifting(turn, decision.stop, found.estimate):
+            _halt(turn, firm)
+        else:
+            _refuse(turn, parts.explained(turn, decision.stop), decision, found)
         return None
     if decision.stop:
         _halt(turn, decision.stop)  # It does not bind, but an observer is told.
@@ -45,7 +48,7 @@ def admit(turn: Turn) -> Estimate | None:
     if any(map(partial(_halt, turn), stops)) or turn.answer.refuse:
         return None
     if ticket and not isinstance(event, Prompt):  # A prompt's request does the waiting.
-        if waits or not (_is_optional(event) or state.line.lets_pass(ticket)):
+        if waits or not (events.is_optional(event) or state.line.lets_pass(ticket)):
             _hold_back(turn, ticket, waits[0] if waits else Wait(""))
             return None
         metering.hold(turn, ticket, found.estimate, decision.allowed)
@@ -79,9 +82,17 @@ def _weigh(turn: Turn) -> tuple[Standing, Decision]:
     return found, decision
 
 
+def _beyond_lifting(turn: Turn, stop: Stop, estimate: Estimate) -> Stop | None:
+    """A part's stop that would follow if this one were lifted, so that nobody is offered that."""
+    if turn.stop or stop.managed:
+        return None
+    objections = parts.ask(turn, lambda part: part.on_request(turn, estimate))
+    return next((one for one in objections if isinstance(one, Stop) and one.managed), None)
+
+
 def _refuse(turn: Turn, stop: Stop, decision: Decision, found: Standing) -> None:
     event, line = turn.event, turn.state.line
-    if decision.verdict == ASK and isinstance(event, Spend) and not _is_optional(event):
+    if decision.verdict == ASK and isinstance(event, Spend) and not events.is_optional(event):
         if line.question and line.question.ticket != event.ticket:
             _hold_back(turn, event.ticket, Wait(""))
             return
@@ -94,7 +105,7 @@ def _refuse(turn: Turn, stop: Stop, decision: Decision, found: Standing) -> None
 def _halt(turn: Turn, stop: Stop) -> bool:
     # Our own refresh heeds even a limit that is paused, or only observed.
     binds = turn.binds(managed=stop.managed) or events.is_refresh(turn.event)
-    if _is_optional(turn.event) and binds:
+    if events.is_optional(turn.event) and binds:
         turn.answer.refuse = stop.text  # The session's own work may well still fit.
         return True
     return turn.halt(stop)
@@ -102,7 +113,7 @@ def _halt(turn: Turn, stop: Stop) -> bool:
 
 def _hold_back(turn: Turn, ticket: str, wait: Wait) -> None:
     event, line = turn.event, turn.state.line
-    if isinstance(event, SideCall) and _is_optional(event):
+    if isinstance(event, SideCall) and events.is_optional(event):
         if turn.now_ms - (event.began_ms or 0) > _PLUGIN_WAITS_MS:
             turn.answer.refuse = "There is no room for this call within the session's limits."
         else:
@@ -115,10 +126,6 @@ def _hold_back(turn: Turn, ticket: str, wait: Wait) -> None:
         turn.log("notice", "wait", f"{wait.text}.")
         if not turn.state.can.attended:  # There is no status line to show it.
             turn.tell_user(f"{wait.text}.")
-
-
-def _is_optional(event: events.Event) -> bool:
-    return isinstance(event, SideCall) and event.kind in (events.PLUGIN, events.REFRESH)
 
 
 def restate_stop(turn: Turn) -> None:

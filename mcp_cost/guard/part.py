@@ -47,7 +47,10 @@ class Part:
         return None
 
     def on_request(self, turn: Turn, estimate: Estimate) -> Stop | Wait | None:
-        """No limit refuses this request. It may be asked many times before the request goes."""
+        """It may be asked many times before the request goes.
+
+        If a limit refuses the request too, only a `managed` stop is heeded.
+        """
         return None
 
     def on_spawn(self, turn: Turn, spawn: Spawn) -> None:

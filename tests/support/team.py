@@ -40,6 +40,38 @@ class Couriers:
 
 
 class Session(Relay):
+    steers = True  # The first release's relay can neither cap nor wait.
+
+    def send(self, name, **fields):
+        self.reply = super().send(name, steers=self.steers, **fields)
+        if self.reply.get("measure"):
+            return self.send(name, **fields, prompt_tokens=0)
+        return self.reply
+
+    def again(self, ticket, agent=None, model=lines.MODEL, **fields):
+        """Ask once more for a request that was held back, when the guard said to."""
+        self.now_ms += self.reply.get("wait_ms", 0)
+        return self.send("Request", ticket=ticket, agent_id=agent, model=model, **fields)
+
+    def request(self, usd, agent=None, model=lines.MODEL, **usage):
+        """It waits as told, says no to a dialog, and has its answer cut at the cap."""
+        ticket, _ = self.begin(agent, model)
+        while "wait_ms" in self.reply or "ask" in self.reply:
+            self.now_ms += 40_000 * ("other sessions" in self.reply["waiting"])  # Fewer polls.
+            self.again(ticket, agent, model, **({"choice": None} if "ask" in self.reply else {}))
+        if refusal := self.reply.get("refuse"):
+            return refusal
+        self.answer(ticket, usd, self.reply.get("cap"), agent, model, **usage)
+        return None
+
+    def answer(self, ticket, usd, cap, agent=None, model=lines.MODEL, **usage):
+        if cap is None or round(usd * 100_000) <= cap:
+            self.end(ticket, usd, agent, model, **usage)
+            return
+        self.total_usd += cap / 100_000
+        cut = {"response": {"model": model, "output_tokens": cap}, "stop_reason": "max_tokens"}
+        self.send("Response", ticket=ticket, agent_id=agent, **cut)
+
     def ask(self, tool="Bash", call_id=None, **tool_input):
         """Ask to run a tool; return the call's id and the denial, if any."""
         call_id = call_id or f"toolu_{next(_calls)}"

@@ -11,21 +11,23 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.clock import HOUR_MS, MINUTE_MS, SECOND_MS
 from mcp_cost.features.team import outbox
 from mcp_cost.features.team import queries as rows
-from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Spend
+from mcp_cost.features.team.backend import EXCEEDED, GRANTED, HELD, Outcome, Spend
 from mcp_cost.features.team.queries import Job
+from mcp_cost.features.team.slices import SPARE, Need
 from mcp_cost.money import USD
 from mcp_cost.store.db import Db
 from mcp_cost.text import printable
 
 TTL_MS = 30 * MINUTE_MS
 RENEW_AFTER_MS = 10 * MINUTE_MS  # So that a freeze is heard of, and spend is seen, by then.
-SLICE = 2 * USD
-SLICE_REQUESTS = 10  # A slice is larger where requests are dear.
-AHEAD_REQUESTS = 3
-OPENING = USD // 5  # Stands in for a request that there is no estimate for.
+# How long other sessions' slices are waited for while nothing is spent from them. Their holders
+# may be idle or dead, and the server cannot tell.
+PATIENCE_MS = 2 * MINUTE_MS
+_AHEAD_REQUESTS = 3
+_CENT = USD // 100
 _MARGIN_MS = MINUTE_MS
 _REFUSAL_STANDS_MS = HOUR_MS  # Unless the server says otherwise: an outage does not undo a no.
 
@@ -47,7 +49,12 @@ class Account:
         self.owed: dict[str, int] = {}  # The part that is not in the outbox yet.
         self.slices: list[dict[str, Any]] = []  # hold, amount, asked_ms, expires_ms; oldest first.
         self.asked = ""  # The key of the lease that is not answered yet.
-        self.refusal: dict[str, Any] | None = None  # key, code, why, at_ms
+        self.asked_ms = 0
+        self.asked_for: list[int] = []  # What the last lease was meant to cover.
+        # The last answer, if it was less than was needed: key, code, why, at_ms.
+        self.refusal: dict[str, Any] | None = None
+        self.scarce = False  # The team has too little for a session to hold any to spare.
+        self.held_up: list[int] = []  # What the others had left it when it began to wait, and when.
         self.posted: list[list[Any]] = []  # Key, kind and body of jobs still in the outbox.
 
     @classmethod
@@ -102,48 +109,48 @@ class Account:
         recent = self.refusal and abs(now_ms - self.refusal["at_ms"]) < within_ms
         return self.refusal if recent else None
 
-    def collect(self, now_ms: int) -> None:
+    def has_heard(self, need: Need, now_ms: int) -> bool:
+        """Whether the server has just said that it has no more for this very need."""
+        fresh = not self.asked and self.refused(now_ms, SECOND_MS)
+        return bool(fresh) and self.asked_for == self._state_of(need)
+
+    def collect(self, in_flight: int, now_ms: int) -> None:
         """Take in the answer to the last request for a slice, and end the slices that are old."""
         job = rows.job(self.db, self.route, self.asked) if self.asked else None
         answer = outbox.answer_of(job) if job else None
         if job and answer:
             rows.remove(self.db, job)
-            self.refusal, asked_ms = None, job.body["asked_ms"]
-            if answer.status == GRANTED:
-                ttl_ms = TTL_MS if answer.ttl_ms is None else min(TTL_MS, answer.ttl_ms)
-                amount = min(answer.amount, job.body["most"])
-                usable_ms = max(ttl_ms - _MARGIN_MS, ttl_ms // 2)
-                piece = {"hold": answer.hold, "amount": amount, "asked_ms": asked_ms}
-                self.slices.append({**piece, "expires_ms": asked_ms + usable_ms})
-            else:
-                said = {"code": answer.code, "why": answer.why}
-                self.refusal = {"key": job.key, **said, "at_ms": now_ms}
-                if answer.code != EXCEEDED:
-                    self.settle(give_back=True)
+            self._take(job, answer, now_ms)
         if answer or not job:
             self.asked = ""
-        renewed = self.slices and not _old(self.slices[-1], now_ms)
-        while self.slices and (_old if renewed else _expired)(self.slices[0], now_ms):
+        fresh = self._fresh(now_ms)
+        replaced = (fresh or self.scarce) and fresh >= in_flight
+        while self.slices and (_old if replaced else _expired)(self.slices[0], now_ms):
             self._end_slice()
 
-    def renew_ahead(self, need: int, in_flight: int, now_ms: int) -> None:
-        """`need` is what one request is expected to cost."""
-        if self.asked or self.refused(now_ms, MINUTE_MS):
+    def renew_ahead(self, need: Need, now_ms: int) -> None:
+        """While the budget is ample, so that no request waits for the server."""
+        if self.asked or self.scarce or self.refused(now_ms, MINUTE_MS):
             return
-        last = self.slices[-1] if self.slices else None
-        low = max(AHEAD_REQUESTS * need, last["amount"] // 4 if last else 0)
-        if last is None or _old(last, now_ms) or self.room(now_ms) - in_flight < low:
-            self.ask(need, need, now_ms)
+        lasting = min(self.room(now_ms), self._fresh(now_ms))
+        if lasting < need.whole + max(_AHEAD_REQUESTS * need.likely, SPARE // 4):
+            most = max(0, need.whole - lasting) + need.spare
+            self._lease(now_ms, least=most, most=most, ahead=True)
+            self.asked_for = []
 
-    def ask(self, least: int, need: int, now_ms: int) -> None:
-        """Report what is used up first, so that the server judges on the true figure."""
-        self._end_used_slices()
-        if not self.slices:
-            self.settle()
-        most = max(SLICE, SLICE_REQUESTS * need, least)
-        body: dict[str, Any] = {"least": least, "most": most, "ttl_ms": TTL_MS, "asked_ms": now_ms}
-        body["repository"] = self.repository or ""
-        self.asked = self._post(outbox.LEASE, os.urandom(6).hex(), body)
+    def ask(self, need: Need, now_ms: int, *, can_wait: bool, reachable: bool = True) -> None:
+        """For a request that the slices in hand do not cover."""
+        if reachable and not need.in_flight and self.room(now_ms) < need.fair:
+            self.settle(give_back=True)  # Then whatever the server shows as held is another's.
+        room = self.room(now_ms)
+        whole = need.whole - min(room, self._fresh(now_ms))
+        lacks = {"least": need.least - room if need.least > room else _CENT, "whole": whole}
+        if can_wait:
+            lacks["fair"] = need.fair - room
+        if self.held_up and abs(now_ms - self.held_up[1]) > PATIENCE_MS:
+            lacks["stuck_at"] = self.held_up[0] - sum(self.counted.values())
+        self._lease(now_ms, **lacks, most=whole + need.spare)
+        self.asked_for = self._state_of(need)
 
     def report(self) -> None:
         """Charge all that is owed, and keep what is left of the slices."""
@@ -161,11 +168,55 @@ class Account:
         if self.owed:
             self._charge(outbox.RECORD, sum(self.owed.values()))
 
-    def close(self, until_ms: int) -> None:
+    def rest(self) -> None:
+        """Charge all that is owed, and hold nothing."""
         if self.asked and (job := rows.job(self.db, self.route, self.asked)):
             outbox.abandon(self.db, job)
         self.settle(give_back=True)
-        self.asked, self.until_ms = "", self.until_ms or until_ms
+        self.asked = ""
+
+    def close(self, until_ms: int) -> None:
+        self.rest()
+        self.until_ms = self.until_ms or until_ms
+
+    def _state_of(self, need: Need) -> list[int]:
+        return [*need, sum(self.counted.values())]
+
+    def _fresh(self, now_ms: int) -> int:
+        return sum(piece["amount"] for piece in self.slices if not _old(piece, now_ms))
+
+    def _lease(self, now_ms: int, **amounts: int) -> None:
+        """Report what is used up first, so that the server judges on the true figure."""
+        self._end_used_slices()
+        if not self.slices:
+            self.settle()
+        body = {**amounts, "ttl_ms": TTL_MS, "asked_ms": now_ms}
+        name, repository = os.urandom(6).hex(), self.repository or ""
+        self.asked = self._post(outbox.LEASE, name, {**body, "repository": repository})
+        self.asked_ms = now_ms
+
+    def _take(self, job: Job, answer: Outcome, now_ms: int) -> None:
+        lease, code, why = job.body, answer.code, answer.why
+        amount = min(answer.amount, lease["most"]) if answer.status == GRANTED else 0
+        if answer.status == GRANTED:
+            ttl_ms = TTL_MS if answer.ttl_ms is None else min(TTL_MS, answer.ttl_ms)
+            usable_ms = max(ttl_ms - _MARGIN_MS, ttl_ms // 2)
+            piece = {"hold": answer.hold, "amount": amount, "asked_ms": lease["asked_ms"]}
+            self.slices.append({**piece, "expires_ms": lease["asked_ms"] + usable_ms})
+            code, why = EXCEEDED if amount < lease.get("whole", 0) else "", "too little is left"
+        elif code not in (EXCEEDED, HELD):
+            self.settle(give_back=True)
+        self.scarce = amount < lease["most"]
+        if lease.get("ahead") and code == EXCEEDED:
+            return
+        said = {"key": job.key, "code": code, "why": why, "at_ms": now_ms}
+        self.refusal = said if code or answer.status != GRANTED else None
+        # With its own spend put back, that changes only when another session spends.
+        mark = answer.amount + sum(self.counted.values())
+        if code == HELD and self.held_up[:1] != [mark]:
+            self.held_up = [mark, now_ms]
+        elif not self.refusal:
+            self.held_up = []
 
     def _end_used_slices(self) -> None:
         while self.slices and sum(self.owed.values()) >= self.slices[0]["amount"]:

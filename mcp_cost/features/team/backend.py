@@ -15,6 +15,7 @@ DEADLINE_S = 4.0
 GRANTED, REFUSED, UNREACHABLE = "granted", "refused", "unreachable"
 # The refusals that are acted on. Every other code only means no.
 EXCEEDED, GONE = "BUDGET_EXCEEDED", "HOLD_GONE"
+HELD = "HELD"  # No server's: there would be room, but for what other requests hold.
 MALFORMED = "MALFORMED"
 
 

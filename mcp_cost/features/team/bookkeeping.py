@@ -10,8 +10,11 @@ from mcp_cost.features.team import checkout
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import Account
 from mcp_cost.features.team.routes import Route
+from mcp_cost.features.team.slices import OPENING
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
+from mcp_cost.ledger import gauges
+from mcp_cost.store import guards
 
 _TRANSCRIPT_READ = (events.SessionStart, events.TurnEnd, events.SessionEnd)
 
@@ -55,7 +58,7 @@ def catch_up(turn: Turn, route: Route) -> Account:
     account = load(turn, route)
     if turn.state.can.gates:
         _hear(turn, route, account)
-    account.collect(turn.now_ms)
+    account.collect(in_flight(turn, account), turn.now_ms)
     if route.url and not turn.agent:
         project, cwd = turn.state.project, turn.event.cwd
         # Claude Code's own worktrees are inside the project.
@@ -64,6 +67,24 @@ def catch_up(turn: Turn, route: Route) -> Account:
             account.report()
             account.branch = branch
     return account
+
+
+def in_flight(turn: Turn, account: Account) -> int:
+    """The most that the requests under way can take of the slices.
+
+    With command hooks, a loop's own hold stands for a response that is counted already.
+    """
+    flights, hooks = gauges.in_flight(turn).values(), not turn.state.can.gates
+    own = (f.bound or OPENING for f in flights if not (hooks and f.agent == turn.agent))
+    return sum(own) + beyond_own(turn, account)
+
+
+def beyond_own(turn: Turn, account: Account) -> int:
+    """The part of that which is no flight of this process."""
+    state = turn.state
+    holds = guards.holds(turn.db, turn.now_ms) if account.shared else ()
+    others = (h for h in holds if h.session == state.session and h.process != state.process)
+    return state.tally.unbooked() + sum(hold.at_most for hold in others)
 
 
 def save(turn: Turn, route: Route, account: Account) -> None:

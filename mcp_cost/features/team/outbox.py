@@ -14,9 +14,9 @@ Sending a job twice is harmless, since the server knows a key that it has seen.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from mcp_cost.features.team import link
+from mcp_cost.features.team import link, slices
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.backend import (
     EXCEEDED,
@@ -24,7 +24,6 @@ from mcp_cost.features.team.backend import (
     GRANTED,
     UNREACHABLE,
     Backend,
-    Balance,
     Outcome,
     Spend,
     applying,
@@ -34,11 +33,6 @@ from mcp_cost.store.db import Db, Transaction
 
 LEASE, CALL, ABANDON = "lease", "call", "abandon"
 RELEASE, COMMIT, RECORD = "release", "commit", "record"
-SLICES_LEFT = 8  # A slice is at most this fraction of what the team has left.
-
-
-def slice_size(least: int, most: int, balances: Sequence[Balance]) -> int:
-    return max(least, min([most, *(row.remaining // SLICES_LEFT for row in balances)]))
 
 
 def answer_of(job: Job) -> Outcome | None:
@@ -94,13 +88,19 @@ class Sender:
 
     def _size(self, job: Job) -> bool:
         seen = self.read_balance()
-        if seen.status != UNREACHABLE:
-            limits = applying(seen.balances or (), job.body.get("repository", ""))
-            amount = slice_size(job.body["least"], job.body["most"], limits)
-            with Transaction(self.db):
-                if rows.job(self.db, *job[:2]) == job:
-                    rows.update(self.db, job._replace(body={**job.body, "amount": amount}))
-        return seen.status != UNREACHABLE
+        if seen.status == UNREACHABLE:
+            return False
+        # A budget that is frozen is asked all the same, so that its refusal is heard.
+        limits = () if seen.code else applying(seen.balances or (), job.body.get("repository", ""))
+        size = slices.size(job.body, limits)
+        with Transaction(self.db):
+            if rows.job(self.db, *job[:2]) != job:
+                return True
+            if isinstance(size, Outcome):
+                rows.update(self.db, _answered(job, size, None))
+            else:
+                rows.update(self.db, job._replace(body={**job.body, "amount": size}))
+        return True
 
     def _reserve(self, job: Job) -> bool:
         body, amount = job.body, job.body["amount"]
@@ -119,8 +119,11 @@ class Sender:
             answered = _answered(current, outcome, None)
             if current.kind == ABANDON:
                 abandon(self.db, answered)
-            elif outcome.code == EXCEEDED and amount > body.get("least", amount):
-                rows.update(self.db, current._replace(body={**body, "amount": body["least"]}))
+            elif outcome.code == EXCEEDED and job.kind == LEASE and amount != body.get("refused"):
+                # Another member may have been quicker, so it is sized again.
+                body = {**body, "refused": amount}
+                del body["amount"]
+                rows.update(self.db, current._replace(body=body))
             else:
                 rows.update(self.db, answered)
         return True

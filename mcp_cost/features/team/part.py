@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from mcp_cost.core import events
 from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.line import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import Window
 from mcp_cost.features.team import (
@@ -57,12 +58,13 @@ class Team(Part):
         if by_user and cycles_settings.opted_in(turn.env):
             tool_gate.on_human_prompt(turn)
 
-    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | None:
-        stops = (
-            spend_gate.judge(turn, route, estimate, self.timed_out)
-            for route in routes.for_spend(turn)
-        )
-        return next(filter(None, stops), None)
+    def room(self, turn: Turn, estimate: Estimate) -> int | None:
+        rooms = (spend_gate.room_in(turn, route) for route in routes.for_spend(turn))
+        return min((left for left in rooms if left is not None), default=None)
+
+    def on_request(self, turn: Turn, estimate: Estimate) -> Stop | Wait | None:
+        said = [spend_gate.judge(turn, r, estimate, self.timed_out) for r in routes.for_spend(turn)]
+        return min(filter(None, said), key=lambda one: isinstance(one, Wait), default=None)
 
     def on_tool(self, turn: Turn, call: events.ToolCall) -> None:
         if cycles_settings.opted_in(turn.env):
@@ -72,6 +74,7 @@ class Team(Part):
         status.give_notices(turn)
 
     def finish(self, turn: Turn) -> None:
+        status.tell_beside_dialog(turn)
         if cycles_settings.opted_in(turn.env):
             tool_gate.finish(turn, self.began_s)
         elif turn.at(*_NO_SPEND):

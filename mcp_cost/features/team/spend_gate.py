@@ -1,25 +1,28 @@
-"""Draw model spend on leased slices, and stop when the team's server gives no more."""
+"""Draw model spend on leased slices: cap, wait or stop when the team's server gives no more."""
 
 from __future__ import annotations
 
 import time
 
-from mcp_cost.core import events
+from mcp_cost.core import events, room, wording
 from mcp_cost.core.estimate import Estimate
+from mcp_cost.core.line import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.features.team import bookkeeping as books
 from mcp_cost.features.team import courier, leaving, link, standing, words
 from mcp_cost.features.team import queries as rows
-from mcp_cost.features.team.account import OPENING, Account
-from mcp_cost.features.team.backend import EXCEEDED, REFUSED, Outcome
+from mcp_cost.features.team.account import PATIENCE_MS, Account
+from mcp_cost.features.team.backend import EXCEEDED, HELD, REFUSED, Outcome
 from mcp_cost.features.team.routes import Route
+from mcp_cost.features.team.slices import OPENING, Need
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
-from mcp_cost.ledger import estimates, gauges
+from mcp_cost.ledger import estimates
 from mcp_cost.money import show_usd
 from mcp_cost.store.db import Transaction, is_on_disk
 
 _KEYS = ("team",)
+_ASK_AGAIN_MS = 2000  # Nothing tells us when another machine gives a slice back.
 
 
 def await_slice(turn: Turn, route: Route, began_s: float) -> bool:
@@ -29,12 +32,16 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> bool:
     """
     if turn.at(events.SessionStart):
         books.repository(turn, route)  # So that git is not run under the lock.
-    if route.problem or not _may_spend(turn):
+    if route.problem or not _may_spend(turn) or not is_on_disk(turn.db):
         return False
-    db, need = turn.db, estimates.next_request(turn, turn.agent, turn.event.model).likely or OPENING
-    pinned = books.pinned(turn, route) if turn.state.can.remembers else None
+    db, can = turn.db, turn.state.can
+    pinned = books.pinned(turn, route) if can.remembers else None
     account = pinned if pinned and not pinned.shared else books.load(turn, route)
-    if _shortfall(turn, account, need) <= 0 or not is_on_disk(db):
+    if turn.state.line.waiting:  # `judge` asks for those, and keeps no other loop waiting.
+        _is_answered(turn, route, account.asked)
+        return False
+    need = _need(turn, account, estimates.of_event(turn, turn.event))
+    if account.room(turn.now_ms) >= need.whole:
         return False
     known = link.load(db, route.id)
     # In an outage the courier retries by itself, and only a prompt waits for it.
@@ -45,11 +52,11 @@ def await_slice(turn: Turn, route: Route, began_s: float) -> bool:
     while True:
         with Transaction(db):
             account = books.load(turn, route)
-            account.collect(turn.now_ms)
-            short = _shortfall(turn, account, need)
-            done = short <= 0 or bool(account.refusal and account.refusal["key"] == asked)
+            account.collect(need.in_flight, turn.now_ms)
+            heard = bool(account.refusal and account.refusal["key"] == asked)
+            done = heard or account.room(turn.now_ms) >= need.whole
             if not done and not account.asked:
-                account.ask(short, need, turn.now_ms)
+                account.ask(need, turn.now_ms, can_wait=can.steers, reachable=not known.outage)
                 asked = account.asked
             account.save(turn.now_ms)
         if done:
@@ -66,49 +73,69 @@ def keep_account(turn: Turn, route: Route) -> None:
     if route.problem or (turn.state.can.gates and turn.at(events.ToolResults)):
         return
     account, unattended = books.catch_up(turn, route), leaving.is_unattended(turn)
-    resting = bool(turn.stop) or (unattended and turn.at(events.TurnEnd))
     if turn.at(events.SessionEnd):
         account.close(turn.now_ms)
-    else:
-        # The user may now be away for longer than a slice lasts.
-        if turn.at(events.TurnEnd) and not link.load(turn.db, route.id).outage:
-            account.settle(give_back=resting and not turn.state.tally.flights)
-        # A job may be killed at any moment, and its ledger thrown away.
-        elif unattended and route.url and account.owed and not link.load(turn.db, route.id).outage:
-            account.report()
-        if not resting:
-            need = books.memory(turn, route).get("need", OPENING)
-            account.renew_ahead(need, _in_flight(turn), turn.now_ms)
+        books.save(turn, route, account)
+        return
+    likely, bound = books.memory(turn, route).get("last", (OPENING, OPENING))
+    need = _beside_the_rest(turn, account, likely, likely, likely, bound)
+    ended = turn.at(events.TurnEnd)
+    resting = not need.in_flight and (ended or _holds_too_much(turn, account, need))
+    # A job may be killed at any moment, and its ledger thrown away. Sessions that wait for this
+    # one's slices must see that it is at work.
+    reporting = account.owed and (ended or (route.url and (unattended or account.scarce)))
+    if (resting or reporting) and not link.load(turn.db, route.id).outage:
+        (account.rest if resting else account.report)()
+    if not (turn.stop or (unattended and ended)):
+        account.renew_ahead(need, turn.now_ms)
     books.save(turn, route, account)
 
 
-def judge(turn: Turn, route: Route, estimate: Estimate, timed_out: bool) -> Stop | None:
+def room_in(turn: Turn, route: Route) -> int | None:
+    """None in an outage through which work goes on."""
+    if route.problem:
+        return None
+    account = _account(turn, route)
+    binds = route.fails_closed(turn.settings) or account.refused(turn.now_ms)
+    if not binds and _outage(turn, route):
+        return None
+    return account.room(turn.now_ms) - books.beyond_own(turn, account)
+
+
+def judge(turn: Turn, route: Route, estimate: Estimate, timed_out: bool) -> Stop | Wait | None:
     if route.problem:
         text = f"Stopped: the {route.title} cannot be used. {route.problem}"
         return Stop(_KEYS, text, managed=True)
-    # `keep_account` has just brought the pin up to date.
-    account, need = books.pinned(turn, route) or books.load(turn, route), estimate.likely or OPENING
-    books.memory(turn, route)["need"] = need
-    if _shortfall(turn, account, need) <= 0:
+    account, can = _account(turn, route), turn.state.can
+    need, have = _need(turn, account, estimate), account.room(turn.now_ms)
+    if not (can.steers and turn.at(events.Prompt, events.SideCall)):  # Neither is typical.
+        books.memory(turn, route)["last"] = [need.likely, _longest(turn, estimate)]
+    if have >= need.whole:
         return None
-    if refusal := account.refused(turn.now_ms):
-        if refusal["code"] == EXCEEDED and route.url and not turn.stop:
-            link.add_stop(turn.db, route.id, refusal["key"], account.repository or "")
-        return _stop(turn, route, refusal, need)
-    known = link.load(turn.db, route.id)
-    why = known.outage if is_on_disk(turn.db) else "the ledger cannot be used"
-    if not why and timed_out and not (turn.state.can.gates and turn.at(events.Prompt)):
-        text = f"Stopped: the {route.title} has not been asked yet, as mcp-cost is still starting."
-        return Stop(_KEYS, f"{text}\nYour next prompt tries again.", managed=True)
-    if not why:
-        return None  # The relay asks again, or a parallel hook took the room and more is coming.
-    if route.fails_closed(turn.settings):
-        text = (
-            f"Stopped: the {route.title} cannot be reached ({why}), and it is set to fail closed."
-        )
-        return Stop(_KEYS, f"{text}\nYour next prompt tries again.", managed=True)
-    tell_of_outage(turn, route, why, known.outage_ms)
-    return None
+    outage, refusal = _outage(turn, route), account.refused(turn.now_ms)
+    if can.steers and not outage and not account.has_heard(need, turn.now_ms):
+        return _ask(turn, route, need)
+    if not (refusal or outage):
+        # Else the relay asks again, or a parallel hook took the room and more is coming.
+        is_last_chance = timed_out and not (can.gates and turn.at(events.Prompt))
+        return _still_starting(route) if is_last_chance else None
+    if not refusal and not route.fails_closed(turn.settings):
+        tell_of_outage(turn, route, outage, link.load(turn.db, route.id).outage_ms)
+        return None
+    code = refusal["code"] if refusal else EXCEEDED
+    if can.steers and have < need.fair and code in (EXCEEDED, HELD):
+        if need.in_flight:
+            return Wait(
+                wording.waiting_for_holds(len(turn.state.tally.flights) or 1), _ASK_AGAIN_MS
+            )
+        if code == HELD and not outage:
+            return _for_others(turn, route, _ASK_AGAIN_MS)
+    if have >= need.least:
+        return None  # The gate caps it.
+    if refusal:
+        return _stop(turn, route, account, refusal, need)
+    text = f"Stopped: the {route.title} cannot be reached ({outage}), and it is set to fail closed."
+    return Stop(_KEYS, f"{text}\nYour next prompt tries again.", managed=True)
 
 
 def tell_of_outage(turn: Turn, route: Route, why: str, since_ms: int) -> None:
@@ -126,7 +153,7 @@ def settle_at_stop(turn: Turn, route: Route) -> None:
     if turn.stop and not route.problem and not turn.state.tally.flights:
         with Transaction(turn.db):
             account = books.load(turn, route)
-            account.settle(give_back=True)
+            account.rest()
             account.save(turn.now_ms)
 
 
@@ -138,46 +165,126 @@ def _may_spend(turn: Turn) -> bool:
         return False
     if isinstance(event, events.LoopEnd):
         return event.sent_back and not turn.state.can.gates
-    return turn.at(events.SideCall, events.Request, events.ToolResults)
+    # The relay's next event is the request itself, with its size.
+    results = turn.at(events.ToolResults) and not turn.state.can.steers
+    return results or turn.at(events.SideCall, events.Request)
+
+
+def _holds_too_much(turn: Turn, account: Account, need: Need) -> bool:
+    event = turn.event
+    if not isinstance(event, events.Response):
+        return False
+    # After a side call or an Esc, no request need follow.
+    if turn.stop or (account.scarce and (event.kind or not event.usage)):
+        return True
+    return account.room(turn.now_ms) > need.whole + 2 * need.spare  # Subagents have ended.
+
+
+def _account(turn: Turn, route: Route) -> Account:
+    """For reading. `keep_account` has just brought the pin up to date."""
+    return books.pinned(turn, route) or books.load(turn, route)
+
+
+def _outage(turn: Turn, route: Route) -> str:
+    return (
+        link.load(turn.db, route.id).outage if is_on_disk(turn.db) else "the ledger cannot be used"
+    )
+
+
+def _size(turn: Turn) -> events.Size:
+    """All zero unless the request can be capped."""
+    return turn.event.size if isinstance(turn.event, events.Spend) else events.Size()
+
+
+def _longest(turn: Turn, estimate: Estimate) -> int:
+    longest = _size(turn).longest
+    return estimate.bound(longest) if longest else estimate.likely or OPENING
+
+
+def _need(turn: Turn, account: Account, estimate: Estimate) -> Need:
+    size, bound = _size(turn), _longest(turn, estimate)
+    least = min(estimate.worth_sending or OPENING, bound)
+    fair = estimate.bound(room.roomy(estimate, size, turn.agent in turn.state.tally.cuts))
+    return _beside_the_rest(turn, account, estimate.likely or least, least, max(least, fair), bound)
+
+
+def _beside_the_rest(
+    turn: Turn, account: Account, likely: int, least: int, fair: int, bound: int
+) -> Need:
+    in_flight, state = books.in_flight(turn, account), turn.state
+    # The gate gives no loop more than an equal share.
+    shares = bound * len(state.step.at_work(turn.now_ms)) if state.can.steers else 0
+    whole = max(in_flight + bound, books.beyond_own(turn, account) + shares)
+    return Need(in_flight + least, min(in_flight + fair, whole), whole, in_flight, likely)
+
+
+def _ask(turn: Turn, route: Route, need: Need) -> Stop | Wait:
+    """Hold the request back until the courier has the server's answer."""
+    event = turn.event
+    assert isinstance(event, events.Spend)
+    if not turn.state.line.lets_pass(event.ticket):
+        return Wait("")
+    account = books.load(turn, route)
+    if not account.asked:
+        account.ask(need, turn.now_ms, can_wait=True)
+        books.save(turn, route, account)
+    waited_ms = turn.now_ms - max(account.asked_ms, event.began_ms or 0)
+    if waited_ms > PATIENCE_MS:
+        return _still_starting(route)
+    retry_ms = min(max(100, waited_ms // 2), _ASK_AGAIN_MS)
+    if account.refusal and account.refusal["code"] == HELD:
+        return _for_others(turn, route, retry_ms)
+    return Wait(f"Waiting for the {route.title} to answer", retry_ms)
+
+
+def _for_others(turn: Turn, route: Route, retry_ms: int) -> Wait:
+    text = f"Near the end of the {route.title}: waiting for what other sessions hold"
+    return Wait(text, retry_ms, turn.now_ms + PATIENCE_MS)
 
 
 def _answered(turn: Turn, route: Route, key: str, failures: int, began_s: float) -> bool:
     """Only the courier finds an outage. One that is slow to start has not asked the server."""
     while time.monotonic() - began_s < turn.state.can.patience_s:
-        job = rows.job(turn.db, route.id, key)
-        if job is None or job.answer:
+        if _is_answered(turn, route, key):
             return True
         if link.load(turn.db, route.id).failures > failures:
             return False
-        if courier.has_failed(turn, route):
-            answer = Outcome(REFUSED, "NO_COURIER", courier.FAILED)._asdict()
-            rows.update(turn.db, job._replace(answer=answer, due_ms=None))
         time.sleep(courier.LOOK_EVERY_S)
     return False
 
 
-def _in_flight(turn: Turn) -> int:
-    """With command hooks, a loop's own hold stands for a response that is counted already."""
-    flights = gauges.in_flight(turn).values()
-    hooks = not turn.state.can.gates
-    return sum(f.cost or OPENING for f in flights if not (hooks and f.agent == turn.agent))
+def _is_answered(turn: Turn, route: Route, key: str) -> bool:
+    """A courier that cannot start has refused."""
+    job = rows.job(turn.db, route.id, key)
+    if job is None or job.answer:
+        return True
+    if failed := courier.has_failed(turn, route):
+        answer = Outcome(REFUSED, "NO_COURIER", courier.FAILED)._asdict()
+        rows.update(turn.db, job._replace(answer=answer, due_ms=None))
+    return failed
 
 
-def _shortfall(turn: Turn, account: Account, need: int) -> int:
-    return need + _in_flight(turn) - account.room(turn.now_ms)
+def _still_starting(route: Route) -> Stop:
+    text = f"Stopped: the {route.title} has not been asked yet, as mcp-cost is still starting."
+    return Stop(_KEYS, f"{text}\nYour next prompt tries again.", managed=True)
 
 
-def _stop(turn: Turn, route: Route, refusal: dict[str, Any], need: int) -> Stop:
-    text, resets_ms = f"Stopped at the {route.title}: {refusal['why']}.", None
-    known = standing.balances(turn, route)
-    if refusal["code"] == EXCEEDED and known:
+def _stop(turn: Turn, route: Route, account: Account, refusal: dict[str, Any], need: Need) -> Stop:
+    lines, resets_ms = [f"Stopped at the {route.title}: {refusal['why']}."], None
+    is_news = route.url and not (turn.stop or events.is_optional(turn.event))
+    if refusal["code"] == EXCEEDED and is_news:
+        link.add_stop(turn.db, route.id, refusal["key"], account.repository or "")
+    if refusal["code"] == EXCEEDED and (known := standing.balances(turn, route)):
         tightest = min(known, key=lambda row: row.remaining)
-        under_way = _in_flight(turn)
-        besides = f", on top of {show_usd(under_way)} under way" if under_way else ""
-        text = (
-            f"Stopped at the {route.title}, {words.standing(tightest, turn.now_ms)}. "
-            f"The next request would cost about {show_usd(need)}{besides}."
-        )
+        cost = f"would cost about {show_usd(need.likely)}"
+        if need.in_flight:
+            cost += f", on top of {show_usd(need.in_flight)} under way"
+        elif need.likely <= tightest.remaining:
+            cost = f"could cost up to {show_usd(need.least)}"
+        figures = words.standing(tightest, turn.now_ms)
+        lines = [f"Stopped at the {route.title}, {figures}. The next request {cost}."]
         resets_ms = tightest.resets_ms
-    advice = "No command here lifts a team's budget. Your next prompt asks the server again."
-    return Stop(_KEYS, f"{text}\n{advice}", resets_ms, managed=True)
+    if turn.agent in turn.state.tally.cuts:
+        lines.append(wording.WAS_CUT)
+    lines.append("No command here lifts a team's budget. Your next prompt asks the server again.")
+    return Stop(_KEYS, "\n".join(lines), resets_ms, managed=True)

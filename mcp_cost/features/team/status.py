@@ -41,6 +41,18 @@ def give_notices(turn: Turn) -> None:
     memory["low"] = low
 
 
+def tell_beside_dialog(turn: Turn) -> None:
+    """The dialog is about the user's own limit, and may offer more than the team has."""
+    question = turn.answer.question
+    if not (question and question.keys and question.times == 1):
+        return
+    for route in routes.for_spend(turn):
+        left = min((row.remaining for row in standing.balances(turn, route)), default=None)
+        if left is not None and left < question.amount:
+            text = f"The {route.title} has {words.show(max(0, left))} left"
+            turn.tell_user(f"{text}, and no answer here adds to that.")
+
+
 def describe(view: View) -> dict[str, Any]:
     budgets = []
     for route in routes.every(view):

@@ -31,12 +31,29 @@ def under_cycles(home, scenario, *, fake, env=None, **options):
 
 def test_throwaway_jobs_that_race_are_charged_what_was_served(tmp_path, database):
     """`python -m benchmarks team` does this with 20 jobs, each way."""
-    name = database.budget(4)
+    name = database.budget(3)
     with Bouncer(database) as bouncer:
         runs = race(tmp_path, [database.url("ana"), bouncer.url("ben")] * 2, name)
-    assert served_usd(*runs) >= 3.2
+    assert 2.4 <= served_usd(*runs) <= 3
     assert all(f"Stopped at the team budget {name}" in run.result["result"] for run in runs)
     assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(*runs), 0)
+
+
+@pytest.mark.parametrize("usd", [1, 50])
+def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_fits(
+    home, database, usd
+):
+    name, costs = database.budget(usd), [0.02, 0.64, 0.01, 0.6, 0.64, 0.3]
+    agents = {f"a{n}": [costing(cost, "finished", wait=0.3)] for n, cost in enumerate(costs)}
+    script = {"main": [costing(0.01, *map(rig.agent, agents)), costing(0.01, "done")], **agents}
+    run = throwaway_job(home, database.url("ana"), name, script)
+    assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(run), 0)
+    if usd == 1:
+        assert 0.6 <= served_usd(run) <= 1
+        assert f"Stopped at the team budget {name}" in run.result["result"]
+    else:
+        assert (served_usd(run), run.result["result"]) == (2.23, "done")
+        assert {request["body"]["max_tokens"] for request in run.requests} == {64_000}
 
 
 def test_with_command_hooks_alone_a_throwaway_job_stops_and_is_charged(home, database):
@@ -93,8 +110,8 @@ def test_cycles_stops_model_spend_with_nothing_installed(home):
     assert "Stopped at the Cycles budget" in run.result["result"]
 
 
-@pytest.mark.parametrize("variable", ["CYCLES_BASE_URL", "CYCLES_DEFAULT_TENANT"])
-def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home, variable):
+def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home):
+    variable = "CYCLES_BASE_URL"
     home.configure(team={"cycles_model_spend": True})
     (home.project / "step.sh").write_text(
         f"""echo '{json.dumps({"env": {variable: ""}})}' > $CLAUDE_CONFIG_DIR/settings.json

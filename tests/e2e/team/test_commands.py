@@ -83,7 +83,7 @@ def test_a_url_of_the_wrong_kind_is_named_without_being_quoted(home):
 
 
 def test_sync_fails_while_a_charge_is_unsent_and_then_sends_it(home, database, couriers):
-    name = database.budget(10)
+    name = database.budget(100)
     home.configure(team={"url": database.url("ana"), "budget": name})
     session = Session(home, now_ms=clock.now_ms())
     session.request(0.5)

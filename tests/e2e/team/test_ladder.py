@@ -1,0 +1,222 @@
+"""A team's budget in the ladder: requests go whole, are capped, wait or stop, and never pass it.
+
+On `lines.MODEL` 1,000 tokens of an answer cost a cent, and the longest answer $0.64.
+"""
+
+import random
+
+import pytest
+
+from mcp_cost.clock import MINUTE_MS
+from mcp_cost.features.team import courier
+from mcp_cost.features.team.account import PATIENCE_MS
+from mcp_cost.money import USD
+from tests.support.home import Home
+from tests.support.team import Session
+
+JOB = {"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}
+NO_LIMITS = {"session_usd": None, "step_usd": None, "subagent_usd": None}
+
+
+@pytest.fixture
+def members(tmp_path, database, join):
+    """The budget's name, and a session on each of so many machines."""
+
+    def start(usd, count, env=None):
+        name, homes = database.budget(usd), [Home(tmp_path / str(n)) for n in range(count)]
+        for each in homes:
+            join(0, each, name, NO_LIMITS)
+        return name, *(Session(each, env=env) for each in homes)
+
+    return start
+
+
+def fan_out(session, count):
+    agents = [f"agent{n}" for n in range(count)]
+    for agent in agents:
+        session.send("SubagentStart", agent_id=agent, agent_type="Explore")
+    return agents
+
+
+def steering(session):
+    return {"refuse", "ask", "wait_ms", "cap"} & set(session.reply)
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-4-5"])
+def test_while_the_team_has_room_a_fan_out_goes_untouched(database, members, model):
+    name, session = members(100, 1)
+    tickets = []
+    for agent in fan_out(session, 20):
+        tickets.append((session.begin(agent, model)[0], agent))
+        assert not steering(session)
+    for ticket, agent in tickets:
+        session.end(ticket, 0, agent, model)
+        session.send("AgentEnd", agent_id=agent)
+    session.request(0.01)
+    assert database.held_usd(name) < 6
+
+
+def test_the_last_whole_answer_that_fits_is_not_cut(members):
+    _, session = members(1.28, 1)
+    assert [session.request(0.64), session.request(0.64)] == [None, None]
+    assert session.total_usd == 1.28
+
+
+def test_one_long_answer_is_cut_at_the_budget_and_the_stop_says_so(database, members):
+    name, session = members(0.5, 1)
+    session.request(0.64)
+    refusal = session.request(0.01)
+    assert "Stopped at the team budget" in refusal
+    assert "cut short" in refusal
+    assert 0.49 <= database.spent_usd(name) <= 0.5
+
+
+def test_a_model_that_cannot_be_capped_needs_room_for_its_longest_answer(members):
+    _, session = members(0.3, 1)
+    haiku = {"model": "claude-haiku-4-5", "output_tokens": 16_000}
+    assert [session.request(0.08, **haiku), session.request(0.08, **haiku)] == [None, None]
+    assert "$0.14 left" in (refusal := session.request(0.08, **haiku))
+    assert "could cost up to $0.16" in refusal
+
+
+def test_a_request_waits_for_its_own_sessions_requests(members):
+    _, session = members(0.7, 1)
+    first, _ = session.begin()
+    second, _ = session.begin("agent")
+    assert "waiting for 1 request under way" in session.reply["waiting"]
+    session.end(first, 0.1)
+    session.again(second, "agent")
+    assert 59_000 < session.again(second, "agent")["cap"] <= 60_000
+
+
+def test_a_request_waits_for_what_another_machine_holds_and_holds_nothing_itself(database, members):
+    name, first, second = members(0.8, 2)
+    ticket, _ = first.begin()
+    held = database.held_usd(name)
+    waiting, _ = second.begin()
+    assert "waiting for what other sessions hold" in second.reply["waiting"]
+    assert database.held_usd(name) == held
+    first.end(ticket, 0.1)
+    first.send("Stop")
+    while "wait_ms" in second.reply:
+        second.again(waiting)
+    assert not steering(second)
+
+
+def test_it_waits_for_as_long_as_the_holder_is_at_work(database, members):
+    _, first, second = members(0.7, 2)
+    first.request(0.001)
+    waiting, _ = second.begin()
+    for _ in range(5):
+        first.request(0.001)
+        second.now_ms += PATIENCE_MS // 2 - 5000
+        for _ in range(3):
+            assert "wait_ms" in second.again(waiting)
+
+
+def test_a_slice_that_nobody_draws_on_is_waited_for_once(database, members, member):
+    name, session = members(1, 1)
+    member(name, "ben").reserve("dead", 8 * USD // 10, 30 * MINUTE_MS)
+    began_ms = session.now_ms
+    assert session.spend_until_stopped(0.05) == 4
+    assert PATIENCE_MS < session.now_ms - began_ms < PATIENCE_MS + MINUTE_MS
+    assert "$0.80 held" in session.reply["refuse"]
+
+
+def test_an_idle_session_holds_nothing_of_a_budget_that_is_nearly_gone(database, members):
+    name, session = members(5, 1)
+    assert database.held_usd(name) == 0
+    session.request(0.1)
+    session.send("Stop")
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.1, 0)
+    cancelled, _ = session.begin()
+    session.send("Response", ticket=cancelled)
+    assert database.held_usd(name) == 0
+
+
+@pytest.mark.parametrize(("later_ms", "event"), [(0, "Stop"), (11 * MINUTE_MS, "Launched")])
+def test_what_a_request_in_flight_may_cost_stays_held(database, members, later_ms, event):
+    name, session = members(3, 1)
+    session.request(0.1)
+    session.begin("background")
+    session.now_ms += later_ms
+    for _ in range(3):
+        session.send(event)
+    assert database.held_usd(name) >= 0.64
+
+
+def test_a_member_who_loses_a_race_for_the_last_room_waits(members, member, couriers):
+    name, session = members(0.2, 1)
+
+    class Overtaken:
+        def __init__(self, backend):
+            self.balance, self.backend = backend.balance, backend
+
+        def reserve(self, *arguments):
+            member(name, "ben").reserve("quicker", USD // 5, MINUTE_MS)
+            return self.backend.reserve(*arguments)
+
+    couriers.wrap = Overtaken
+    session.begin(model="claude-haiku-4-5")
+    assert "waiting for what other sessions hold" in session.reply["waiting"]
+
+
+def test_a_request_waits_for_a_courier_that_is_slow_to_start(members, couriers, monkeypatch):
+    _, session = members(5, 1)
+    monkeypatch.setattr(courier, "start", lambda *_: None)
+    session.guard.can.patience_s = 0.01
+    ticket, _ = session.begin()
+    assert "to answer" in session.reply["waiting"]
+    monkeypatch.setattr(courier, "start", couriers)
+    session.now_ms += courier.PRESUMED_DEAD_MS
+    session.again(ticket)
+    session.again(ticket)
+    assert not steering(session)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_uneven_answers_in_any_order_use_the_budget_and_never_pass_it(database, members, seed):
+    dice = random.Random(seed)
+    name, *sessions = members(4, 3, JOB if seed else None)
+    loops = {(each, agent): None for each in sessions for agent in fan_out(each, 3)}
+    while loops:
+        session, agent = loop = dice.choice(list(loops))
+        ticket, cap = loops[loop] or (f"{agent}:{session.now_ms}", "unsent")
+        if cap != "unsent":
+            session.answer(ticket, dice.choice((0.01, 0.05, 0.1, 0.3, 0.64)), cap, agent)
+            loops[loop] = None
+        elif "refuse" in session.again(ticket, agent):
+            del loops[loop]
+        elif "wait_ms" in session.reply:
+            loops[loop] = ticket, cap
+        else:
+            loops[loop] = ticket, session.reply.get("cap")
+            session.send("Launched", launched=[ticket])
+    served = sum(session.total_usd for session in sessions)
+    for session in sessions:
+        session.leave()
+    assert 3.6 <= served <= 4 + 1e-9
+    assert (database.spent_usd(name), database.held_usd(name)) == (pytest.approx(served), 0)
+
+
+def test_no_dialog_or_extension_is_offered_for_a_request_that_the_team_refuses(home, join):
+    join(1, limits={"session_usd": 1})
+    session = Session(home)
+    session.spend_until_stopped(0.4, most=2)
+    _, refusal = session.begin()
+    assert "Stopped at the team budget" in refusal
+    assert "/mcp-cost:extend" not in refusal
+    for command in ("extend", "extend 100"):
+        assert session.command(command).startswith("More dollars would not lift this stop")
+        assert "suggest" not in session.reply
+
+
+@pytest.mark.parametrize(("usd", "said"), [(1.5, ["$0.70 left, and no answer here"]), (50, [])])
+def test_a_dialog_that_offers_more_than_the_team_has_says_so(home, join, usd, said):
+    join(usd, limits={"session_usd": 1})
+    session = Session(home)
+    session.spend_until_stopped(0.4, most=2)
+    session.begin()
+    assert "Add $1 and go on" in session.reply["ask"]["options"]
+    assert len(session.reply["user"]) == len(said)
+    assert all(part in text for part, text in zip(said, session.reply["user"], strict=True))
