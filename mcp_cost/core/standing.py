@@ -123,7 +123,7 @@ def measure(
 def keep_totals(session: Session, now_ms: int, recorded: Recorded) -> None:
     """Take the books' totals into the session's tally, so that no edit can bring one down."""
     for key, row in LIMITS.items():
-        summed = row.is_total or row.unit == OUTPUT
+        summed = row.is_total or row.unit in (OUTPUT, SHARE)  # A share is worked out from money.
         # By the setting, as a limit that has given way can come back.
         if summed and (key == "session_usd" or session.settings[f"limits.{key}"] is not None):
             began_ms, resets_ms = span(session, row, now_ms)

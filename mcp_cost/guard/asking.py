@@ -19,7 +19,7 @@ from mcp_cost.text import plural, printable
 
 STOP = "Stop here"
 _NO_LIMIT = "No limit for this step"
-_SEND, _AFRESH = "Send it anyway", "Start afresh with a handoff"
+_SEND, _AFRESH = "Send it anyway", "Start afresh"
 # Nobody reads a dialog this fast. A quicker answer is keys that were meant for the prompt.
 _READING_MS = 800
 _MOST_TIMES = 4
@@ -49,7 +49,8 @@ def about_limit(turn: Turn, event: Spend, breached: Sequence[Gauge], estimate: E
 
 
 def about_cold_cache(turn: Turn, event: Spend, text: str) -> None:
-    _put(turn, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, _AFRESH)))
+    afresh = _AFRESH + " with a handoff" * any(parts.ask(turn, lambda part: part.hands_over(turn)))
+    _put(turn, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, afresh)))
 
 
 def take_answer(turn: Turn, event: Spend) -> bool:
@@ -81,7 +82,7 @@ def take_answer(turn: Turn, event: Spend) -> bool:
         turn.state.leeway.lift((*question.keys, *totals), turn.state.step.step_ms)
     elif not question.keys and choice != _SEND:
         turn.answer.refuse = "Nothing was sent."
-        if choice == _AFRESH:
+        if choice.startswith(_AFRESH):
             parts.ask(turn, lambda part: part.before_fresh_start(turn))
             turn.answer.afresh = True
         return False

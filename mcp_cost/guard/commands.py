@@ -133,7 +133,9 @@ def _extend(turn: Turn, arguments: str) -> str:
         return f"More dollars would not lift this stop, so nothing was changed.\n{stop.text}"
     keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
     keys = (keys | set(stop.keys if stop else ())) & set(LIMITS)
-    keys = keys or {"session_usd", *([WEEK_SHARE] if turn.limit(WEEK_SHARE) is not None else [])}
+    if not keys:
+        of_week = arguments.endswith("%") or turn.limit("session_usd") is None
+        keys = {WEEK_SHARE if of_week and turn.limit(WEEK_SHARE) is not None else "session_usd"}
     if arguments:
         meant, amount = grants.read_amount(arguments, keys)
         keys = set(meant)

@@ -62,6 +62,10 @@ class Part:
     def on_notices(self, turn: Turn) -> None:
         """A prompt or a round of tool results is about to reach the model."""
 
+    def hands_over(self, view: View) -> bool:
+        """Whether its `before_fresh_start` would carry the work over."""
+        return False
+
     def before_fresh_start(self, turn: Turn) -> None:
         """The user chose to go on after a /clear. It may take a second or two."""
 

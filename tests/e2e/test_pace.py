@@ -80,7 +80,7 @@ def test_a_headless_run_waits_at_the_reserve_and_goes_on_after_the_reset(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
-def test_a_handoff_written_at_a_stop_reaches_the_next_session_once(home, version):
+def test_a_handoff_written_at_a_stop_reaches_the_next_run_only_if_told_to(home, version):
     home.configure(limits={"session_usd": 1}, context={"handoff_headless": True})
     work = [
         rig.turn(
@@ -98,10 +98,28 @@ def test_a_handoff_written_at_a_stop_reaches_the_next_session_once(home, version
     }
     first = home.claude({"main": [*work, *runaway(0.4)]}, prompt="Port the parser", **options)
     assert first.scripts == ["main"] * 4
-    second, third = (told(home.claude({}, **options).requests[0]) for _ in range(2))
+    home.limit(session_usd=1)
+    assert "Port the parser" not in told(home.claude({}, **options).requests[0])
+    home.configure(context={"handoff_headless": True})
+    second = told(home.claude({}, **options).requests[0])
     wanted = ("<notes>", "Port the parser", "to-dos\\n- Parsing\\n\\n", "changed\\n- lexer.py")
     assert [piece for piece in wanted if piece not in second] == []
-    assert "Port the parser" not in third
+    assert list((home.state / "handoffs").iterdir()) == []
+
+
+def test_a_fresh_start_over_a_cold_cache_clears_and_hands_the_work_over(home):
+    main = [rig.turn("ported", usage={"cache_creation_input_tokens": 200_000}), rig.turn("second")]
+    steps = [
+        *({"say": "Port the parser"}, {"wait": r"(?s)● ported.*\n  mcp-cost: session \$0.50"}),
+        *({"say": "/model opus"}, {"wait": "Switch model"}, {"sleep": 0.5}, {"keys": ["Enter"]}),
+        *({"wait": "Set model"}, {"say": "And the docs?"}, {"wait": "afresh with a handoff"}),
+        *({"sleep": 1}, {"keys": ["3"]}, {"wait": r"(?s)❯ /clear.*❯\sAnd the docs"}),
+        *({"keys": ["Enter"]}, {"wait": "● second"}),
+    ]
+    run = home.claude({"main": main}, steps=steps)
+    assert run.screens == {}
+    _, fresh = (told(request) for request in run.requests if request["script"] == "main")
+    assert ("## Task\\n- Port the parser" in fresh, '"ported"' in fresh) == (True, False)
 
 
 def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_shows(home):

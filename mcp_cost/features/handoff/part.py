@@ -13,6 +13,7 @@ from mcp_cost.features.handoff import compaction, saved
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger.context import context_use
+from mcp_cost.ledger.view import View
 
 _NEARING, _FULL = 1, 2
 
@@ -55,8 +56,11 @@ class Context(Part):
         elif risen:
             turn.notify("context", standing, "Keep reads and output small.")
 
+    def hands_over(self, view: View) -> bool:
+        return not saved.why_not(view)
+
     def before_fresh_start(self, turn: Turn) -> None:
-        if not saved.why_not(turn):
+        if self.hands_over(turn):
             turn.memory("context").update(written=True, left_ms=turn.state.step.step_ms)
             saved.write_for_fresh_start(turn)
 

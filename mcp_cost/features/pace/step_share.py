@@ -82,7 +82,8 @@ def _share_out(turn: Turn, account: int, week: Reading) -> None:
         mark = None
     if mark is None or week.used > mark.level:
         since_ms = mark.since_ms if mark else step_ms
-        own = dollars(sums.family_since(db, state.root, step_ms, FOREVER_MS, other_work=False)[0])
+        booked = sums.family_since(db, state.root, step_ms, FOREVER_MS)[0]
+        own = dollars(max(booked, state.tally.used(LIMITS[WEEK_SHARE], step_ms, "", now_ms)))
         every = dollars(queries.cost(db, account, since_ms, now_ms + AHEAD_MS))
         if mark:
             mark = _charge(turn, mark, week.used, own, every)
@@ -100,8 +101,7 @@ def _charge(turn: Turn, mark: Mark, level: float, own: float, every: float) -> M
     lately = min(most_per_usd, _LEEWAY * max(mark.rates, default=most_per_usd))
     taken = dollars(turn.state.allowance.of_step(mark.step_ms)[0])
     # A rise can show a response late, so it may be for the spend before the last one.
-    taken += min(share, lately * max(spent, mark.last_own))
-    taken = min(taken, most_per_usd * own)
+    taken += max(0, min(share, lately * max(spent, mark.last_own), most_per_usd * own - taken))
     per_cost = max(0, taken - 1) / own if own else 0  # The first point may be all rounding.
     turn.state.allowance.take(mark.step_ms, LIMITS[WEEK_SHARE].to_units(taken), per_cost)
     rates = [*mark.rates[-2:], round(share / spent, 4)]

@@ -187,7 +187,9 @@ def test_a_stops_handoff_is_offered_once_to_an_unrelated_prompt_and_given_when_a
     assert "Port the parser" in relay.prompt("Now use the handoff, please")["context"][0]
 
 
-def test_a_fresh_start_carries_the_work_over_the_clear_that_follows(home):
+@pytest.mark.parametrize("on", [True, False])
+def test_a_fresh_start_carries_the_work_over_the_clear_if_it_says_so(home, on):
+    home.configure(context={"handoff": on})
     home.append(lines.prompt(text="Port the parser"))
     relay = Relay(home)
     relay.prompt()
@@ -198,7 +200,8 @@ def test_a_fresh_start_carries_the_work_over_the_clear_that_follows(home):
     relay.now_ms += 2000
     assert relay.send("UserPromptSubmit", **prompt, choice=choice)["afresh"]
     relay.send("Stop")
-    assert "Port the parser" in first_prompt(home, text="And the tests?", source="clear")[0]
+    given = first_prompt(home, text="And the tests?", source="clear")[0]
+    assert ("with a handoff" in choice, "Port the parser" in given) == (on, on)
 
 
 def test_the_handoff_can_be_written_into_the_project_beside_the_users_own_text(home):

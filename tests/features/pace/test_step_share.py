@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,13 @@ def test_a_runaway_stops_near_its_share_and_the_next_prompt_goes_on(
     )
     assert "refuse" not in relay.prompt()
     assert account.work(relay, costs)[1] is None
+
+
+def test_wiping_the_store_gives_no_share_back(home):
+    relay, account = started(home), Account(2)
+    account.work(relay, [0.25] * 30)
+    shutil.rmtree(home.state)
+    assert account.work(relay, [0.25] * 60)[0] == pytest.approx(5, abs=1.5)
 
 
 def test_a_session_is_charged_its_own_part_of_a_rise(home):
