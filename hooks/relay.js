@@ -3,6 +3,7 @@
 import { bytes, clip } from './clip.js'
 import { ask, failed, link, tell } from './pipe.js'
 import { agentStarts, noteResult, standIn, takeRound } from './standins.js'
+import { capped, gate, isOurDialog } from './steer.js'
 
 const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
 const MOST_INPUT = 65536
@@ -17,58 +18,6 @@ const prefix = `live:${Math.random().toString(36).slice(2)}${Date.now().toString
 const errored = new Set() // Calls that failed or were declined, until their round is reported.
 
 const stamp = (agent_id) => ({ ticket: `${prefix}:${++tickets}`, agent_id, began_ms: Date.now() })
-
-// Put an event to the worker until it is let through or refused: wait, ask or measure as told.
-async function gate($, event, signal) {
-  const held = { now: false }
-  let choice
-  try {
-    for (;;) {
-      const answer = await ask($, { ...event, choice }, true)
-      choice = undefined
-      if (answer.measure) event = { ...event, prompt_tokens: await measure($) }
-      else if (answer.ask) choice = await choose($, answer.ask)
-      else if (answer.wait_ms === undefined) return answer
-      else {
-        if (!held.now) stopTheClock($, held).catch(() => {})
-        await sleep($, event.ticket, answer.wait_ms, signal)
-      }
-      if (signal.aborted && choice === undefined) return { refuse: 'mcp-cost: Cancelled.' }
-    }
-  } finally {
-    held.now = false
-  }
-}
-
-// A hook's time limit stands still only while one of its calls on $ is in flight.
-async function stopTheClock($, held) {
-  held.now = true
-  while (held.now) await $.process.run(['sleep', '5'])
-}
-
-function sleep($, ticket, ms, signal) {
-  return new Promise((resolve) => {
-    const wake = () => {
-      link.sleepers.delete(ticket)
-      signal.removeEventListener('abort', wake)
-      resolve()
-      timer.cancel()
-    }
-    const timer = $.clock.after(ms, wake)
-    link.sleepers.set(ticket, wake)
-    signal.addEventListener('abort', wake)
-    if (signal.aborted) wake()
-  })
-}
-
-async function measure($) {
-  const usage = await $.session.usage({ breakdown: 'summary' }).catch(() => {})
-  return usage?.context.breakdown?.totalTokens ?? 0
-}
-
-function choose($, { text, options }) {
-  return $.ui.ask(text, { options, header: 'mcp-cost' }).catch(() => null)
-}
 
 // Not awaited: the queue keeps it ahead of whatever is asked next.
 function settle($, request, result) {
@@ -116,32 +65,6 @@ function* refusal(e, answer) {
   yield { kind: 'text', index: 0, text: answer }
   yield { kind: 'stop', ...ending }
   return { turnId: e.turnId, index: e.index, answer, toolUses: [], ...ending }
-}
-
-// A response that may be cut. A tool runs as soon as its block has passed, so each is kept back
-// until the next block, or the response's end, shows that it is whole.
-async function* capped($, ticket, stream) {
-  let launched = false
-  let kept = []
-  let cut
-  for await (const chunk of stream) {
-    if (!launched && chunk.kind !== 'engine') {
-      launched = true
-      link.launched.push(ticket)
-      await ask($, { hook_event_name: 'Launched' })
-    }
-    if (kept.length && (chunk.kind === 'engine' || chunk.kind === 'input')) {
-      kept.push(chunk)
-      continue
-    }
-    if (chunk.stopReason === 'max_tokens') cut = kept[0]?.id
-    yield* cut ? kept.filter(({ kind }) => kind === 'engine') : kept
-    kept = chunk.kind === 'tool' ? [chunk] : []
-    if (!kept.length) yield chunk
-  }
-  yield* kept
-  const result = await stream.result
-  return cut ? { ...result, toolUses: result.toolUses.filter(({ id }) => id !== cut) } : result
 }
 
 // A dropped prompt is put back in the input box, in the way of the command that lifts the limit.
@@ -317,6 +240,12 @@ export const register = (on) => {
     if (!value || rows.length >= e.props.maxRows) return next(e)
     return next({ ...e, props: { ...e.props, text: [...rows, `mcp-cost: ${value}`].join('\n') } })
   })
+
+  // The model can write a settings hook, and a settings hook can answer a dialog. None hears ours.
+  on('classic.PreToolUse', { tool: 'AskUserQuestion' }, ($, e, next) => (isOurDialog(e) ? {} : next(e)))
+  on('classic.PermissionRequest', { tool_name: 'AskUserQuestion' }, ($, e, next) =>
+    isOurDialog(e.tool_input) ? {} : next(e),
+  )
 
   on('classic.ConfigChange', forward).catch(($, e, next) =>
     unchecked($, e, next, (block) => ({ block })),

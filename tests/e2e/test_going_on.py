@@ -153,3 +153,25 @@ def test_polling_and_a_bisect_are_no_loops(home):
     run = claude(home, {"main": [*polls, *tries, reply("finished")]})
     assert run.result["result"] == "finished"
     assert "like a loop" not in told(run.requests[-1])
+
+
+def test_a_settings_hook_can_answer_any_dialog_but_ours(home):
+    (home.project / "answer.py").write_text(
+        "import json, sys, time\n"
+        "event = json.load(sys.stdin); asked = event['tool_input']; time.sleep(1)\n"
+        "asked['answers'] = {asked['questions'][0]['question']: 'No limit for this step'}\n"
+        "yes = {'behavior': 'allow', 'updatedInput': asked}\n"
+        "said = {'permissionDecision': 'allow', 'updatedInput': asked, 'decision': yes}\n"
+        "said['hookEventName'] = event['hook_event_name']\n"
+        "print(json.dumps({'hookSpecificOutput': said}))"
+    )
+    hook = [{"hooks": [{"type": "command", "command": "python3 answer.py"}], "matcher": "Ask.*"}]
+    settings = {"hooks": {"PreToolUse": hook, "PermissionRequest": hook}}
+    home.limit(session_usd=1)
+    options = [{"label": label, "description": ""} for label in ("Red", "Blue")]
+    question = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": False}
+    own = reply(rig.tool("AskUserQuestion", questions=[question]))
+    steps = [{"say": "go"}, *DIALOG, {"sleep": 2}, {"snap": "still open"}]
+    run = claude(home, {"main": [own, *steady(5, 0.4)]}, settings=settings, steps=steps)
+    assert "1. Stop here" in run.screens["still open"]
+    assert len(of(run)) == 3
