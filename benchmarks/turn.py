@@ -82,6 +82,7 @@ def turn_table(scratch):
         "No plugin": (None, None),
         "Baseline: two Python hooks": (baseline_plugin(scratch / "baseline"), None),
         "mcp-cost": (REPO, None),
+        "mcp-cost, `save` options on": (REPO, None),
         "mcp-cost, 1 MB transcript": (REPO, small),
         "mcp-cost, 100 MB transcript": (REPO, large),
         "mcp-cost, a million requests in the ledger": (REPO, None),
@@ -89,6 +90,8 @@ def turn_table(scratch):
     homes = {name: Home(scratch / f"home-{number}") for number, name in enumerate(cases)}
     for name, home in homes.items():
         home.limit(**ROOMY)
+        if "`save`" in name:
+            home.configure(limits=ROOMY, save={"cache": True, "compact_at": 200_000})
         if "million" in name:
             fill_ledger(home, 1_000_000)
     gaps, peaks = {name: [] for name in cases}, {}

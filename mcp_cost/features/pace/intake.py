@@ -33,7 +33,8 @@ def follow_login(turn: Turn) -> None:
 
 def take_report(turn: Turn, report: events.Report) -> None:
     event, memory = turn.event, turn.memory("pace")
-    answered = isinstance(event, events.Response) and event.usage
+    # Claude Code does not take the figures from the answer to a refresh.
+    answered = isinstance(event, events.Response) and event.usage and not events.is_refresh(event)
     # At other events the figures may be hours old, which is still enough to tell whose they are.
     if not (answered or turn.at(events.Spawn) or (memory.get("unheard") and report.shares)):
         return

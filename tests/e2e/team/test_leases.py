@@ -12,7 +12,7 @@ from mcp_cost.clock import MINUTE_MS
 from mcp_cost.features.team import courier, spend_gate, standing
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
 from mcp_cost.guard import status
-from tests.support import cycles, lines
+from tests.support import cycles, idle, lines
 from tests.support.home import BARE_PYTHON, Home
 from tests.support.postgres import PASSWORD
 from tests.support.team import Session, files_holding
@@ -50,6 +50,15 @@ def test_a_session_stops_before_the_teams_budget_and_gives_back_what_is_left(hom
     refusal = session.reply["refuse"]
     assert f"team budget {name}, monthly limit: $2.80 of $3.00 spent, $0.20 left" in refusal
     assert (database.spent_usd(name), database.held_usd(name)) == (2.8, 0)
+
+
+def test_a_cache_refresh_is_charged_to_the_team_at_its_own_cost(home, database, join):
+    name = join(100, save={"cache": True})
+    session = idle.Session(home)
+    session.work()
+    assert session.idle(900) == [270, 540]
+    session.send("SessionEnd")
+    assert database.spent_usd(name) == pytest.approx(0.752 + 2 * 0.03002)
 
 
 def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, couriers, monkeypatch):
