@@ -39,14 +39,15 @@ async function refresh($) {
   if (link.live) await ask($, { hook_event_name: 'Response', ...call, response: result?.usage }, true)
 }
 
+// Claude Code wants each variable named by a literal. Only a value of ours is ever taken away.
 async function choose($, { lifetime, window }) {
   chosen ??= (await $.env.get('MCP_COST_CHOSEN')) ?? ','
-  const wanted = [lifetime ?? '', String(window ?? '')]
-  const had = chosen.split(',')
-  if (wanted.join() === chosen) return
-  if (wanted[0] !== had[0] && (lifetime || had[0] === (await $.env.get('CLAUDE_CODE_PROMPT_CACHE_TTL'))))
-    await $.env.set('CLAUDE_CODE_PROMPT_CACHE_TTL', wanted[0] || undefined)
-  if (wanted[1] !== had[1] && (window || had[1] === (await $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW'))))
-    await $.env.set('CLAUDE_CODE_AUTO_COMPACT_WINDOW', wanted[1] || undefined)
-  await $.env.set('MCP_COST_CHOSEN', (chosen = wanted.join()))
+  const wanted = [lifetime, window].join()
+  if (wanted === chosen) return
+  const isOurs = (value) => chosen.split(',').includes(value)
+  if (lifetime || isOurs(await $.env.get('CLAUDE_CODE_PROMPT_CACHE_TTL')))
+    await $.env.set('CLAUDE_CODE_PROMPT_CACHE_TTL', lifetime ?? undefined)
+  if (window || isOurs(await $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW')))
+    await $.env.set('CLAUDE_CODE_AUTO_COMPACT_WINDOW', window?.toString())
+  await $.env.set('MCP_COST_CHOSEN', (chosen = wanted))
 }

@@ -60,3 +60,12 @@ def test_the_lifetime_and_the_point_of_compaction_reach_claude_code(home, plugin
     assert main[0]["cache_creation"]["ephemeral_1h_input_tokens"] > 0
     largest = max(u["cache_read_input_tokens"] + u["cache_creation_input_tokens"] for u in main)
     assert (run.scripts.count("compact"), 60_000 < largest < 75_000) == (1, True)
+
+
+def test_with_the_options_off_inherited_choices_go_and_the_users_own_stay(home):
+    inherited = {"MCP_COST_CHOSEN": "1h,233000", "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "233000"}
+    script = {"main": [rig.turn(rig.bash("env > seen"))]}
+    home.claude(script, env={**inherited, "CLAUDE_CODE_PROMPT_CACHE_TTL": "5m"})
+    seen = (home.project / "seen").read_text()
+    assert "CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in seen
+    assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW" not in seen

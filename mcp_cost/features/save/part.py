@@ -13,8 +13,7 @@ from mcp_cost.hints import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mcp_cost.features.save.keeper import Keeper
 
-# The relay lists the values that it gave these two in MCP_COST_CHOSEN, in this order.
-_VARIABLES = ("CLAUDE_CODE_PROMPT_CACHE_TTL", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+_LIFETIME, _WINDOW = "CLAUDE_CODE_PROMPT_CACHE_TTL", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 _LIFETIME_SWITCHES = ("FORCE_PROMPT_CACHING_5M", "ENABLE_PROMPT_CACHING_1H")
 
 
@@ -28,11 +27,10 @@ class Save(Part):
         conversation = turn.state.conversation
         if self.plan:
             turn.memory("save").update(self.plan)
-        point = None if _users_own(turn, 1) else _option(turn, COMPACT_AT)
+        point = None if _users_own(turn, _WINDOW) else _option(turn, COMPACT_AT)
         conversation.compact_within(point and int(point) + WINDOW_MARGIN)
         if _option(turn, CACHE) or conversation.cache_lifetime:
-            chosen = _users_own(turn, 0) or any(map(turn.env.get, _LIFETIME_SWITCHES))
-            if chosen:
+            if any(_users_own(turn, name) for name in (_LIFETIME, *_LIFETIME_SWITCHES)):
                 conversation.cache_for(None)
             elif turn.at(events.Prompt, events.Request) and not turn.agent:
                 _keeper(turn).choose_lifetime()
@@ -59,9 +57,9 @@ def _keeper(turn: Turn) -> Keeper:
     return Keeper(turn, is_on=bool(_option(turn, CACHE)))
 
 
-def _users_own(turn: Turn, index: int) -> bool:
-    ours = turn.env.get("MCP_COST_CHOSEN", "").partition(",")[::2]
-    return turn.env.get(_VARIABLES[index], "") not in ("", ours[index])
+def _users_own(turn: Turn, variable: str) -> bool:
+    """MCP_COST_CHOSEN lists the values that a relay has set, here or in a parent session."""
+    return turn.env.get(variable, "") not in ("", *turn.env.get("MCP_COST_CHOSEN", "").split(","))
 
 
 PART = Save()

@@ -51,13 +51,13 @@ def forecast(found: Forecast, spend: Spend) -> Iterator[str]:
 def refreshes(record: RefreshRecord) -> Iterator[str]:
     yield f"Refreshes so far {_verb(record.net, 'saved', 'lost')} {show_usd(abs(record.net))}."
     kinds = (
-        (record.useful, f"were followed by a warm read, and spared {show_usd(record.avoided)}"),
-        (record.wasted, "were wasted"),
-        (record.waiting, "are in a pause that is not over yet"),
+        (record.useful, "Followed by a warm read", f" and spared {show_usd(record.avoided)}"),
+        (record.wasted, "Wasted", ""),
+        (record.waiting, "In a pause that is not over yet", ""),
     )
-    for kind, what in kinds:
+    for kind, what, more in kinds:
         if kind.count or kind is not record.waiting:
-            yield f"  {kind.count:,} ({show_usd(kind.cost)}) {what}."
+            yield f"  {what}: {kind.count:,}, which cost {show_usd(kind.cost)}{more}."
 
 
 def comparison(found: Comparison, tz: tzinfo | None) -> Iterator[str]:
