@@ -110,6 +110,10 @@ class Session(Relay):
         return view
 
 
+def denial(answer):
+    return answer.get("hookSpecificOutput", {}).get("permissionDecisionReason")
+
+
 def files_holding(secret, folder):
     files = [path for path in folder.rglob("*") if path.is_file()]
     return [path.name for path in files if secret.encode() in path.read_bytes()]
