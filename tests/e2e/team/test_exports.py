@@ -64,7 +64,7 @@ def test_a_reader_sees_the_documented_views_and_can_neither_write_nor_spend(
     database.sql(f"CREATE ROLE dashboard LOGIN PASSWORD '{PASSWORD}'")
     owner("init", "--reader", "dashboard")
     assert member(name, "dashboard").reserve("a", 1, 1000).code == "FORBIDDEN"
-    page = (REPO / "docs/teams.md").read_text()
+    page = (REPO / "docs/team-reports.md").read_text()
     documented = dict(re.findall(r"(?m)^\| `(mcp_cost_reports\.\w+)` \|.*\| (.*) \|$", page))
     assert len(documented) == 4
     with closing(psycopg.connect(database.url("dashboard"), autocommit=True)) as reader:
