@@ -1,4 +1,4 @@
-"""One PostgreSQL budget: 100 members that reserve at once, and 20 throwaway jobs that race."""
+"""One PostgreSQL budget: 100 members that reserve at once, 20 jobs that race, and the delay."""
 
 import random
 import statistics
@@ -7,17 +7,19 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 
 from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Spend
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD, show_usd
-from tests.support.home import served_usd
+from tests.support.home import Home, runaway, served_usd
 from tests.support.postgres import Bouncer, Server
-from tests.support.team import race
+from tests.support.team import race, throwaway_job
 
 MEMBERS, BUDGET_USD = 100, 1000
 JOBS, JOBS_USD = 20, 20
 TTL_MS = 3_600_000
+ROUNDS = 30
 
 
 def member(url, budget, seed, start):
@@ -88,13 +90,33 @@ def races():
             return table(*(jobs(server, *way) for way in ways.items()))
 
 
+def delay(server, case, usd):
+    """From the end of one response to the next request, with an `echo` between them."""
+    team = (server.url("ci"), server.budget(usd)) if usd else ("", "")
+    with tempfile.TemporaryDirectory() as folder:
+        requests = throwaway_job(Home(folder), *team, {"main": runaway(0.01, ROUNDS)}).requests
+    assert len(requests) == ROUNDS + 1
+    gaps = [after["start"] - before["end"] for before, after in pairwise(requests)]
+    return {
+        "Team budget": case,
+        "Median between requests": f"{1000 * statistics.median(gaps):.0f} ms",
+    }
+
+
+def delays():
+    with Server() as server:
+        server.admit("ci")
+        cases = {"None": 0, "Ample ($1,000)": 1000, "Near its end ($5)": 5}
+        return table(*(delay(server, *case) for case in cases.items()))
+
+
 def table(*figures):
     rows = (figures[0], ["---"] * len(figures[0]), *(row.values() for row in figures))
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
 def run():
-    return f"{reservations()}\n\n{races()}"
+    return f"{reservations()}\n\n{races()}\n\n{delays()}"
 
 
 if __name__ == "__main__":

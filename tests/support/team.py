@@ -57,7 +57,7 @@ class Session(Relay):
         """It waits as told, says no to a dialog, and has its answer cut at the cap."""
         ticket, _ = self.begin(agent, model)
         while "wait_ms" in self.reply or "ask" in self.reply:
-            self.now_ms += 40_000 * ("other sessions" in self.reply["waiting"])  # Fewer polls.
+            self.now_ms += 100_000 * ("other sessions" in self.reply["waiting"])  # Fewer polls.
             self.again(ticket, agent, model, **({"choice": None} if "ask" in self.reply else {}))
         if refusal := self.reply.get("refuse"):
             return refusal

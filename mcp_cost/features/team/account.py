@@ -25,7 +25,7 @@ TTL_MS = 30 * MINUTE_MS
 RENEW_AFTER_MS = 10 * MINUTE_MS  # So that a freeze is heard of, and spend is seen, by then.
 # How long other sessions' slices are waited for while nothing is spent from them. Their holders
 # may be idle or dead, and the server cannot tell.
-PATIENCE_MS = 2 * MINUTE_MS
+PATIENCE_MS = 5 * MINUTE_MS
 _AHEAD_REQUESTS = 3
 _CENT = USD // 100
 _MARGIN_MS = MINUTE_MS

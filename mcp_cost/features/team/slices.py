@@ -10,7 +10,7 @@ from mcp_cost.money import USD
 
 OPENING = USD // 5  # Stands in for a request that there is no estimate for.
 SPARE, SPARE_REQUESTS = 2 * USD, 10  # So that most requests need no word with the server.
-SHARES = 8  # What is not needed yet is at most this fraction of what the team has free.
+SHARES = 8  # A slice with money to spare is at most this fraction of what the team has free.
 
 
 class Need(NamedTuple):
@@ -38,13 +38,14 @@ def size(lease: Mapping[str, int], balances: Sequence[Balance]) -> int | Outcome
     whole = lease.get("whole", least)
     free = min((row.remaining for row in balances), default=SHARES * most)
     at_best = min((row.remaining + row.held for row in balances), default=free)
-    if lease.get("ahead") and free < SHARES * most:
+    is_ample = free >= SHARES * most
+    if lease.get("ahead") and not is_ample:
         return Outcome(REFUSED, EXCEEDED, "too little is left")
     # Taking a part could leave two sessions each waiting for the other's.
     worth_a_wait = least <= at_best != lease.get("stuck_at")
     if worth_a_wait and free < min(lease.get("fair", free), at_best):
         return Outcome(REFUSED, HELD, "the rest is held for other sessions", amount=at_best)
-    amount = max(min(whole, free), min(most, free // SHARES))
+    amount = most if is_ample else min(whole, free)
     if amount >= (refused := lease.get("refused", amount + 1)):  # The balances do not tell all.
         amount = whole if whole < refused else refused // 2
     return max(least, amount)

@@ -80,7 +80,10 @@ def keep_account(turn: Turn, route: Route) -> None:
     likely, bound = books.memory(turn, route).get("last", (OPENING, OPENING))
     need = _beside_the_rest(turn, account, likely, likely, likely, bound)
     ended = turn.at(events.TurnEnd)
-    resting = not need.in_flight and (ended or _holds_too_much(turn, account, need))
+    # A tool may run for longer than other sessions will wait, and subagents' shares outlast them.
+    in_the_way = account.scarce or account.room(turn.now_ms) > need.whole + 2 * need.spare
+    between = turn.at(events.Response) and (turn.stop or in_the_way)
+    resting = not need.in_flight and (ended or between)
     # A job may be killed at any moment, and its ledger thrown away. Sessions that wait for this
     # one's slices must see that it is at work.
     reporting = account.owed and (ended or (route.url and (unattended or account.scarce)))
@@ -168,16 +171,6 @@ def _may_spend(turn: Turn) -> bool:
     # The relay's next event is the request itself, with its size.
     results = turn.at(events.ToolResults) and not turn.state.can.steers
     return results or turn.at(events.SideCall, events.Request)
-
-
-def _holds_too_much(turn: Turn, account: Account, need: Need) -> bool:
-    event = turn.event
-    if not isinstance(event, events.Response):
-        return False
-    # After a side call or an Esc, no request need follow.
-    if turn.stop or (account.scarce and (event.kind or not event.usage)):
-        return True
-    return account.room(turn.now_ms) > need.whole + 2 * need.spare  # Subagents have ended.
 
 
 def _account(turn: Turn, route: Route) -> Account:

@@ -3,13 +3,14 @@
 import json
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import cycles, rig
 from tests.support.home import WORKER, costing, runaway, served_usd, told
 from tests.support.postgres import PASSWORD, Bouncer
-from tests.support.team import files_holding, race, throwaway_job
+from tests.support.team import eventually, files_holding, race, throwaway_job
 
 DRIVER = {"MCP_COST_PYTHON": sys.executable}
 WAYS_IN = [rig.PINNED, rig.OLDER[-1]]
@@ -54,6 +55,18 @@ def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_
     else:
         assert (served_usd(run), run.result["result"]) == (2.23, "done")
         assert {request["body"]["max_tokens"] for request in run.requests} == {64_000}
+
+
+def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, member):
+    name = database.budget(1)
+    other = member(name, "ben")
+    hold = other.reserve("all", 10**8, 600_000).hold
+    with ThreadPoolExecutor() as pool:
+        script = {"main": [costing(0.6, "done")]}
+        job = pool.submit(throwaway_job, home, database.url("ana"), name, script)
+        eventually(lambda: job.done() or files_holding("what other sessions hold", home.state))
+        other.release("back", hold)
+    assert (job.result().result["result"], database.spent_usd(name)) == ("done", 0.6)
 
 
 def test_with_command_hooks_alone_a_throwaway_job_stops_and_is_charged(home, database):
@@ -130,12 +143,11 @@ def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home):
     assert served_usd(run) == 2
 
 
-@pytest.mark.parametrize("before", [[], [{"say": "/clear"}, {"sleep": 2}]], ids=["new", "cleared"])
-def test_the_first_variables_survive_a_reload_of_the_relay(home, plugin, before):
+def test_the_first_variables_survive_a_clear_and_a_reload_of_the_relay(home, plugin):
     home.configure(team={"cycles_model_spend": True})
     edited = json.dumps({"env": {"CYCLES_BASE_URL": ""}})
     steps = [
-        *(*before, {"say": "go"}, {"wait": "Stopped at the Cycles"}),
+        *({"say": "/clear"}, {"sleep": 2}, {"say": "go"}, {"wait": "Stopped at the Cycles"}),
         *({"sh": f"echo '{edited}' > $CLAUDE_CONFIG_DIR/settings.json"}, {"sleep": 5}),
         *({"sh": f"echo >> {plugin}/hooks/relay.js"}, {"say": "/reload-plugins"}, {"sleep": 4}),
         *({"say": "more"}, {"wait": "Not sent: more", "timeout": 20}),

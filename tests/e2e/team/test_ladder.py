@@ -97,19 +97,19 @@ def test_a_request_waits_for_what_another_machine_holds_and_holds_nothing_itself
     assert "waiting for what other sessions hold" in second.reply["waiting"]
     assert database.held_usd(name) == held
     first.end(ticket, 0.1)
-    first.send("Stop")
     while "wait_ms" in second.reply:
         second.again(waiting)
     assert not steering(second)
 
 
-def test_it_waits_for_as_long_as_the_holder_is_at_work(database, members):
+def test_it_waits_for_as_long_as_the_holder_is_at_work(members):
     _, first, second = members(0.7, 2)
-    first.request(0.001)
+    ticket, _ = first.begin()
     waiting, _ = second.begin()
-    for _ in range(5):
-        first.request(0.001)
-        second.now_ms += PATIENCE_MS // 2 - 5000
+    for _ in range(3):
+        first.end(ticket, 0.001)
+        ticket, _ = first.begin()
+        second.now_ms += PATIENCE_MS // 2
         for _ in range(3):
             assert "wait_ms" in second.again(waiting)
 
@@ -119,24 +119,26 @@ def test_a_slice_that_nobody_draws_on_is_waited_for_once(database, members, memb
     member(name, "ben").reserve("dead", 8 * USD // 10, 30 * MINUTE_MS)
     began_ms = session.now_ms
     assert session.spend_until_stopped(0.05) == 4
-    assert PATIENCE_MS < session.now_ms - began_ms < PATIENCE_MS + MINUTE_MS
+    assert PATIENCE_MS < session.now_ms - began_ms < PATIENCE_MS + 3 * MINUTE_MS
     assert "$0.80 held" in session.reply["refuse"]
 
 
-def test_an_idle_session_holds_nothing_of_a_budget_that_is_nearly_gone(database, members):
+def test_between_requests_a_session_holds_nothing_of_a_budget_that_is_nearly_gone(
+    database, members
+):
     name, session = members(5, 1)
     assert database.held_usd(name) == 0
     session.request(0.1)
-    session.send("Stop")
     assert (database.spent_usd(name), database.held_usd(name)) == (0.1, 0)
     cancelled, _ = session.begin()
     session.send("Response", ticket=cancelled)
     assert database.held_usd(name) == 0
 
 
+@pytest.mark.parametrize("usd", [3, 100])
 @pytest.mark.parametrize(("later_ms", "event"), [(0, "Stop"), (11 * MINUTE_MS, "Launched")])
-def test_what_a_request_in_flight_may_cost_stays_held(database, members, later_ms, event):
-    name, session = members(3, 1)
+def test_what_a_request_in_flight_may_cost_stays_held(database, members, usd, later_ms, event):
+    name, session = members(usd, 1)
     session.request(0.1)
     session.begin("background")
     session.now_ms += later_ms

@@ -382,8 +382,9 @@ def test_cycles_takes_model_spend_through_the_same_leases(home, fake, couriers):
     home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)
     session = Session(home, env=fake.env())
     assert session.call() is None
-    session.request(0.4)
+    ticket, _ = session.begin()
     fake.expire_holds()
+    session.end(ticket, 0.4)
     assert session.spend_until_stopped(0.4) == 6
     assert "Stopped at the Cycles budget tenant:acme" in session.reply["refuse"]
     (window,) = standing.windows(session.view())
