@@ -13,12 +13,13 @@ from math import inf
 from mcp_cost.features.reports.why import stored
 from mcp_cost.features.reports.why.sizes import Sizes
 from mcp_cost.features.reports.why.stored import Measured
-from mcp_cost.ledger.history import JOB_BYTES, PARALLEL_FROM_BYTES
+from mcp_cost.ledger.history import PARALLEL_FROM_BYTES
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.records import Loads
 from mcp_cost.meter.transcripts import Bookmark
 from mcp_cost.store.db import Db, Snapshot
 
+JOB_BYTES = 16 * 2**20  # Its sizes come to 100 kB or so, which no gate waits long for.
 Job = list[tuple[str, Bookmark]]
 
 
@@ -80,7 +81,7 @@ def _read(job: Job, loads: Loads) -> list[Measured]:
     for path, bookmark in job:
         stretch = transcripts.read_stretch(path, bookmark, loads, Sizes)
         if stretch and isinstance(sizes := stretch.facts, Sizes):
-            entries = json.dumps(sizes.entries, separators=(",", ":"))
+            entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
             began = stretch.bookmark.offset - stretch.size
             found.append(Measured(path, began, stretch.bookmark, sizes.sessions, entries))
     return found
