@@ -60,7 +60,7 @@ def published():
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(PUBLISHED) as archive:
         home = Home(scratch)
         archive.extractall(home.claude_dir, filter="data")
-        shown = home.cli("save", "--since", "2026-04-01").stdout
+        shown = home.cli("save", "--since", "2026-04-01").stdout.partition("Nothing was")[0]
         view = home.view(clock.now_ms())
         period = history.Period(clock.parse_iso("2026-04-01T00:00:00Z"), clock.FOREVER_MS)
         with mock.patch.object(replay, "CARRIED_TOKENS", 30_000):
