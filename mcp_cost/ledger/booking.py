@@ -21,11 +21,12 @@ def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:
         touched.update(entry[0] for entry in facts.prompts)
         touched.update(entry[0] for entry in facts.totals)
         for session, own in facts.requests.items():
-            if session in requests:
+            merged = requests.setdefault(session, {})
+            if merged.keys().isdisjoint(own.keys()):  # Nearly always.
+                merged.update(own)
+            else:
                 for key, request in own.items():
                     keep(requests, session, key, request)
-            else:
-                requests[session] = own
     branches.add(db, [row for facts in found for row in facts.branches])
     sessions.add_prompts(db, [row for facts in found for row in facts.prompts])
     sessions.add_uses(db, [(key, *use) for facts in found for key, use in facts.uses.items()])

@@ -56,8 +56,8 @@ def catch_up(
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         unwritten += stretches
         done += sum(stretch.size for stretch in stretches)
-        # Smaller toward the end, since nothing runs beside the last write.
-        enough = min(UNATTENDED_WRITE_BYTES, (total - done) // 2)
+        # Smaller at both ends: the writer is idle before the first, and the readers in the last.
+        enough = min(UNATTENDED_WRITE_BYTES, 2 * written, (total - done) // 2)
         if done - written >= enough or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS):
             time.sleep(max(0, wrote_s + BREATHER_S - time.monotonic()))
             scan.book_stretches(db, prices, unwritten, now_ms)
