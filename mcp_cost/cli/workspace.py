@@ -52,7 +52,7 @@ class Workspace:
         for problem in self.settings.problems:
             click.echo(f"mcp-cost: {printable(problem, 400)}", err=True)
 
-    def catch_up(self) -> None:
+    def catch_up(self, readers: history.Readers | None = None) -> None:
         """Read new transcript lines, with a progress bar on a terminal if there are many."""
         with ExitStack() as stack:
             bars: list[Any] = []
@@ -68,7 +68,7 @@ class Workspace:
 
             gc.disable()  # A scan makes millions of objects, and no cycles.
             stack.callback(gc.enable)
-            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show)
+            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show, readers=readers)
 
     def view(self, session: str | None = None) -> view.View:
         """The named session, else the one the user most likely means."""

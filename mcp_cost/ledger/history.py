@@ -25,6 +25,7 @@ LIVE_WITHIN_MS = 10 * MINUTE_MS
 BREATHER_S = 0.003
 
 Job = list[tuple[str, Bookmark]]
+Readers = Callable[[deque[Job]], Iterator[list[Stretch]]]  # Other processes, to do the jobs.
 
 
 def catch_up(
@@ -35,6 +36,7 @@ def catch_up(
     progress: Callable[[int, int], None] | None = None,
     *,
     parallel: bool = True,
+    readers: Readers | None = None,
 ) -> None:
     """Read whatever is new. `progress` is given the bytes read and the bytes in all.
 
@@ -52,7 +54,8 @@ def catch_up(
     jobs = deque(_bundle(changed))
     unwritten: list[Stretch] = []
     written, wrote_s = 0, 0.0
-    for stretches in _results(jobs, parallel and is_long):
+    read = (readers or _in_parallel) if parallel and is_long else _alone
+    for stretches in read(jobs):
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         unwritten += stretches
         done += sum(stretch.size for stretch in stretches)
@@ -83,11 +86,13 @@ def _bundle(changed: list[scan.Changed]) -> Iterator[Job]:
         yield job
 
 
-def _results(jobs: deque[Job], parallel: bool) -> Iterator[list[Stretch]]:
-    if parallel:
-        from mcp_cost.ledger.readers import in_parallel
-        from mcp_cost.meter.quick import read_quickly
+def _in_parallel(jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    from mcp_cost.ledger.readers import in_parallel
+    from mcp_cost.meter.quick import read_quickly
 
-        yield from in_parallel(jobs, read_quickly)
+    return in_parallel(jobs, read_quickly)
+
+
+def _alone(jobs: deque[Job]) -> Iterator[list[Stretch]]:
     while jobs:
         yield transcripts.read_stretches(jobs.popleft())

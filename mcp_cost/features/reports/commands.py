@@ -38,7 +38,7 @@ def report(
     """
     if as_json + as_csv + (html is not None) > 1:
         raise UserError("Choose one of --json, --csv and --html.")
-    here, scope, calendar = options.prepare(filters)
+    here, scope, calendar = options.prepare(filters, for_causes=html is not None)
     if html is not None:
         from mcp_cost.features.reports import page
         from mcp_cost.features.reports.why.cores import split_up

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
-from functools import wraps
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -12,6 +13,9 @@ import click
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Calendar, Filters
+from mcp_cost.ledger.history import Job
+from mcp_cost.meter.transcripts import Stretch
+from mcp_cost.store.db import Db
 
 since_option = click.option(
     "--since", metavar="DATE", help="From this day: 2026-09-01, 2026-09, today, yesterday or 7d."
@@ -42,13 +46,19 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def prepare(filters: Filters) -> tuple[Workspace, Scope, Calendar]:
+def prepare(filters: Filters, *, for_causes: bool = False) -> tuple[Workspace, Scope, Calendar]:
     """Bring the ledger up to date, and work out what the filters mean."""
     here = Workspace()
     here.warn_of_config_problems()
     calendar = filters.calendar(here.settings)
     times = filters.times(calendar, here.now_ms)
-    here.catch_up()
+    here.catch_up(partial(_with_sizes, here.db) if for_causes else None)
     gc.disable()  # A long history makes millions of objects, and no cycles.
     click.get_current_context().call_on_close(gc.enable)
     return here, filters.narrow(times, here.db, here.env, here.project), calendar
+
+
+def _with_sizes(db: Db, jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    from mcp_cost.features.reports.why.one_pass import readers  # Slow to import.
+
+    return readers(db, jobs)

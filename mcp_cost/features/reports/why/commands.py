@@ -21,7 +21,7 @@ def why(filters: Filters, as_json: bool) -> None:
 
     PERIOD is today, yesterday, 7d, a day or a month. The default is all history.
     """
-    here, scope, calendar = options.prepare(filters)
+    here, scope, calendar = options.prepare(filters, for_causes=True)
     splits = cores.split_up(here, scope)
     found = explanation.explain(here.db, here.prices, scope, splits)
     if not found.sessions:

@@ -16,7 +16,7 @@ from mcp_cost.features.reports.why.stored import Measured
 from mcp_cost.ledger.history import PARALLEL_FROM_BYTES
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.records import Loads
-from mcp_cost.meter.transcripts import Bookmark
+from mcp_cost.meter.transcripts import Bookmark, Stretch
 from mcp_cost.store.db import Db, Snapshot
 
 JOB_BYTES = 16 * 2**20  # Its sizes come to 100 kB or so, which no gate waits long for.
@@ -77,11 +77,11 @@ def _results(
 
 
 def _read(job: Job, loads: Loads) -> list[Measured]:
-    found = []
-    for path, bookmark in job:
-        stretch = transcripts.read_stretch(path, bookmark, loads, Sizes)
-        if stretch and isinstance(sizes := stretch.facts, Sizes):
-            entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
-            began = stretch.bookmark.offset - stretch.size
-            found.append(Measured(path, began, stretch.bookmark, sizes.sessions, entries))
-    return found
+    stretches = transcripts.read_stretches(job, loads, Sizes)
+    return [measured(one, one.facts) for one in stretches if isinstance(one.facts, Sizes)]
+
+
+def measured(stretch: Stretch, sizes: Sizes) -> Measured:
+    entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
+    reached = stretch.bookmark._replace(cursor=json.dumps(sizes.cursor))
+    return Measured(stretch.path, reached.offset - stretch.size, reached, sizes.sessions, entries)

@@ -12,6 +12,7 @@ import pytest
 from mcp_cost.clock import DAY_MS
 from mcp_cost.features.reports.why import cores, reading
 from mcp_cost.features.reports.why.sizes import Sizes
+from mcp_cost.ledger import history
 from mcp_cost.meter import transcripts
 from tests.support.conversation import Conversation
 from tests.support.home import DATA, SHARED
@@ -276,6 +277,10 @@ def test_a_long_history_shared_among_processes_gives_what_one_process_does(
 ):
     shutil.copytree(generated[0] / "projects", home.claude_dir / "projects")
     monkeypatch.setattr(cores, "ALONE_FOR_S", 0)
+    # The ledger's pass measures the start of each file, and a second pass the rest.
+    monkeypatch.setattr(transcripts, "STRETCH_BYTES", 2**18)
+    monkeypatch.setattr(history, "PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 0)
     shared = command("why", "--json")
     home.db.executescript("DELETE FROM cause_files; DELETE FROM cause_splits")
     monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 2**40)
