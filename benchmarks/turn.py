@@ -68,8 +68,9 @@ def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
     script = home.project / "first.sh"
     script.write_text(commands[0])
     main = [rig.turn(rig.bash(command)) for command in ["bash first.sh", *commands[1:]]]
+    env = {"MCP_COST_GUARD_PYTHON": PYTHON}  # The server is up, and idle, before the first request.
     run = home.claude(
-        {"main": main}, plugin_dir=plugin, version=version, env={"MCP_COST_PYTHON": PYTHON}
+        {"main": main}, plugin_dir=plugin, version=version, server=True, env=env
     )
     assert len(run.requests) == len(main) + 1, run.stdout
     timed = run.requests[5 : TURNS + 2]

@@ -7,6 +7,7 @@ import { keep } from './save.js'
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
 const SAVE_AFTER_MS = 200
+const FRESH_MS = 250 // A request needs no new figures from Claude Code so soon after the last.
 const MOST_CHARACTERS = 1_300_000 // The pipe takes 4 MiB at once, and a character up to 3 bytes.
 
 // What the worker last said, and what the hooks need to know of the pipe.
@@ -35,6 +36,7 @@ let hung = false
 let watching = false
 let saving = false
 let downUntil = 0
+let usageAt = 0
 const told = new Set()
 const jobs = []
 let pumping = false
@@ -88,7 +90,9 @@ async function exchange($, fields, withUsage) {
   if (Date.now() < downUntil) return
   const where = link.where.session_id ? link.where : await locate($)
   const session_id = fields.session_id ?? where.session_id
-  const session_usage = withUsage ? await $.session.usage() : undefined
+  const isFresh = fields.hook_event_name === 'Request' && Math.abs(Date.now() - usageAt) < FRESH_MS
+  const session_usage = withUsage && !isFresh ? await $.session.usage() : undefined
+  if (session_usage) usageAt = Date.now()
   const launched = link.launched.splice(0)
   const event = { ...where, ...fields, session_id, session_usage, launched, steers: true }
   const answer = (await talk($, event)) ?? (await talk($, event))
@@ -111,7 +115,7 @@ async function carryOut($, answer, session) {
   // Nothing stands in for SessionEnd and ConfigChange, so those two command hooks must still run.
   if (deaf === link.hears) await $.env.set('MCP_COST_RELAY_DEAF', (deaf = !link.hears) ? '1' : undefined)
   if ((answer.parent ?? parent) !== parent)
-    await $.env.set('MCP_COST_PARENT', (parent = answer.parent))
+    $.env.set('MCP_COST_PARENT', (parent = answer.parent)).catch(() => {})
   if (answer.cap !== link.cap) await setCap($, answer.cap)
   await keep($, answer)
   status = answer.status ?? status

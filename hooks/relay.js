@@ -96,9 +96,12 @@ async function forward($, e, next) {
     link.where = { session_id: e.session_id, transcript_path: e.transcript_path, cwd: e.cwd }
   const { tool_calls, tool_input, last_assistant_message, ...rest } = e
   const event = { ...clip(rest, MOST_RESULT), ...(tool_calls && round(tool_calls)) }
-  const answer = await ask($, event, name === 'Stop' || name === 'SessionEnd')
+  const asked = ask($, event, name === 'Stop' || name === 'SessionEnd')
+  // Every turn has a batch, so its settings hooks run meanwhile. Others wait, to stand in if need be.
+  const meanwhile = name === 'PostToolBatch' && link.live ? next(e) : undefined
+  const [answer] = await Promise.all([asked, meanwhile])
   if (name === 'ConfigChange' && answer.deny) return { block: answer.deny }
-  const result = await next(e)
+  const result = await (meanwhile ?? next(e))
   // At a stop, other plugins' Stop hooks still run, but cannot send the model back to work.
   if (answer.refuse && (name === 'Stop' || name === 'SubagentStop')) return {}
   if (!answer.context?.length) return result

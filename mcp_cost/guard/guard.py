@@ -43,6 +43,7 @@ class Guard:
         self.pin: str | None = None  # The state after the last event, if the harness remembers it.
         self.state: Session | None = None
         self._attached: tuple[Db, str] | None = None
+        self._files: dict[str, list[str]] = {}  # Where each project's settings may be.
         self._loaded: tuple[object, Settings] | None = None
         self._followed: object = None
         self._prices: tuple[object, Prices] | None = None
@@ -201,7 +202,9 @@ class Guard:
                 turn.answer.block(turn.event, text)
 
     def _load(self, project: str) -> Settings:
-        version = (project, [files.stamp(path) for path in layers.files(self.paths, project)])
+        if project not in self._files:
+            self._files[project] = layers.files(self.paths, project)
+        version = (project, list(map(files.stamp, self._files[project])))
         if self._loaded is None or self._loaded[0] != version:
             self._loaded = (version, layers.load(self.paths, self.env, project))
         return self._loaded[1]
