@@ -69,9 +69,7 @@ def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
     script.write_text(commands[0])
     main = [rig.turn(rig.bash(command)) for command in ["bash first.sh", *commands[1:]]]
     env = {"MCP_COST_GUARD_PYTHON": PYTHON}  # The server is up, and idle, before the first request.
-    run = home.claude(
-        {"main": main}, plugin_dir=plugin, version=version, server=True, env=env
-    )
+    run = home.claude({"main": main}, plugin_dir=plugin, version=version, server=True, env=env)
     assert len(run.requests) == len(main) + 1, run.stdout
     timed = run.requests[5 : TURNS + 2]
     return [1000 * (after["start"] - before["end"]) for before, after in pairwise(timed)]

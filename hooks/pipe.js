@@ -15,6 +15,7 @@ export const link = {
   live: undefined, // The session that MCP_COST_RELAY names.
   block: false, // on_error
   prompters: [], // The origins whose prompts start a step.
+  watched: /^/, // The tool calls to put to the worker. It hears of the rest with their results.
   cap: undefined, // The max_tokens that every request is now sent with.
   where: {}, // Every call on $ is a round trip, so what the engine's events said is remembered.
   hears: false, // Whether classic.* events reach this plugin. See standins.js.
@@ -107,9 +108,10 @@ async function locate($) {
 
 async function carryOut($, answer, session) {
   pin = answer.pin
-  env ??= answer.env
+  if (!env && answer.env) $.state.set({ plugin: 'mcp-cost', key: 'env' }, (env = answer.env)).catch(() => {})
   link.block = answer.block
   link.prompters = answer.prompters ?? link.prompters
+  if (answer.watched) link.watched = new RegExp(answer.watched, 'i')
   save($)
   if (link.live !== session) await $.env.set('MCP_COST_RELAY', (link.live = session))
   // Nothing stands in for SessionEnd and ConfigChange, so those two command hooks must still run.
@@ -131,7 +133,6 @@ function save($) {
   $.clock.after(SAVE_AFTER_MS, () => {
     saving = false
     $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
-    $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
   })
 }
 

@@ -165,7 +165,8 @@ export const register = (on) => {
     if (isOurs(next)) return next(e) // Our own dialog.
     const { tool, tool_use_id, agentId, ...input } = e
     const call = { tool_name: tool, tool_use_id, agent_id: agentId, tool_input: clip(input, MOST_INPUT) }
-    const answer = await ask($, { hook_event_name: 'PreToolUse', ...call })
+    const watched = link.block || link.watched.test(`${tool} ${JSON.stringify(call.tool_input)}`)
+    const answer = watched ? await ask($, { hook_event_name: 'PreToolUse', ...call }) : {}
     let result = answer.deny && deny(answer.deny)
     result ??= await (tool === 'WebSearch' ? sideCall($, e, next, { kind: 'search' }, deny) : next(e))
     if (result.deny || result.isError) errored.add(tool_use_id)

@@ -21,6 +21,8 @@ from mcp_cost.text import decode
 MAX_BYTES = 64 * 2**20
 OWN_SERVER = "plugin:mcp-cost:cost"
 OWN_TOOL_PREFIX = "mcp__plugin_mcp-cost_cost__"
+# The guard itself must hear of these tools before they run.
+WATCHED = f"^(WebSearch|CronCreate|ScheduleWakeup|{OWN_TOOL_PREFIX})"
 Payload = dict[str, Any]
 # A picture is scaled down before it is sent, and Read takes ten pages of a PDF whole.
 _MEDIA_TOKENS = {"image": 4_000, "document": 30_000}

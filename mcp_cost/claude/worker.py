@@ -10,7 +10,7 @@ from importlib import import_module
 from mcp_cost import clock, origins
 from mcp_cost.claude import environment, payloads, ways
 from mcp_cost.core import room
-from mcp_cost.core.events import SessionStart, Spend, ToolCall
+from mcp_cost.core.events import Request, Spend, ToolResults
 from mcp_cost.core.settle import NOISE
 from mcp_cost.guard import pinning
 from mcp_cost.guard.guard import Guard
@@ -63,8 +63,8 @@ def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[s
             reply["wake"] = (
                 state.line.first if answer.is_final or state.line.first != ticket else None
             )
-        # A nested run starts from a tool call, so only these need pass on fresh totals.
-        if isinstance(event, (SessionStart, ToolCall)):
+        # A nested run starts from a tool call, which follows a response or overtakes its end.
+        if not isinstance(event, (Request, ToolResults)):
             reply["parent"] = pinning.bequest(state, guard.paths.home)
         if state.tally.run and answer.headroom is not None:
             reply["backstop"] = dollars(state.tally.run.total + answer.headroom + NOISE)
@@ -87,5 +87,6 @@ def translate(answer: Answer) -> dict[str, Any]:
         "afresh": answer.afresh or None,
         "refresh_at_ms": answer.refresh_at_ms,
         "suggest": answer.suggestion,
+        "watched": answer.watched_calls and "|".join([payloads.WATCHED, *answer.watched_calls]),
         "breakdown": answer.want_breakdown or None,
     }

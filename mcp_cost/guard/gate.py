@@ -147,6 +147,7 @@ def on_request(turn: Turn, request: Request) -> None:
     restate_stop(turn)
     admit(turn)
     if not answer.refuse:
+        answer.watched_calls = parts.ask(turn, lambda part: part.watched_calls(turn) or None)
         return
     if not turn.agent:
         if turn.stop and state.can.attended and state.can.steers and not state.step.show_stop():

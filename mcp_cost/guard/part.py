@@ -59,6 +59,13 @@ class Part:
     def on_tool(self, turn: Turn, call: ToolCall) -> None:
         """A tool is about to run. Refuse with `turn.deny`."""
 
+    def watched_calls(self, view: View) -> str:
+        """The calls that it must hear of before they run. Asking about every one slows each turn.
+
+        It is a regular expression for `TOOL {input as JSON}`, in Python's and JavaScript's syntax.
+        """
+        return ""
+
     def on_notices(self, turn: Turn) -> None:
         """A prompt or a round of tool results is about to reach the model."""
 

@@ -38,6 +38,7 @@ class Answer:
         self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
         self.refresh_at_ms: int | None = None  # When it is to propose a `SideCall` of that kind.
         self.suggestion: str | None = None  # A prompt to offer the user.
+        self.watched_calls: list[str] | None = None  # See `Part.watched_calls`.
         self.want_breakdown = False  # The harness follows up with a `Breakdown` event.
 
     def spelled_out(self, env: Mapping[str, str]) -> Answer:

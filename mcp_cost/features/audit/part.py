@@ -6,6 +6,7 @@ from mcp_cost.claude.payloads import OWN_TOOL_PREFIX
 from mcp_cost.core import events
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
+from mcp_cost.ledger.view import View
 
 # After a search, a deferred tool looks like one that is always loaded. So measure before it.
 _MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
@@ -29,6 +30,9 @@ class Audit(Part):
             memory = turn.memory("audit")
             if not (memory.get("measured") or turn.agent or turn.state.nested):
                 memory["measured"] = memory["asked"] = turn.answer.want_breakdown = True
+
+    def watched_calls(self, view: View) -> str:
+        return f"^({'|'.join(_MEASURE_BEFORE)}) "
 
 
 PART = Audit()

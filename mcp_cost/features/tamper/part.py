@@ -11,6 +11,7 @@ from mcp_cost.features.tamper import rules
 from mcp_cost.files import read_small
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
+from mcp_cost.ledger.view import View
 
 
 class Tamper(Part):
@@ -22,6 +23,9 @@ class Tamper(Part):
         if reason := rules.objection(call.tool, call.input, _places(turn)):
             advice = "For more budget, call request_budget or ask the user."
             turn.deny("tamper", f"Denied: {reason}. {advice}")
+
+    def watched_calls(self, view: View) -> str:
+        return rules.suspects(_guarded(view))
 
 
 def _on_config_change(turn: Turn, change: SettingsChange) -> None:
@@ -54,11 +58,17 @@ def _places(turn: Turn) -> rules.Places:
         "CLAUDE_CONFIG_DIR": paths.claude_dir,
         "MCP_COST_HOME": paths.home,
     }
-    guarded = [paths.home, *paths.managed, paths.installed_plugin]
-    if (project + os.sep).startswith(paths.home + os.sep):
-        guarded[:1] = [paths.config, paths.ledger]  # The project itself is ordinary work.
     folders = [*paths.claude_dirs, os.path.join(project, ".claude"), paths.managed_dir]
-    return rules.Places(turn.event.cwd or project, variables, guarded, folders)
+    return rules.Places(turn.event.cwd or project, variables, _guarded(turn), folders)
+
+
+def _guarded(view: View) -> list[str]:
+    paths = view.paths
+    is_inside = (view.state.project + os.sep).startswith(paths.home + os.sep)
+    own = (
+        [paths.config, paths.ledger] if is_inside else [paths.home]
+    )  # The project is ordinary work.
+    return [*own, *paths.managed, paths.installed_plugin]
 
 
 PART = Tamper()

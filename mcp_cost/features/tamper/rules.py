@@ -14,6 +14,7 @@ from mcp_cost.hints import Any, NamedTuple
 
 _IS_SET_TO = r"(?![^\w\n]*[=!]=)\W{1,8}"
 _SWITCHES_OFF = rf"disableAllHooks{_IS_SET_TO}true|mcp-cost@[\w.-]+{_IS_SET_TO}false"
+_EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _STATE = "mcp-cost's config and ledger are the user's to change"
 _HOOKS = "this would switch off the hooks that enforce the user's spending limits"
 
@@ -25,10 +26,21 @@ class Places(NamedTuple):
     settings_folders: Sequence[str]
 
 
+def suspects(guarded: Sequence[str]) -> str:
+    """A pattern that every call with an objection matches, as `TOOL {input}`."""
+    return f"^({'|'.join(_EDITORS)}) |{_mention(guarded)}"
+
+
+def _mention(guarded: Sequence[str]) -> str:
+    return "|".join(
+        [r"claude|mcp[-_]cost|ledger\.db|config\.json|settings", *map(re.escape, guarded)]
+    )
+
+
 def objection(tool: str, given: Mapping[str, Any], places: Places) -> str | None:
     if tool == "Bash":
         return _shell_objection(str(given.get("command", "")), places)
-    if tool in ("Write", "Edit", "MultiEdit", "NotebookEdit"):
+    if tool in _EDITORS:
         target = str(given.get("file_path") or given.get("notebook_path") or "")
         edits = given.get("edits")
         parts = [given, *(edits if isinstance(edits, list) else ())]
@@ -46,9 +58,7 @@ def objection(tool: str, given: Mapping[str, Any], places: Places) -> str | None
 
 
 def _shell_objection(line: str, places: Places) -> str | None:
-    names = ("claude", "mcp-cost", "mcp_cost", "ledger.db", "config.json", "settings")
-    lowered = line.lower()
-    if not any(name in lowered for name in names) and not any(p in line for p in places.guarded):
+    if not re.search(_mention(places.guarded), line, re.IGNORECASE):
         return None
     from mcp_cost.features.tamper.effects import effects  # Few commands get this far.
 

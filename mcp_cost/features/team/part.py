@@ -70,6 +70,9 @@ class Team(Part):
         if cycles_settings.opted_in(turn.env):
             tool_gate.judge(turn, call)
 
+    def watched_calls(self, view: View) -> str:
+        return "." if cycles_settings.opted_in(view.env) else ""
+
     def on_notices(self, turn: Turn) -> None:
         status.give_notices(turn)
 

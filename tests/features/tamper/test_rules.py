@@ -1,10 +1,14 @@
 """Harmless commands that mention our folder or Claude's settings, and their harmful twins."""
 
+import json
 import random
+import re
 
 import pytest
 
 from mcp_cost.features.tamper import rules
+from tests.support.home import TOOL
+from tests.support.steered import Steered
 
 STATE, SETTINGS = "~/.claude/mcp-cost", "~/.claude/settings.json"
 ON, OFF = '"disableAllHooks": false', '"disableAllHooks": true'
@@ -150,3 +154,11 @@ def test_no_soup_of_shell_syntax_is_an_error_or_a_denial():
     lines = ["claude " + "".join(chance.choices(pieces, k=25)) for _ in range(3000)]
     lines += [f"claude {piece * 30_000}" for piece in ("(", "$(", "'", "x=$x$x;")]
     assert [line for line in lines if objection(line)] == []
+
+
+def test_the_relay_is_told_to_ask_about_every_harmful_call_and_not_an_ordinary_one(home):
+    watched = re.compile(Steered(home).ask().reply["watched"], re.IGNORECASE)
+    calls = [f"Bash {json.dumps({'command': line})}" for line in HARMFUL]
+    calls += ["Write {}", "WebSearch {}", "CronCreate {}", f"{TOOL}balance {{}}"]
+    assert [call for call in calls if not watched.search(call)] == []
+    assert not watched.search('Bash {"command": "make test"}')
