@@ -14,6 +14,7 @@ from mcp_cost import clock
 from mcp_cost.store import charges
 from mcp_cost.store.charges import Charge
 from tests.support import lines, rig
+from tests.support.enforcing import enforcing_modules
 from tests.support.home import DATA, REPO, WORKER, Home
 
 TURNS, ROUNDS, PROCESSES = 60, 5, 60
@@ -112,6 +113,11 @@ def turn_table(scratch):
     return "\n".join(rows)
 
 
+def importing(*modules):
+    code = f"{BASELINE[-1]}, sys; sys.path.insert(0, {str(REPO)!r}); import {', '.join(modules)}"
+    return [*BASELINE[:-1], code]
+
+
 def process_table(scratch):
     home = Home(scratch / "processes")
     home.limit(**ROOMY)
@@ -120,7 +126,7 @@ def process_table(scratch):
     env = {**home.env, "MCP_COST_PYTHON": PYTHON}
     status = {**json.loads((DATA / "claude-code/statusline.json").read_text()), **home.event("")}
     home.hook("UserPromptSubmit", prompt="go")
-    times = {}
+    times, every = {}, enforcing_modules()
     for n in range(PROCESSES):
         call = {
             "tool_name": "Bash",
@@ -131,6 +137,9 @@ def process_table(scratch):
         status["cost"]["total_cost_usd"] = 0.001 * n
         for name, command, payload in (
             ("Baseline: one Python process", BASELINE, {}),
+            ("The same, with `typing` and `dataclasses`", importing("typing", "dataclasses"), {}),
+            ("The same, with a hook's first imports", importing("mcp_cost.claude.hook"), {}),
+            ("The same, with all that a hook may import", importing(*every), {}),
             (
                 "Command hook, PreToolUse",
                 [*launcher, "hook", "PreToolUse"],

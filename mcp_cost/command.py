@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 
@@ -24,8 +25,6 @@ def spelled_out(text: str, env: Mapping[str, str]) -> str:
     """The text, with each `mcp-cost ...` in backticks made a command that exists."""
     if f"`{NAME}" not in text or on_path(env):
         return text
-    import re  # Few messages come this far.
-
     command = spelling(env)
     return re.sub(rf"`{NAME}(?=\s)", lambda _: f"`{command}", text)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from mcp_cost.ledger import booking
 from mcp_cost.meter import transcripts
@@ -15,7 +15,9 @@ from mcp_cost.store.db import Db, Transaction
 Changed = tuple[str, Bookmark, os.stat_result]
 
 
-def unread(db: Db, paths: Iterable[str]) -> list[Changed]:
+def unread(
+    db: Db, paths: Iterable[str], bookmark_of: Callable[[Db, str], Bookmark] = sessions.bookmark
+) -> list[Changed]:
     """The files that changed since they were read."""
     changed = []
     for path in paths:
@@ -23,7 +25,7 @@ def unread(db: Db, paths: Iterable[str]) -> list[Changed]:
             found = os.stat(path)
         except OSError:
             continue
-        bookmark = sessions.bookmark(db, path)
+        bookmark = bookmark_of(db, path)
         if bookmark.version != transcripts.version(found):
             changed.append((path, bookmark, found))
     return changed

@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
-import grimp
 import pytest
 
 from tests.support import rig
+from tests.support.enforcing import enforcing_modules
 from tests.support.home import BARE_PYTHON, REPO, TOOL, costing, runaway, served_usd
 
 MARKER = "zebra-marker-7421"
@@ -80,13 +80,7 @@ def test_nothing_opens_a_connection_unless_asked_to(home):
 
 
 def test_the_whole_enforcing_path_imports_on_bare_python_39():
-    graph = grimp.build_graph("mcp_cost", cache_dir=None)
-    graph.remove_module("mcp_cost.meter.quick")  # Only the terminal asks for it.
-    entries = [
-        *graph.find_descendants("mcp_cost.guard"),
-        *graph.find_matching_modules("mcp_cost.features.*.part"),
-    ]
-    modules = {*entries, *(found for one in entries for found in graph.find_upstream_modules(one))}
+    modules = enforcing_modules()
     assert "mcp_cost.features.team.cycles" in modules
     code = f"import sys; assert sys.version_info[:2] == (3, 9); sys.path.insert(0, {str(REPO)!r})\n"
     code += "\n".join(f"import {module}" for module in (*modules, "mcp_cost.launch"))

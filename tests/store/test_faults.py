@@ -8,96 +8,16 @@ import resource
 import shutil
 import sqlite3
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from mcp_cost import clock
 from mcp_cost.guard import storage
 from mcp_cost.store import db as store
-from mcp_cost.store import guards
 from tests.support import lines
-from tests.support.home import BARE_PYTHON, DATA, REPO
+from tests.support.home import DATA, REPO
 from tests.support.relay import Relay
-
-
-class Worker:
-    """The relay's rule, against real worker processes: if one dies, ask a new one the same."""
-
-    def __init__(self, home, session, preexec_fn=None):
-        self.home, self.session, self.preexec_fn = home, session, preexec_fn
-        self.process, self.pin, self.told, self.total = None, None, [], 0.0
-
-    def send(self, name, kill_after=None, **fields):
-        while True:
-            self.process = self.process or subprocess.Popen(
-                ["sh", REPO / "hooks/run.sh", "worker"],
-                env={**self.home.env, "MCP_COST_PYTHON": str(BARE_PYTHON)},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                bufsize=0,
-                preexec_fn=self.preexec_fn,
-            )
-            usage = {"cost": {"usd": self.total}}
-            event = self.home.event(name, self.session, pin=self.pin, session_usage=usage, **fields)
-            with contextlib.suppress(BrokenPipeError):
-                self.process.stdin.write(lines.encode(event))
-            if kill_after is not None:
-                threading.Event().wait(kill_after)
-                self.process.kill()
-            line = self.process.stdout.readline()
-            if line.endswith(b"\n") and kill_after is None:
-                reply = json.loads(line)
-                self.pin, self.told = reply.get("pin"), self.told + reply["user"]
-                return reply
-            kill_after = self.close()
-
-    def request(self, number, usd, dice=None):
-        def moment():
-            return dice.random() * 0.004 if dice and dice.random() < 0.08 else None
-
-        ticket = f"live:{self.session}:{number}"
-        if refusal := self.send("Request", moment(), ticket=ticket, model=lines.MODEL).get(
-            "refuse"
-        ):
-            return refusal
-        self.total += usd
-        self.home.append(
-            lines.response(usd, clock.now_ms(), session=self.session), session=self.session
-        )
-        response = {"model": lines.MODEL, "output_tokens": round(usd * 100_000)}
-        self.send("Response", moment(), ticket=ticket, response=response)
-        return None
-
-    def close(self):
-        self.process.kill()
-        self.process.communicate()
-        self.process = None
-
-
-def test_thirty_two_workers_killed_at_random_lose_and_double_nothing(home):
-    def work(number):
-        worker, dice = Worker(home, f"session-{number}"), random.Random(number)
-        for request in range(12):
-            assert worker.request(request, 0.01, dice) is None
-            if request == 6:
-                worker.send("PreCompact", dice.random() * 0.01)
-        worker.send("SessionEnd", dice.random() * 0.01)
-        worker.close()
-        return worker.told
-
-    with ThreadPoolExecutor(32) as pool:
-        told = [text for texts in pool.map(work, range(32)) for text in texts]
-    assert told == []
-    assert home.ledger_usd() == pytest.approx(32 * 12 * 0.01)
-    home.scan()
-    assert home.db.execute("SELECT count(*), sum(cost) FROM charges").fetchone() == (
-        384,
-        384_000_000,
-    )
-    assert home.db.execute("SELECT sum(cost) FROM slot_sums").fetchone() == (384_000_000,)
-    assert guards.holds(home.db, clock.now_ms()) == []
+from tests.support.worker import Worker
 
 
 @pytest.mark.parametrize("room", [0, 60_000, 330_000])

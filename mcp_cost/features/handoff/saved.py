@@ -14,6 +14,7 @@ from mcp_cost import clock
 from mcp_cost.core import events
 from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
+from mcp_cost.features.handoff import project_file
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -128,8 +129,6 @@ def _write(view: View, saved: dict[str, Any], **fields: object) -> None:
 
 def _share(view: View, text: str) -> None:
     if view.settings["context.handoff_file"]:
-        from mcp_cost.features.handoff import project_file
-
         try:
             project_file.write(view, text)
         except OSError as error:

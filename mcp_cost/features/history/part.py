@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mcp_cost.core.events import SessionStart
+from mcp_cost.features.history.mounts import network_kind
 from mcp_cost.guard.part import Finding, Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import sources
@@ -41,8 +42,6 @@ class History(Part):
 
 
 def _disk_warning(paths: Paths) -> str:
-    from mcp_cost.features.history.mounts import network_kind
-
     kind = network_kind(paths.ledger)
     return kind and (
         f"The ledger in {printable(paths.home)} is on a network file system ({kind}), where "

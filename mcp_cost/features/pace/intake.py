@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from mcp_cost.core import events
 from mcp_cost.core.windows import LENGTH_MS, SHORT, SPEND_LIMIT, WEEKLY
-from mcp_cost.features.pace import accounts, allowance, queries, readings
+from mcp_cost.features.pace import accounts, allowance, queries, readings, state_file
 from mcp_cost.features.pace.allowance import Reading
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -78,8 +78,6 @@ def _readings_in(turn: Turn, report: events.Report) -> list[Reading]:
 
 def take_shares(view: View, limits: dict[str, Any]) -> None:
     """An idle session goes on showing what its last response said, so that dates the figures."""
-    from mcp_cost.features.pace import state_file
-
     db, state, now_ms = view.db, view.state, view.now_ms
     last = charges.latest(db, state.session, None, 1)
     at_ms = min(last[0].at_ms, now_ms) if last else now_ms

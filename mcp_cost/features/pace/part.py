@@ -7,7 +7,7 @@ from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.line import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import ALLOWANCES, ANOTHERS, Window, mode_of, tightest
-from mcp_cost.features.pace import RESERVE, intake, pacing, survey
+from mcp_cost.features.pace import RESERVE, intake, pacing, plan, survey, words, worth
 from mcp_cost.guard.part import Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.hints import Any
@@ -18,11 +18,9 @@ class Pace(Part):
     def prepare(self, turn: Turn) -> None:
         # A subscriber can sign in to another account between two prompts.
         prompted = turn.at(events.Prompt) and turn.state.conversation.subscriber
-        if (prompted or turn.at(events.SessionStart)) and turn.stance != "off":
-            from mcp_cost.features.pace import plan
-
-            if survey.detects_plan(turn):
-                plan.refresh(turn)
+        due = prompted or turn.at(events.SessionStart)
+        if due and turn.stance != "off" and survey.detects_plan(turn):
+            plan.refresh(turn)
 
     def on_event(self, turn: Turn) -> None:
         event = turn.event
@@ -52,8 +50,6 @@ class Pace(Part):
         return survey.Survey(view).windows()
 
     def week_worth(self, view: View) -> int | None:
-        from mcp_cost.features.pace import worth
-
         return worth.of_week(view)
 
     def take_shares(self, view: View, shares: dict[str, Any]) -> None:
@@ -72,8 +68,6 @@ class Pace(Part):
         return standing_lines(view)
 
     def status_lines(self, view: View) -> list[str]:
-        from mcp_cost.features.pace import words
-
         found = survey.Survey(view)
         window = tightest([*found.allowance(), *found.dollars()])
         if window and window.key in ALLOWANCES:  # Its figures open the page.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mcp_cost import clock
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SPEND_LIMIT, WEEKLY
-from mcp_cost.features.pace import queries
+from mcp_cost.features.pace import promotions, queries
 from mcp_cost.features.pace.allowance import (
     AHEAD_MS,
     BY_HAND,
@@ -58,9 +58,6 @@ def calibrate(db: Db, account: int, reading: Reading, now_ms: int) -> Calibratio
     before = queries.calibrations(db, account).get(reading.window)
     if before and reading.source != BY_HAND and not _is_news(reading, before, now_ms):
         return None
-    from mcp_cost.features.pace import (
-        promotions,  # Most readings repeat the last, and never get here.
-    )
 
     tokens = 0
     # Half a history would make the window look half its size.

@@ -16,7 +16,7 @@ from mcp_cost.core.windows import (
     in_dollars,
     left,
 )
-from mcp_cost.features.pace import accounts, queries
+from mcp_cost.features.pace import accounts, queries, readings, state_file
 from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, STALE_MS, Calibration, Reading
 from mcp_cost.guard import parts
 from mcp_cost.hints import TYPE_CHECKING
@@ -124,8 +124,6 @@ class Survey:
             kept.pop(SPEND_LIMIT, None)
         found = {key: reading for key, reading in kept.items() if reading.holds(now_ms)}
         if self._file:
-            from mcp_cost.features.pace import readings
-
             for key, saved in self._file.readings.items():
                 other = found.get(key)
                 if key in ALLOWANCES and not (
@@ -175,8 +173,6 @@ class Survey:
         path = paths.user_home + path[1:] if path.startswith("~/") else path
         if not os.path.exists(path):
             return None
-        from mcp_cost.features.pace import state_file
-
         return state_file.read(path, self.view.now_ms, self.notes)
 
     def _choose_plan(self, asked_for: str, detect: bool) -> str:

@@ -7,6 +7,7 @@ from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
+from mcp_cost.features.prices import own
 from mcp_cost.guard.part import Finding, Part
 from mcp_cost.guard.turn import Turn
 from mcp_cost.ledger import booking
@@ -62,12 +63,10 @@ class Pricing(Part):
         guessed = _guessed_models(view, stop)
         if not guessed:
             return ""
-        from mcp_cost.features.prices.own import OVERRULED
-
         names, first = printable(", ".join(guessed[:3])), printable(guessed[0])
         text = f"The price of {names} is a guess: that of {view.prices.table['default']}."
         if any(view.settings[f"managed.{key}"] is not None for key in LIMITS):
-            return f"{text} {OVERRULED}"
+            return f"{text} {own.OVERRULED}"
         from shlex import quote
 
         return (
@@ -112,7 +111,6 @@ def _guessed_models(view: View, stop: Stop) -> list[str]:
 
 def _set_rates(turn: Turn, command: events.Command) -> str:
     """Not one of the feature's `slash` commands, which cannot change the session's settings."""
-    from mcp_cost.features.prices import own
     from mcp_cost.guard import commands, controls
 
     state = turn.state

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from mcp_cost import clock
 from mcp_cost.core.windows import MEASURED, Window, left
 from mcp_cost.errors import UserError
-from mcp_cost.features.statusline import words
+from mcp_cost.features.statusline import intake, words
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import parts
@@ -48,8 +48,6 @@ def draw(data: bytes, env: Mapping[str, str], now_ms: int) -> str:
             project = text_of(object_of(given, "workspace"), "project_dir") or text_of(given, "cwd")
             view = view_of(db, paths, env, now_ms, text_of(given, "session_id", 200), project)
             if not view.state.can.gates or view.state.ended:
-                from mcp_cost.features.statusline import intake
-
                 intake.take_in(view, given)
             return words.full(view, _windows(view, given), columns, colour=not env.get("NO_COLOR"))
         finally:

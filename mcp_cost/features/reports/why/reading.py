@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,7 @@ from math import inf
 from mcp_cost.features.reports.why import stored
 from mcp_cost.features.reports.why.sizes import Sizes
 from mcp_cost.features.reports.why.stored import Measured
+from mcp_cost.ledger import scan
 from mcp_cost.ledger.history import PARALLEL_FROM_BYTES
 from mcp_cost.meter import transcripts
 from mcp_cost.meter.records import Loads
@@ -45,15 +45,10 @@ def catch_up(
 
 def _jobs(db: Db, paths: Iterable[str]) -> tuple[deque[Job], int]:
     """The changed files in bundles of a few megabytes, and their unread bytes."""
-    changed = []
-    for path in paths:
-        try:
-            found = os.stat(path)
-        except OSError:
-            continue
-        bookmark = stored.bookmark(db, path)
-        if bookmark.version != transcripts.version(found):
-            changed.append((-found.st_mtime, path, bookmark, found.st_size - bookmark.offset))
+    changed = [
+        (-found.st_mtime, path, bookmark, found.st_size - bookmark.offset)
+        for path, bookmark, found in scan.unread(db, paths, stored.bookmark)
+    ]
     jobs: deque[Job] = deque()
     total = full_at = 0
     for _, path, bookmark, size in sorted(changed):

@@ -1,0 +1,64 @@
+"""A real worker process, spoken to as the relay would."""
+
+import contextlib
+import json
+import subprocess
+import threading
+
+from mcp_cost import clock
+from tests.support import lines
+from tests.support.home import BARE_PYTHON, REPO
+
+
+class Worker:
+    """The relay's rule, against real worker processes: if one dies, ask a new one the same."""
+
+    def __init__(self, home, session, preexec_fn=None):
+        self.home, self.session, self.preexec_fn = home, session, preexec_fn
+        self.process, self.pin, self.told, self.total = None, None, [], 0.0
+
+    def send(self, name, kill_after=None, **fields):
+        while True:
+            self.process = self.process or subprocess.Popen(
+                ["sh", REPO / "hooks/run.sh", "worker"],
+                env={**self.home.env, "MCP_COST_PYTHON": str(BARE_PYTHON)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                preexec_fn=self.preexec_fn,
+            )
+            usage = {"cost": {"usd": self.total}}
+            event = self.home.event(name, self.session, pin=self.pin, session_usage=usage, **fields)
+            with contextlib.suppress(BrokenPipeError):
+                self.process.stdin.write(lines.encode(event))
+            if kill_after is not None:
+                threading.Event().wait(kill_after)
+                self.process.kill()
+            line = self.process.stdout.readline()
+            if line.endswith(b"\n") and kill_after is None:
+                reply = json.loads(line)
+                self.pin, self.told = reply.get("pin"), self.told + reply["user"]
+                return reply
+            kill_after = self.close()
+
+    def request(self, number, usd, dice=None):
+        def moment():
+            return dice.random() * 0.004 if dice and dice.random() < 0.08 else None
+
+        ticket = f"live:{self.session}:{number}"
+        if refusal := self.send("Request", moment(), ticket=ticket, model=lines.MODEL).get(
+            "refuse"
+        ):
+            return refusal
+        self.total += usd
+        self.home.append(
+            lines.response(usd, clock.now_ms(), session=self.session), session=self.session
+        )
+        response = {"model": lines.MODEL, "output_tokens": round(usd * 100_000)}
+        self.send("Response", moment(), ticket=ticket, response=response)
+        return None
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+        self.process = None
