@@ -10,6 +10,7 @@ from mcp_cost.config import document
 from mcp_cost.config.known import KEYS
 from tests.support.home import REPO
 from tests.support.relay import Relay
+from tests.support.steered import Steered
 
 PAGES = [REPO / "README.md", REPO / "CONTRIBUTING.md", *sorted(REPO.glob("docs/*.md"))]
 ALL_TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -28,11 +29,22 @@ def test_every_config_example_loads_with_no_problem(block):
     assert (bool(values), problems) == (True, [])
 
 
-def test_the_readmes_stop_message_is_the_real_one(home):
+def test_the_stop_message_is_the_real_one(home):
     home.limit(session_usd=1)
     relay = Relay(home)
     relay.spend_until_stopped(0.4)
-    assert f"```text\n{relay.request(0.4)}\n```" in PAGES[0].read_text()
+    assert f"```text\n{relay.request(0.4)}\n```" in (REPO / "docs/limits.md").read_text()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_dialog_is_the_real_one(home, page):
+    home.limit(session_usd=1)
+    relay = Steered(home)
+    relay.ask().end(0.4)
+    relay.ask().end(0.4)
+    asked = relay.ask().reply["ask"]
+    options = "\n  ".join(f"{n}. {option}" for n, option in enumerate(asked["options"], 1))
+    assert f"{asked['text']}\n❯ {options}" in (REPO / page).read_text()
 
 
 def undocumented(keys):

@@ -14,7 +14,7 @@ from mcp_cost.core import dates
 from mcp_cost.errors import UserError
 from mcp_cost.features.save import CACHE, COMPACT_AT, choices, forecast, history, outcome, words
 from mcp_cost.features.save.forecast import Forecast
-from mcp_cost.features.save.history import Period, Spend
+from mcp_cost.features.save.history import Period
 from mcp_cost.features.save.plan import FEWEST_REQUESTS
 from mcp_cost.guard import controls
 from mcp_cost.guard.status import ESTIMATE_NOTE
@@ -72,6 +72,8 @@ def save(
     is_on = here.settings[CACHE] or here.settings[COMPACT_AT]
     compared = outcome.comparison(here.db, period, started_ms) if started_ms and is_on else None
 
+    if apply and found is None:
+        raise UserError(f"{words.too_little(spend)} Nothing was changed.")
     if not as_json:
         _paragraph(words.forecast(found, spend) if found else [words.too_little(spend)])
         _paragraph(words.refreshes(record) if record.count else [])
@@ -81,7 +83,7 @@ def save(
             if not apply and _changes(here, found):
                 click.echo("Nothing was changed. `mcp-cost save --apply` shows how, and asks.")
     with aside:
-        applied = apply and _apply(here, found, spend, ask=not yes)
+        applied = bool(apply and found and _apply(here, found, ask=not yes))
     if as_json:
         actual = words.outcome_json(record, compared)
         print_json({**words.forecast_json(found, spend), "actual": actual, "applied": applied})
@@ -92,9 +94,7 @@ def _changes(here: Workspace, found: Forecast) -> dict[str, object]:
     return {name: value for name, value in wanted.items() if here.settings[name] != value}
 
 
-def _apply(here: Workspace, found: Forecast | None, spend: Spend, *, ask: bool) -> bool:
-    if found is None:
-        raise UserError(f"{words.too_little(spend)} Nothing was changed.")
+def _apply(here: Workspace, found: Forecast, *, ask: bool) -> bool:
     changes = _changes(here, found)
     if not found.best or not changes:
         why = "What would save is on already" if found.best else "No option would have saved money"
