@@ -108,7 +108,7 @@ async function locate($) {
 
 async function carryOut($, answer, session) {
   pin = answer.pin
-  if (!env && answer.env) $.state.set({ plugin: 'mcp-cost', key: 'env' }, (env = answer.env)).catch(() => {})
+  env ??= answer.env
   link.block = answer.block
   link.prompters = answer.prompters ?? link.prompters
   if (answer.watched) link.watched = new RegExp(answer.watched, 'i')
@@ -133,6 +133,7 @@ function save($) {
   $.clock.after(SAVE_AFTER_MS, () => {
     saving = false
     $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
+    $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
   })
 }
 

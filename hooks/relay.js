@@ -97,8 +97,9 @@ async function forward($, e, next) {
   const { tool_calls, tool_input, last_assistant_message, ...rest } = e
   const event = { ...clip(rest, MOST_RESULT), ...(tool_calls && round(tool_calls)) }
   const asked = ask($, event, name === 'Stop' || name === 'SessionEnd')
-  // Every turn has a batch, so its settings hooks run meanwhile. Others wait, to stand in if need be.
-  const meanwhile = name === 'PostToolBatch' && link.live ? next(e) : undefined
+  // Our command hook takes over if the worker fails, so settings hooks wait for its answer. For the
+  // batch in every turn that is too slow, and the backstop will do unless on_error is block.
+  const meanwhile = name === 'PostToolBatch' && link.live && !link.block ? next(e) : undefined
   const [answer] = await Promise.all([asked, meanwhile])
   if (name === 'ConfigChange' && answer.deny) return { block: answer.deny }
   const result = await (meanwhile ?? next(e))
