@@ -211,7 +211,7 @@ def _migrate(db: Db) -> None:
 
 def _when_free(db: Db, statement: str) -> sqlite3.Cursor:
     """Poll for the lock briskly. SQLite's own back-off would starve a gate behind a scan."""
-    deadline = time.monotonic() + db.lock_wait_s
+    began = time.monotonic()
     db.execute("PRAGMA busy_timeout = 3")
     try:
         while True:
@@ -220,10 +220,12 @@ def _when_free(db: Db, statement: str) -> sqlite3.Cursor:
             except sqlite3.OperationalError as error:
                 if "locked" not in str(error):
                     raise
-                if time.monotonic() > deadline:
+                waited_s = time.monotonic() - began
+                if waited_s > db.lock_wait_s:
                     raise UserError(
                         f"Another program has held the ledger for {db.lock_wait_s:.0f} seconds."
                     ) from error
-                time.sleep(0.001)
+                # In a crowd most ease off, so that those who have waited longest go first.
+                time.sleep(0.03 if 0.15 < waited_s < 1 else 0.001)
     finally:
         db.execute("PRAGMA busy_timeout = 2000")
