@@ -53,7 +53,7 @@ def fill_ledger(home, requests):
         place = (f"s{session}", "", f"/p{session % 20}", start_ms + n * span_ms // requests)
         return Charge(f"msg_{n}", 0, "request", *place, lines.MODEL, 9, 300, 50_000, cost=1_500_000)
 
-    charges.add(home.db, map(row, range(requests)))
+    charges.add(home.db, [row(n) for n in range(requests)])
     home.db.close()
 
 
