@@ -116,7 +116,15 @@ def denial(answer):
 
 def files_holding(secret, folder):
     files = [path for path in folder.rglob("*") if path.is_file()]
-    return [path.name for path in files if secret.encode() in path.read_bytes()]
+    try:
+        return [path.name for path in files if secret.encode() in path.read_bytes()]
+    except FileNotFoundError:  # A worker left, and SQLite moved its log into a file already read.
+        return files_holding(secret, folder)
+
+
+def wipe(home):
+    for suffix in ("", "-wal", "-shm"):
+        os.unlink(home.paths.ledger + suffix)
 
 
 def eventually(condition, seconds=60):
