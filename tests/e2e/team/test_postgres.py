@@ -107,18 +107,37 @@ def test_a_frozen_budget_grants_nothing_and_still_takes_charges(database, member
     assert ana.record("b", Spend(5)).status == GRANTED
 
 
+def reserve_in_a_queue(database, clients):
+    """Each asks for a dollar once the one before it is waiting for the budget's lock."""
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    asked = []
+    for client in clients:
+        client.balance()  # Connected now, so that the queue forms well within the lock's timeout.
+    with (
+        ThreadPoolExecutor(len(clients)) as pool,
+        psycopg.connect(database.url(), autocommit=True) as watcher,
+        psycopg.connect(database.url()) as owner,
+    ):
+        owner.execute("SELECT FROM mcp_cost.budgets WHERE name = %s FOR UPDATE", [client.budget])
+        for client in clients:
+            asked.append(pool.submit(client.reserve, f"k{len(asked)}", 10**8, TTL_MS))
+            while watcher.execute(waiting).fetchone()[0] < len(asked) and not asked[-1].done():
+                pass
+    return [each.result().status for each in asked]
+
+
 def test_a_database_that_defaults_to_repeatable_read_grants_no_more(database, member):
     database.admit("cy")
     database.sql("ALTER ROLE cy SET default_transaction_isolation = 'repeatable read'")
     name = database.budget(1)
-    clients = [member(name, "cy") for _ in range(2)]
-    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-    with ThreadPoolExecutor() as pool, psycopg.connect(database.url()) as owner:
-        owner.execute("SELECT FROM mcp_cost.budgets WHERE name = %s FOR UPDATE", (name,))
-        asked = [pool.submit(c.reserve, f"k{id(c)}", 10**8, TTL_MS) for c in clients]
-        while database.sql(waiting) != [(2,)] and not any(each.done() for each in asked):
-            pass
-    assert sorted(each.result().status for each in asked) == [GRANTED, REFUSED]
+    assert reserve_in_a_queue(database, [member(name, "cy") for _ in "ab"]) == [GRANTED, REFUSED]
+
+
+def test_members_are_served_in_the_order_that_they_came(database, member):
+    """One that kept losing its place would time out, and take a busy database for an outage."""
+    name = database.budget(12)
+    answers = reserve_in_a_queue(database, [member(name) for _ in range(24)])
+    assert answers == [GRANTED] * 12 + [REFUSED] * 12
 
 
 def test_a_missing_budget_schema_or_database_is_a_refusal_that_says_what_to_do(database, member):

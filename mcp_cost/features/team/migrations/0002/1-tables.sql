@@ -7,6 +7,11 @@ ALTER TABLE mcp_cost.budgets
     ADD webhook text,
     ADD alert_percents integer[] NOT NULL DEFAULT '{}';
 
+CREATE TABLE mcp_cost.turns (
+    budget text PRIMARY KEY REFERENCES mcp_cost.budgets,
+    taken bigint NOT NULL
+);
+
 ALTER TABLE mcp_cost.holds
     ADD drawn bigint NOT NULL DEFAULT 0,  -- The part that is charged already.
     ADD repository text NOT NULL DEFAULT '' CHECK (length(repository) <= 256);

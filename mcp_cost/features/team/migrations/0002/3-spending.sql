@@ -8,8 +8,11 @@ BEGIN
     -- No caller may wait for ever, or go quiet while it holds the lock.
     SET LOCAL lock_timeout = '3s';
     SET LOCAL idle_in_transaction_session_timeout = '2s';
-    -- A write, not a mere lock: a caller whose snapshot is older than the last turn then fails.
-    UPDATE mcp_cost.budgets SET frozen = frozen WHERE name = of_budget RETURNING * INTO budget;
+    SELECT * INTO budget FROM mcp_cost.budgets WHERE name = of_budget FOR NO KEY UPDATE;
+    -- A caller whose snapshot is older than the last turn fails on this write. It goes to a row of
+    -- its own, because those who wait for a row that changes lose their places in the queue.
+    INSERT INTO mcp_cost.turns AS t SELECT of_budget, 1 WHERE FOUND
+        ON CONFLICT ON CONSTRAINT turns_pkey DO UPDATE SET taken = t.taken + 1;
     RETURN budget;
 END $$;
 
