@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from tests.support import lines, rig
 from tests.support.enforcing import enforcing_modules
 from tests.support.home import DATA, REPO, WORKER, Home
 
-TURNS, ROUNDS, PROCESSES = 60, 5, 60
+TURNS, WARM_UP, PROCESSES = 200, 5, 60
+SLOT_S = 0.2  # Longer than any case's turn, so that no two work at once.
 PYTHON = "/usr/bin/python3"  # The rig's `python3`, so that the baseline and the guard share it.
 BASELINE = [PYTHON, "-SI", "-c", "import json, sqlite3"]
 ROOMY = dict.fromkeys(("step_usd", "session_usd", "rate_usd_per_min", "day_usd"), 10**7)
@@ -57,23 +59,25 @@ def fill_ledger(home, requests):
     home.db.close()
 
 
-def gaps_ms(home, plugin, transcript=None, version=rig.PINNED):
-    """From each response's end to the next request, with one tool call between."""
-    grow = "true"
+def gap_ms(home, plugin, transcript, place, places):
+    """The median from a response's end to the next request, with one tool call between."""
+    first = []
     if transcript:  # Becomes this session's own past, and is read before the timing starts.
         own = "$(ls -t $CLAUDE_CONFIG_DIR/projects/*/$CLAUDE_CODE_SESSION_ID.jsonl)"
         rename = f"s/{transcript.stem}/$CLAUDE_CODE_SESSION_ID/; s/msg_/msg_$$/"
-        grow = f'sed "{rename}" {transcript} >> {own}\n'
-        grow += f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost status"
-    commands = [f"{grow}; sleep 1", *(f"echo {n}" for n in range(TURNS)), WORKER_MEMORY]
-    script = home.project / "first.sh"
-    script.write_text(commands[0])
-    main = [rig.turn(rig.bash(command)) for command in ["bash first.sh", *commands[1:]]]
+        first.append(f'sed "{rename}" {transcript} >> {own}')
+        first.append(f"PYTHONPATH={REPO} {sys.executable} -m mcp_cost status")
+    ready = home.root.parent / "ready"
+    first.append(f"echo >> {ready}; until [ $(wc -l < {ready}) = {places} ]; do sleep 1; done")
+    (home.project / "first.sh").write_text("\n".join(first))
+    commands = ["bash first.sh", *(f"echo {n}" for n in range(WARM_UP + TURNS)), WORKER_MEMORY]
+    beat = [place * SLOT_S, places * SLOT_S]
+    main = [rig.turn(rig.bash(command), beat=beat) for command in commands]
     env = {"MCP_COST_GUARD_PYTHON": PYTHON}  # The server is up, and idle, before the first request.
-    run = home.claude({"main": main}, plugin_dir=plugin, version=version, server=True, env=env)
+    run = home.claude({"main": main}, plugin_dir=plugin, server=True, env=env, timeout=600)
     assert len(run.requests) == len(main) + 1, run.stdout
-    timed = run.requests[5 : TURNS + 2]
-    return [1000 * (after["start"] - before["end"]) for before, after in pairwise(timed)]
+    timed = pairwise(run.requests[1 + WARM_UP : -1])
+    return statistics.median(1000 * (after["start"] - before["end"]) for before, after in timed)
 
 
 def turn_table(scratch):
@@ -94,18 +98,21 @@ def turn_table(scratch):
             home.configure(limits=ROOMY, save={"cache": True, "compact_at": 200_000})
         if "million" in name:
             fill_ledger(home, 1_000_000)
-    gaps, peaks = {name: [] for name in cases}, {}
-    for _ in range(ROUNDS):  # Interleaved, so that a slow spell falls on every case alike.
-        for name, (plugin, transcript) in cases.items():
-            gaps[name] += gaps_ms(homes[name], plugin, transcript)
-            if plugin == REPO:
-                kilobytes = int((homes[name].project / "memory").read_text().split()[1])
-                peaks[name] = max(peaks.get(name, 0), kilobytes * 1024 / 1e6)
-    none, baseline = (statistics.median(gaps[name]) for name in list(cases)[:2])
+    # A shared machine's speed drifts by more than the plugin adds. So the sessions run together,
+    # and take one turn each in rotation.
+    with ThreadPoolExecutor(len(cases)) as pool:
+        running = [
+            pool.submit(gap_ms, homes[name], *case, place, len(cases))
+            for place, (name, case) in enumerate(cases.items())
+        ]
+    medians = [each.result() for each in running]
+    none, baseline = medians[:2]
     rows = ["| Case | Turn | Added | Of the baseline's | Worker's peak |", "|---|---|---|---|---|"]
-    for name in cases:
-        median = statistics.median(gaps[name])
-        peak = f"{peaks[name]:.0f} MB" if name in peaks else ""
+    for name, median in zip(cases, medians):
+        peak = ""
+        if cases[name][0] == REPO:
+            kilobytes = int((homes[name].project / "memory").read_text().split()[1])
+            peak = f"{kilobytes * 1024 / 1e6:.0f} MB"
         share = (median - none) / (baseline - none)
         rows.append(
             f"| {name} | {median:.1f} ms | {median - none:.1f} ms | {share:.2f}x | {peak} |"

@@ -126,7 +126,8 @@ async function carryOut($, answer, session) {
   link.sleepers.get(answer.wake)?.()
 }
 
-// A reload of this module loses its variables, but not the engine's state.
+// A reload of this module loses its variables, but not the engine's state. /clear does the opposite,
+// so even what never changes is saved each time.
 function save($) {
   if (saving) return
   saving = true

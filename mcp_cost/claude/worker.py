@@ -26,7 +26,7 @@ def main() -> None:
     environment.restore()
     prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
     once = {"env": environment.for_successors(), "prompters": prompters}
-    env = pinning.with_parent_home(os.environ, clock.now_ms())
+    env = pinning.with_parent_home(dict(os.environ), clock.now_ms())
     guard = Guard(env, *ways.relay(env), os.getppid())
     while line := sys.stdin.buffer.readline(payloads.MAX_BYTES + 1):
         given = payloads.read(line)

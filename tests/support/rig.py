@@ -92,6 +92,7 @@ def turn(*blocks, **options):
     """One model response. Blocks are strings (text) or content-block dicts.
 
     usage    merged over DEFAULT_USAGE; output_tokens is 1 until message_delta
+    beat     [offset, period]: answer at the next such second, so that several runs take turns
     delay    seconds between content blocks
     tail     seconds between the last block and message_delta (the final usage)
     wait     seconds before the response starts
@@ -251,6 +252,8 @@ class _Handler(BaseHTTPRequestHandler):
         record.update(id=f"msg_{key}", model=model, headers=dict(self.headers), body=body)
         headers = {"request-id": f"req_{key}", **step.get("headers", {})}
         time.sleep(step.get("wait", 0))
+        if "beat" in step:
+            time.sleep((step["beat"][0] - time.time()) % step["beat"][1])
         if "status" in step:
             error = {"type": "invalid_request_error", "message": step.get("error", "scripted")}
             return self._json(step["status"], {"type": "error", "error": error}, headers)
