@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,7 +66,10 @@ def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, me
         script = {"main": [costing(0.6, "done")]}
         job = pool.submit(throwaway_job, home, database.url("ana"), name, script)
         eventually(lambda: job.done() or files_holding("what other sessions hold", home.state))
+        time.sleep(1)  # Long enough for a request that was not held back to go out.
+        released = time.time()
         other.release("back", hold)
+    assert job.result().requests[0]["start"] > released
     assert (job.result().result["result"], database.spent_usd(name)) == ("done", 0.6)
 
 
