@@ -521,7 +521,8 @@ def _interactive(job, env, cwd):
             elif "snap" in step:
                 screens[step["snap"]] = tmux("capture-pane", "-p", "-J")
             elif "sh" in step:
-                subprocess.run(step["sh"], shell=True, env=env, cwd=cwd, capture_output=True)
+                quietly = {"capture_output": True, "timeout": job["timeout"]}
+                subprocess.run(step["sh"], shell=True, env=env, cwd=cwd, **quietly)
             else:
                 time.sleep(step["sleep"])
     finally:
