@@ -90,7 +90,7 @@ class Team(Part):
                 continue
             if starting or turn.at(events.SessionEnd):
                 rows.retry_refused(turn.db, route.id)
-            if leaving.may_be_last(turn):
+            if leaving.may_be_last(turn, route):
                 leaving.see_off(turn, route, self.began_s)
             elif starting or (turn.answer.refuse and link.load(turn.db, route.id).stops):
                 courier.start(turn, route)

@@ -79,7 +79,9 @@ def keep_account(turn: Turn, route: Route) -> None:
         return
     likely, bound = books.memory(turn, route).get("last", (OPENING, OPENING))
     need = _beside_the_rest(turn, account, likely, likely, likely, bound)
-    ended = turn.at(events.TurnEnd)
+    leaving.follow_turns(turn, route)
+    done = leaving.is_done(turn, route)
+    ended = done or turn.at(events.TurnEnd)
     # A tool may run for longer than other sessions will wait, and subagents' shares outlast them.
     in_the_way = account.scarce or account.room(turn.now_ms) > need.whole + 2 * need.spare
     between = turn.at(events.Response) and (turn.stop or in_the_way)
@@ -89,7 +91,7 @@ def keep_account(turn: Turn, route: Route) -> None:
     reporting = account.owed and (ended or (route.url and (unattended or account.scarce)))
     if (resting or reporting) and not link.load(turn.db, route.id).outage:
         (account.rest if resting else account.report)()
-    if not (turn.stop or (unattended and ended)):
+    if not (turn.stop or done):
         account.renew_ahead(need, turn.now_ms)
     books.save(turn, route, account)
 

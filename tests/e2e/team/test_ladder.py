@@ -11,6 +11,7 @@ from mcp_cost.clock import MINUTE_MS
 from mcp_cost.features.team import courier
 from mcp_cost.features.team.account import PATIENCE_MS
 from mcp_cost.money import USD
+from tests.support import lines
 from tests.support.home import Home
 from tests.support.team import Session
 
@@ -174,6 +175,39 @@ def test_a_request_waits_for_a_courier_that_is_slow_to_start(members, couriers, 
     session.again(ticket)
     session.again(ticket)
     assert not steering(session)
+
+
+LATE = {
+    "a breakdown": lambda job: job.send("Breakdown", breakdown={}),
+    "a subagent's end": lambda job: job.send("AgentEnd", agent_id="agent0"),
+    "a command": lambda job: job.command("status", origin="sdk"),
+    "another plugin's call": lambda job: (
+        job.send("SideCall", ticket="side", kind="plugin", model=lines.MODEL, max_tokens=100),
+        job.send("Response", ticket="side"),
+    ),
+}
+
+
+@pytest.mark.parametrize("late", LATE)
+def test_a_job_holds_nothing_whatever_comes_between_its_last_turn_and_its_exit(
+    database, members, late
+):
+    name, job = members(50, 1, JOB)
+    fan_out(job, 1)
+    assert job.request(0.1) is None
+    job.send("AgentEnd", agent_id="agent0")
+    job.send("Stop")
+    LATE[late](job)
+    assert (database.spent_usd(name), database.held_usd(name)) == (0.1, 0)
+
+
+def test_a_job_leases_ahead_again_in_its_next_turn(database, members):
+    name, job = members(50, 1, JOB)
+    job.request(0.1)
+    job.send("Stop")
+    job.prompt(origin="sdk")
+    assert job.request(0.1) is None
+    assert database.held_usd(name) > 0.64
 
 
 @pytest.mark.parametrize("seed", range(2))
