@@ -10,7 +10,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.store import db as store
 from mcp_cost.store.db import Db
 
-LOCK_WAIT_S = 3.0  # Well inside the time the relay allows a worker.
+LOCK_WAIT_S = 4.5  # Inside the 6 seconds that the relay allows a worker.
 RETRY_MS = MINUTE_MS
 
 

@@ -222,10 +222,10 @@ def _when_free(db: Db, statement: str) -> sqlite3.Cursor:
                     raise
                 waited_s = time.monotonic() - began
                 if waited_s > db.lock_wait_s:
-                    raise UserError(
-                        f"Another program has held the ledger for {db.lock_wait_s:.0f} seconds."
-                    ) from error
-                # In a crowd most ease off, so that those who have waited longest go first.
-                time.sleep(0.03 if 0.15 < waited_s < 1 else 0.001)
+                    text = f"Others have kept the ledger locked for {db.lock_wait_s:g} seconds."
+                    raise UserError(text) from error
+                # In a crowd all ease off, and then look the more often the longer they have waited.
+                ease_s = 0.1 - 0.06 * waited_s if waited_s > 0.15 else 0
+                time.sleep(max(0.001, ease_s))
     finally:
         db.execute("PRAGMA busy_timeout = 2000")
