@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
@@ -95,11 +95,12 @@ def measure(
     holds: Sequence[Held] = (),
     *,
     every: bool = False,
+    among: Iterable[str] = LIMITS,
 ) -> list[Gauge]:
-    """The limits that are on, or `every` one. Session spend is always there."""
+    """The limits that are on, or `every` one. Session spend counts as on."""
     gauges = []
-    for key, row in LIMITS.items():
-        limit = binding.limit_of(session, key, now_ms)
+    for key in among:
+        row, limit = LIMITS[key], binding.limit_of(session, key, now_ms)
         if not (every or key == "session_usd") and (
             limit is None or (row.scope == AGENT and not agent)
         ):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.core import job, periods, standing
-from mcp_cost.core.limits import AGENT, FAMILY, OUTPUT, PROJECT, Limit
+from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, OUTPUT, PROJECT, Limit
 from mcp_cost.core.settle import Flight
 from mcp_cost.core.standing import Gauge, Held, Standing
 from mcp_cost.ledger import estimates
@@ -18,7 +19,9 @@ def standing_of(view: View, agent: str = "", model: str = "") -> Standing:
     return Standing(view.now_ms, measure(view, agent), estimates.next_request(view, agent, model))
 
 
-def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
+def measure(
+    view: View, agent: str = "", *, every: bool = False, among: Iterable[str] = LIMITS
+) -> list[Gauge]:
     state, project = view.state, view.state.project
     holds = [
         Held(
@@ -32,7 +35,9 @@ def measure(view: View, agent: str = "", *, every: bool = False) -> list[Gauge]:
         if hold.id not in state.tally.flights
     ]
     books, flights = partial(recorded, view, agent), list(in_flight(view).values())
-    return standing.measure(state, agent, view.now_ms, books, flights, holds, every=every)
+    return standing.measure(
+        state, agent, view.now_ms, books, flights, holds, every=every, among=among
+    )
 
 
 def recorded(view: View, agent: str, row: Limit, began_ms: int, resets_ms: int | None) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from mcp_cost.clock import HOUR_MS
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.core.windows import (
     ALLOWANCES,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from mcp_cost.features.pace.state_file import StateFile
 
 DETECTED_PLAN = "pace_plan"
+_BY_CALENDAR = [key for key, row in LIMITS.items() if row.period in CALENDAR]
 
 
 class Survey:
@@ -159,11 +161,10 @@ class Survey:
         return [Window("context", left(tokens, size), MEASURED, source, size=size, applies=at_work)]
 
     def dollars(self) -> list[Window]:
-        on = (gauge for gauge in gauges.measure(self.view) if gauge.limit is not None)
         own = [
             in_dollars(g.key, g.limit, g.used, g.resets_ms, "ledger")
-            for g in on
-            if g.row.period in CALENDAR
+            for g in gauges.measure(self.view, among=_BY_CALENDAR)
+            if g.limit is not None
         ]
         return [*own, *parts.windows(self.view, but="pace")]
 
