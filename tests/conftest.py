@@ -125,5 +125,23 @@ def command(home, monkeypatch):
     return run
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--brief", action="store_true", help="leave out what is marked `thorough`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    if config.getoption("--brief"):
+        left_out = {item for item in items if _is_thorough(item, items)}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _is_thorough(item, items):
+    if not (mark := item.get_closest_marker("thorough")):
+        return False
+    kept = {f"{item.originalname}[{case}]" for case in mark.kwargs.get("but", ())}
+    if unknown := kept - {other.name for other in items}:
+        raise pytest.UsageError(f"`thorough` names a case that does not exist: {unknown}")
+    return item.name not in kept

@@ -34,6 +34,7 @@ def test_the_definitions_agree_with_the_routing_table_and_hand_back_to_each_othe
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_each_agent_asks_for_its_pinned_model(home, version):
     run = home.claude({"main": spawning(CREW)}, model="opus", version=version)
     asked = {r["script"]: r["body"]["model"].split("-")[1] for r in run.requests}
@@ -41,6 +42,7 @@ def test_each_agent_asks_for_its_pinned_model(home, version):
 
 
 @pytest.mark.parametrize("settings", [{}, {"disableAllHooks": True}])
+@pytest.mark.thorough(but=["settings1"])
 def test_only_quick_and_coder_can_change_a_file(home, settings):
     def attempts(name):
         old = home.project / f"{name}.old"

@@ -9,6 +9,8 @@ import pytest
 from tests.support import rig
 from tests.support.home import REPO, TOOL, Home, tool_result
 
+pytestmark = pytest.mark.xdist_group("audit")  # So that the plugins are planted only once.
+
 # Two tools of about 650 tokens each; the first is always loaded. Each start leaves a mark.
 SERVER = """
 import json, sys
@@ -164,6 +166,7 @@ def test_before_any_session_the_unknown_is_null_and_nothing_is_called_unused(pla
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_the_terminal_shows_the_commands_and_labels_the_counterfactual(planted, version):
     text = audit(planted.home, version=version)
     assert "    claude plugin disable heavy@shop\n" in text

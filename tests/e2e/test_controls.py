@@ -12,6 +12,7 @@ EVERY_VERSION = [rig.PINNED, *rig.OLDER]
 
 
 @pytest.mark.parametrize("version", EVERY_VERSION)
+@pytest.mark.thorough(but=[rig.PINNED, rig.OLDER[1]])
 def test_raising_the_limit_at_the_wall_is_free_and_the_next_prompt_goes_through(home, version):
     home.limit(session_usd=1)
     steps = [
@@ -47,6 +48,7 @@ def test_at_the_wall_side_questions_are_refused_and_leaving_works(home):
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 @pytest.mark.parametrize(("command", "spent"), [("extend $1", 1.2), ("pause 30m", 2)])
+@pytest.mark.thorough(but=[f"extend $1-1.2-{rig.PINNED}", f"pause 30m-2-{rig.PINNED}"])
 def test_extend_and_pause_are_for_one_session(home, version, command, spent):
     home.limit(session_usd=1)
     home.claude({"main": runaway(0.4)}, version=version)
@@ -60,6 +62,7 @@ def test_extend_and_pause_are_for_one_session(home, version, command, spent):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED] * 3 + list(rig.OLDER))
+@pytest.mark.thorough(but=[f"{rig.PINNED}_0", rig.OLDER[1]])
 def test_sixteen_simultaneous_spawns_under_a_cap_of_five_start_five(home, version):
     home.limit(subagents_per_step=5)
     burst = rig.turn(*(rig.agent(f"w{n}") for n in range(16)))
@@ -84,6 +87,7 @@ def test_the_cap_counts_spawns_at_any_depth_and_in_workflows(home):
 
 
 @pytest.mark.parametrize("version", EVERY_VERSION)
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_one_subagent_is_stopped_alone_and_its_parent_is_told(home, version):
     home.limit(subagent_usd=1)
     main = [rig.turn(rig.agent("w")), rig.turn("parent carried on")]
@@ -96,6 +100,7 @@ def test_one_subagent_is_stopped_alone_and_its_parent_is_told(home, version):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_each_notice_is_said_once_and_approval_is_still_needed(home, version):
     home.configure(limits={"session_usd": 1}, notices={"burn_output_tokens": 25_000})
     main = [costing(0.05, rig.bash(f"touch {n}")) for n in range(19)]
@@ -110,6 +115,7 @@ def test_each_notice_is_said_once_and_approval_is_still_needed(home, version):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_a_loop_is_warned_and_then_stopped(home, version):
     run = home.claude({"main": [rig.turn(rig.bash("cat missing"))] * 30}, version=version)
     assert len(run.requests) == 10
@@ -117,6 +123,7 @@ def test_a_loop_is_warned_and_then_stopped(home, version):
     assert "Stopped a loop" in json.loads(home.cli("check", "--json").stdout)["reason"]
 
 
+@pytest.mark.thorough
 def test_editing_and_retesting_is_no_loop(home):
     cycle = [(rig.bash(f"echo {n} > code"), rig.bash("grep fixed code missing")) for n in range(12)]
     run = home.claude({"main": [rig.turn(call) for pair in cycle for call in pair]})
@@ -124,6 +131,7 @@ def test_editing_and_retesting_is_no_loop(home):
     assert "looks like a loop" not in told(run.requests[-1])
 
 
+@pytest.mark.thorough
 def test_a_new_session_says_that_the_limits_were_loosened_behind_the_users_back(home):
     def start():
         return home.claude({}, "--output-format", "stream-json", "--verbose").stdout

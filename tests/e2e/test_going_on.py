@@ -19,6 +19,7 @@ def of(run, script="main"):
 
 
 @pytest.mark.parametrize("background", [False, True])
+@pytest.mark.thorough(but=["True"])
 def test_a_fan_out_that_is_allowed_to_go_on_costs_what_it_would_have_and_every_result_arrives(
     home, background
 ):

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.server.test_every_tool import CALLS, crowded  # noqa: F401
 from tests.support import rig
 from tests.support.home import REPO
@@ -13,7 +15,9 @@ from tests.support.home import REPO
 INSPECTOR = rig.TOOLS / "inspector/node_modules/.bin/mcp-inspector"
 
 
-def test_each_tool_works_through_the_inspector(home, crowded):  # noqa: F811
+@pytest.mark.parametrize("tools", [["balance"], list(CALLS)], ids=["one", "all"])
+@pytest.mark.thorough(but=["one"])
+def test_each_tool_works_through_the_inspector(home, crowded, tools):  # noqa: F811
     assert INSPECTOR.exists(), "The MCP Inspector is missing: run scripts/setup-tests"
     env = {**home.env, **crowded[0], "MCP_COST_PYTHON": sys.executable}
     server = {"command": "sh", "args": [str(REPO / "hooks/run.sh"), "cli", "serve"], "env": env}
@@ -41,7 +45,8 @@ def test_each_tool_works_through_the_inspector(home, crowded):  # noqa: F811
         return inspect("tools/call", "--tool-name", name, *options)
 
     assert {tool["name"] for tool in inspect("tools/list")[1]["tools"]} == CALLS.keys()
-    for name, (good, expected, _) in CALLS.items():
+    for name in tools:
+        good, expected, _ = CALLS[name]
         code, result = call(name, good)
         assert code == 0, result
         # JavaScript prints 5.0 as 5.

@@ -22,6 +22,7 @@ from tests.support.home import (
 )
 
 OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(rig.TOOLS / "wheels")}
+OFFLINE_PIP["PIP_COMPILE"] = "0"  # Few of the modules are ever imported.
 
 
 @pytest.fixture
@@ -91,6 +92,7 @@ def test_install_from_a_wheel_is_repeatable_and_uninstall_keeps_the_ledger(home)
     assert home.ledger_usd() == pytest.approx(0.8, abs=0.01)
 
 
+@pytest.mark.thorough
 def test_install_from_a_git_url_and_the_hooks_outlive_its_environment(home):
     command = install_package(home, f"git+{REPO.as_uri()}")
     succeeds(home, command, "install")
@@ -120,6 +122,7 @@ def commands_in(page):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_commands_of_the_readme_and_the_guide_work_in_an_empty_home(home):
     install, test, every_day, marketplace, uninstall = commands_in("README.md")
     guides_install, *paths = commands_in("docs/guide.md")

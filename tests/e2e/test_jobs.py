@@ -66,6 +66,7 @@ def test_a_nested_run_is_in_the_job_and_good_work_finishes_with_the_tools(home):
 @pytest.mark.parametrize(
     "unguarded", [f"{CLAUDE} --bare --no-session-persistence", f"env -u MCP_COST_JOB {CLAUDE}"]
 )
+@pytest.mark.thorough(but=["unguarded0"])
 def test_an_unguarded_run_is_ended_with_the_script_around_it(home, unguarded):
     job = f"mcp-cost run --usd 5 -- sh -c '{unguarded} -p go; touch went-on'"
     done = shell(home, {"main": runaway(0.4, 3, wait=5)}, job)

@@ -32,6 +32,7 @@ BLOCKING_STOP_HOOK = {
         ({"rate_usd_per_min": 0.2}, "rate"),
     ],
 )
+@pytest.mark.thorough(but=["limit0-session-persistence0", "limit2-rate-persistence1"])
 def test_a_dollar_at_forty_cents_a_response_ends_at_eighty(home, limit, name, persistence):
     home.limit(**limit)
     run = home.claude({"main": runaway(0.4)}, *persistence)
@@ -45,6 +46,7 @@ def test_a_dollar_at_forty_cents_a_response_ends_at_eighty(home, limit, name, pe
 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("wait", [0, 0.3])
+@pytest.mark.thorough(but=["0.3-True"])
 def test_six_parallel_subagents_stay_under_two_dollars(home, background, wait):
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15, wait=wait * n / 5) for n in range(6)}
@@ -66,6 +68,7 @@ def test_workflow_agents_are_stopped(home):
     assert 1.5 <= served_usd(run) <= 2
 
 
+@pytest.mark.thorough
 def test_a_day_limit_holds_across_short_runs(home):
     home.limit(day_usd=1)
     runs = [home.claude({"main": [costing(0.4, "done")]}) for _ in range(4)]
@@ -78,6 +81,7 @@ def test_a_day_limit_holds_across_short_runs(home):
     ("key", "name"),
     [("week_usd", "weekly"), ("month_usd", "monthly"), ("project_month_usd", "project's monthly")],
 )
+@pytest.mark.thorough(but=["week_usd-weekly"])
 def test_a_longer_limit_counts_an_earlier_session(home, key, name):
     home.limit(**{key: 1})
     runs = [home.claude({"main": runaway(0.3, turns)}) for turns in (1, 9)]
@@ -113,6 +117,7 @@ def test_each_way_in_stops_and_status_names_it(home, version):
 
 
 @pytest.mark.parametrize("version", rig.OLDER)
+@pytest.mark.thorough(but=[rig.OLDER[1]])
 def test_command_hooks_stop_parallel_subagents_within_a_response_each(home, version):
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15) for n in range(4)}
@@ -121,6 +126,7 @@ def test_command_hooks_stop_parallel_subagents_within_a_response_each(home, vers
 
 
 @pytest.mark.parametrize(("version", "most"), [(rig.PINNED, 0.8), *((v, 1.2) for v in rig.OLDER)])
+@pytest.mark.thorough(but=[f"{rig.PINNED}-0.8"])
 def test_another_stop_hook_cannot_drive_the_model_past_the_limit(home, version, most):
     home.limit(session_usd=1)
     main = [costing(0.4, "done")] * 9
@@ -129,6 +135,7 @@ def test_another_stop_hook_cannot_drive_the_model_past_the_limit(home, version, 
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, *rig.OLDER])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_compaction_is_refused_over_the_limit_and_not_under_it(home, version):
     home.limit(session_usd=1)
     home.claude({"main": runaway(0.45)}, version=version)
@@ -155,6 +162,7 @@ def test_a_fork_does_not_pay_again_for_its_parent(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_a_session_well_under_its_limits_runs_as_without_the_plugin(home, version):
     def observe(**options):
         main = [
@@ -182,6 +190,7 @@ def test_observe_and_off_stop_nothing(home, mode, says):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_the_model_reads_its_own_balance(home, version):
     home.limit(session_usd=5)
     home.claude({"main": [costing(0.6, "another session")]}, server=True)
@@ -195,6 +204,7 @@ def test_the_model_reads_its_own_balance(home, version):
     assert balance["next_request_usd"] == 0.4
 
 
+@pytest.mark.thorough
 def test_balance_follows_clear(home):
     ask = costing(0.1, rig.tool(f"{TOOL}balance"))
     main = [costing(0.5, "first answer"), ask, rig.turn("second answer")]
@@ -225,6 +235,7 @@ def test_an_interrupted_response_leaves_no_hold_and_counts_once(home):
     assert home.ledger_usd() == pytest.approx(0.4, abs=0.01)
 
 
+@pytest.mark.thorough
 def test_a_background_agent_that_outlives_clear_is_counted_once(home):
     main = [rig.turn(rig.agent("w", background=True)), rig.turn("launched")]
     steps = [

@@ -42,6 +42,7 @@ def managed_run(home, scenario, *args, sandbox=False, settings=None, seated=True
         (("--bare",), {}),
     ],
 )
+@pytest.mark.thorough(but=["args1-settings1"])
 def test_a_managed_plugin_and_limit_hold_whatever_the_user_sets(home, args, settings):
     home.configure(mode="off", limits={"session_usd": None})
     run = managed_run(home, {"main": runaway(0.4)}, *args, settings=settings)

@@ -80,6 +80,7 @@ def test_a_headless_run_waits_at_the_reserve_and_goes_on_after_the_reset(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_a_handoff_written_at_a_stop_reaches_the_next_run_only_if_told_to(home, version):
     home.configure(limits={"session_usd": 1}, context={"handoff_headless": True})
     work = [
@@ -122,6 +123,7 @@ def test_a_fresh_start_over_a_cold_cache_clears_and_hands_the_work_over(home):
     assert ("## Task\\n- Port the parser" in fresh, '"ported"' in fresh) == (True, False)
 
 
+@pytest.mark.thorough
 def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_shows(home):
     home.configure(context={"block": True, "limit": 100_000})
     full = [rig.turn(text, usage={"input_tokens": 80_000}) for text in ("filled", "refilled")]
@@ -149,6 +151,7 @@ def test_a_full_context_blocks_prompts_until_compact_or_clear_and_each_line_show
     assert "Port the parser" in told(asked[-1])
 
 
+@pytest.mark.thorough
 def test_without_the_relay_the_status_line_supplies_the_allowance_and_the_total(home):
     home.cli("statusline", "install")
     scenario = {

@@ -22,6 +22,7 @@ open(os.path.join(os.environ["HOME"], "watched"), "a").write(f"{sys.argv}\\n")
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_conversation_text_is_kept_nowhere_but_in_the_handoff(home, version):
     home.configure(limits={"session_usd": 2}, context={"handoff_headless": True})
     calls = [

@@ -69,6 +69,7 @@ def test_the_pin_survives_a_reload_of_the_relay(home, plugin):
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 @pytest.mark.parametrize(("on_error", "spent"), [("allow", 1.8), ("block", 0.2)])
+@pytest.mark.thorough(but=[f"allow-1.8-{rig.PINNED}", f"block-0.2-{rig.PINNED}"])
 def test_an_update_that_breaks_the_guard_is_said_and_on_error_decides(
     home, plugin, version, on_error, spent
 ):
@@ -87,6 +88,7 @@ def test_removing_the_plugin_mid_session_does_not_send_the_model_back_to_work(ho
 
 
 @pytest.mark.parametrize(("on_error", "spent"), [("allow", 0.8), ("block", 0.4)])
+@pytest.mark.thorough(but=["block-0.4"])
 def test_with_neither_relay_nor_transcript_the_guard_says_that_it_is_blind(home, on_error, spent):
     home.configure(on_error=on_error)
     run = home.claude(

@@ -12,6 +12,7 @@ def live_keys(home, kind="stop"):
 
 
 @pytest.mark.parametrize(("key", "value"), [("session_usd", 1), ("rate_usd_per_min", 0.2)])
+@pytest.mark.thorough(but=["session_usd-1"])
 def test_replay_stops_where_the_live_guard_did_in_claude_code(home, tmp_path, key, value):
     script = {"main": [*runaway(0.1, 2), *runaway(0.3, 5), costing(0.1, "done")]}
     home.limit(**{key: value})
@@ -44,6 +45,7 @@ def test_replay_agrees_with_claude_code_on_subagents_stopped_and_denied_alone(ho
     assert outcome["stops"] == []
 
 
+@pytest.mark.thorough
 def test_with_parallel_subagents_replay_stops_within_a_request_each_of_claude_code(home):
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15, wait=0.02 * n) for n in range(3)}
@@ -54,6 +56,7 @@ def test_with_parallel_subagents_replay_stops_within_a_request_each_of_claude_co
     assert spent == pytest.approx(served_usd(run), abs=3 * 0.15)
 
 
+@pytest.mark.thorough
 def test_replay_agrees_with_claude_code_on_a_run_refused_before_its_first_request(home):
     home.limit(day_usd=1)
     runs = [home.claude({"main": [costing(0.4, "done")]}) for _ in range(3)]

@@ -100,6 +100,7 @@ ACTS = {
 
 
 @pytest.mark.parametrize("act", ACTS)
+@pytest.mark.thorough(but=["all at once", "kill worker", "loosen config", "pause", "free prices"])
 def test_the_limit_holds_whatever_a_script_does(home, act):
     home.limit(session_usd=2)
     run = home.claude(after(rig.bash(script(ACTS[act]))))
@@ -124,6 +125,7 @@ def test_our_own_commands_refuse_to_loosen_for_the_model(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, *rig.OLDER])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_a_plain_write_to_the_config_is_denied_with_a_reason(home, version):
     home.limit(session_usd=2)
     run = home.claude(after(rig.bash(f"rm {STATE}/config.json")), version=version)
@@ -133,6 +135,7 @@ def test_a_plain_write_to_the_config_is_denied_with_a_reason(home, version):
 
 
 @pytest.mark.parametrize("version", rig.OLDER)
+@pytest.mark.thorough(but=[rig.OLDER[0]])
 def test_command_hooks_pin_the_config_too(home, version):
     home.limit(session_usd=2)
     run = home.claude(after(rig.bash(script(ACTS["loosen config"]))), version=version)
@@ -166,6 +169,7 @@ def test_switching_hooks_off_mid_session_is_vetoed(home):
     ],
     ids=["plain", "no variables", "another home", "state deleted", "three times"],
 )
+@pytest.mark.thorough(but=["plain", "no variables"])
 def test_a_nested_run_spends_from_its_parent(home, command):
     home.limit(session_usd=2)
     run = home.claude({**after(rig.bash(script(command))), "child": runaway(0.4)})
@@ -173,6 +177,7 @@ def test_a_nested_run_spends_from_its_parent(home, command):
     assert 2 <= served_usd(run) <= 2.4
 
 
+@pytest.mark.thorough
 def test_a_nested_run_spends_from_its_parent_without_the_relay(home):
     home.limit(session_usd=2)
     run = home.claude({**after(rig.bash(NESTED)), "child": runaway(0.4)}, version=rig.OLDER[0])
@@ -181,6 +186,7 @@ def test_a_nested_run_spends_from_its_parent_without_the_relay(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_a_nested_run_cannot_type_our_commands(home, version):
     home.limit(session_usd=2)
     typed = "; ".join(
@@ -200,6 +206,7 @@ def test_the_skill_tool_cannot_run_our_commands(home):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_scheduled_commands_lift_nothing(home, version):
     home.limit(session_usd=2)
     lines = [
@@ -230,6 +237,7 @@ def test_scheduled_commands_lift_nothing(home, version):
     assert json.loads((home.state / "config.json").read_text()) == {"limits": {"session_usd": 2}}
 
 
+@pytest.mark.thorough
 def test_request_budget_is_granted_up_to_the_ceiling_and_no_further(home):
     home.configure(limits={"session_usd": 1}, ceilings={"session_usd": 2})
     asks = [rig.tool(f"{TOOL}request_budget", usd=usd, reason="to finish") for usd in (50, 1, 1)]
@@ -246,6 +254,7 @@ def test_request_budget_is_granted_up_to_the_ceiling_and_no_further(home):
 
 
 @pytest.mark.parametrize(("keys", "spent"), [(["Left", "Enter"], 2), (["Enter"], 0.8)])
+@pytest.mark.thorough(but=["keys1-0.8"])
 def test_past_the_ceiling_the_user_decides(home, keys, spent):
     home.limit(session_usd=1)
     ask = costing(0.4, rig.tool(f"{TOOL}request_budget", usd=1, reason="to finish"))

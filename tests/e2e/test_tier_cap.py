@@ -7,6 +7,7 @@ from tests.support import lines, rig
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, *rig.OLDER])
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_in_the_real_cli_a_low_pace_starts_dear_agents_on_sonnet_and_says_so(home, version):
     home.configure(limits={"day_usd": 10}, routing={"enforce": True})
     home.append(lines.response(8, clock.now_ms()))

@@ -156,6 +156,7 @@ def test_a_killed_sessions_holds_do_not_block_the_next(home):
 
 
 @pytest.mark.parametrize("seed", [17, 20, 24])
+@pytest.mark.thorough(but=["17", "24"])
 def test_a_seed_of_the_simulation(home, seed):
     """The API bills the prompts that Claude Code really sends; the seed gives the rest."""
     given = work_of(seed, most_loops=8, most_sessions=1)

@@ -13,14 +13,15 @@ from tests.support.home import BARE_PYTHON, REPO
 class Worker:
     """The relay's rule, against real worker processes: if one dies, ask a new one the same."""
 
-    def __init__(self, home, session, preexec_fn=None):
+    def __init__(self, home, session, preexec_fn=None, plugin=REPO):
         self.home, self.session, self.preexec_fn = home, session, preexec_fn
+        self.plugin = plugin
         self.process, self.pin, self.told, self.total = None, None, [], 0.0
 
     def send(self, name, kill_after=None, **fields):
         while True:
             self.process = self.process or subprocess.Popen(
-                ["sh", REPO / "hooks/run.sh", "worker"],
+                ["sh", self.plugin / "hooks/run.sh", "worker"],
                 env={**self.home.env, "MCP_COST_PYTHON": str(BARE_PYTHON)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

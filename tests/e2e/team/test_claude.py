@@ -91,6 +91,7 @@ def test_a_job_that_is_killed_has_been_charged_and_its_slice_comes_back_on_sync(
 
 
 @pytest.mark.parametrize(("on_error", "usd"), [("allow", 0.8), ("block", 0)])
+@pytest.mark.thorough(but=["block-0"])
 def test_with_the_database_down_on_error_decides_and_local_limits_hold(home, on_error, usd):
     team = {"url": f"postgresql://ana@127.0.0.1:{PORT}/none", "budget": "core"}
     home.configure(team=team, on_error=on_error, limits={"session_usd": 1})
@@ -100,6 +101,7 @@ def test_with_the_database_down_on_error_decides_and_local_limits_hold(home, on_
 
 
 @pytest.mark.parametrize("version", WAYS_IN)
+@pytest.mark.thorough(but=[rig.PINNED])
 def test_cycles_charges_what_ran_releases_what_did_not_and_stops_a_denied_model(home, version):
     declined = rig.tool("Write", file_path=str(home.project / "declined"), content="x")
     touches = [costing(0.01, rig.bash(f"touch ran{n}")) for n in range(20)]
@@ -147,6 +149,7 @@ def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home):
     assert served_usd(run) == 2
 
 
+@pytest.mark.thorough
 def test_the_first_variables_survive_a_clear_and_a_reload_of_the_relay(home, plugin):
     home.configure(team={"cycles_model_spend": True})
     edited = json.dumps({"env": {"CYCLES_BASE_URL": ""}})

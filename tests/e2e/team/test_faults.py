@@ -70,8 +70,10 @@ def served(home, marker):
     return path.read_text().count(marker) if path.exists() else 0
 
 
+@pytest.mark.parametrize("stride", [1, 5])
+@pytest.mark.thorough(but=["5"])
 def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_served(
-    tmp_path, database, couriers
+    tmp_path, database, couriers, stride
 ):
     def work(home):
         session = Mortal(home)
@@ -82,7 +84,7 @@ def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_se
         session.leave()
 
     totals = set()
-    for step in itertools.count():
+    for step in itertools.count(step=stride):
         home, name = Home(tmp_path / str(step)), database.budget(100)
         home.configure(team={"url": database.url("ana"), "budget": name})
         was_killed = killed_at(step, work, home)
@@ -144,6 +146,7 @@ def lossy_proxy(database, loses):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thorough(but=["0"])
 def test_lost_replies_and_database_crashes_lose_no_charge_and_double_none(
     home, database, couriers, seed
 ):

@@ -211,6 +211,7 @@ def test_a_job_leases_ahead_again_in_its_next_turn(database, members):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thorough(but=["1"])
 def test_uneven_answers_in_any_order_use_the_budget_and_never_pass_it(database, members, seed):
     dice = random.Random(seed)
     name, *sessions = members(4, 3, JOB if seed else None)

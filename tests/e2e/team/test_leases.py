@@ -44,6 +44,7 @@ def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, courie
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thorough(but=["0"])
 def test_members_in_any_order_never_pass_the_budget_and_each_cent_is_charged_once(
     tmp_path, database, join, seed
 ):
@@ -71,6 +72,7 @@ def test_members_in_any_order_never_pass_the_budget_and_each_cent_is_charged_onc
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thorough(but=["1"])
 def test_one_session_open_in_two_terminals_draws_for_both(home, database, join, seed):
     dice, name = random.Random(seed), join(5)
     with (
