@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import rig
-from tests.support.home import TOOL, costing, runaway, served_usd, told, tool_result
+from tests.support import lines, rig
+from tests.support.home import REPO, TOOL, costing, runaway, served_usd, told, tool_result
+from tests.support.team import git
 
 BLOCKING_STOP_HOOK = {
     "hooks": {
@@ -87,6 +88,24 @@ def test_a_longer_limit_counts_an_earlier_session(home, key, name):
     runs = [home.claude({"main": runaway(0.3, turns)}) for turns in (1, 9)]
     assert [served_usd(run) for run in runs] == [0.3, 0.6]
     assert f"Stopped at the {name} limit" in runs[-1].result["result"]
+
+
+@pytest.mark.thorough
+def test_a_project_limit_follows_the_work_into_a_subfolder_and_a_worktree(home):
+    home.limit(project_month_usd=1)
+    git(home.project, "init")
+    git(home.project, "commit", "--allow-empty", "-m", "start")
+    git(home.project, "worktree", "add", "--detach", "../fix")
+    for folder in ("project/backend", "unrelated"):
+        (home.root / folder).mkdir()
+
+    def spent_in(folder, turns):
+        claude = ["claude", "-p", "go", "--plugin-dir", REPO, "--model", lines.MODEL]
+        program = ["env", "-C", home.root / folder, *claude, "--permission-mode", "manual"]
+        return served_usd(home.claude({"main": runaway(0.3, turns)}, program=program))
+
+    work = {"project": 1, "project/backend": 1, "fix": 9, "unrelated": 9}
+    assert [spent_in(*each) for each in work.items()] == [0.3, 0.3, 0.3, 0.9]
 
 
 def test_an_output_token_limit_stops_the_session(home):

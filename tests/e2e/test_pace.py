@@ -69,6 +69,34 @@ def test_a_subscribers_long_job_finishes_and_a_runaway_stops_at_its_share_of_the
     assert "of your week used, of 20% allowed" in run.result["result"]
 
 
+@pytest.mark.thorough
+def test_the_presets_dollar_limit_is_back_on_paid_overage(home):
+    main = [
+        rig.turn(
+            rig.bash(f"echo {n}"),
+            usage={"input_tokens": 0, "output_tokens": output},
+            headers=headers((78 + n) / 100, (20 + n // 8) / 100),
+        )
+        for n, output in enumerate([62_500, 60_000, 57_500] * 9)
+    ]
+    run = home.claude({"main": main}, env=OAUTH, model="claude-opus-5-6")
+    assert len(run.requests) == 23  # The first 21 pass $25, and the last one fills the window.
+    assert "more work would be paid for" in run.result["result"]
+
+
+@pytest.mark.thorough
+def test_one_accounts_reserve_stops_that_account_alone(home):
+    home.configure(pace={"reserve_percent": 10})
+
+    def requests(token, *used):
+        figures = headers(*used)
+        main = [rig.turn(rig.bash("true"), headers=figures), rig.turn("done", headers=figures)]
+        env = {**OAUTH, "CLAUDE_CODE_OAUTH_TOKEN": token}
+        return len(home.claude({"main": main}, env=env).requests)
+
+    assert (requests("made-up-token", 0.95), requests("another", 0.05)) == (1, 2)
+
+
 def test_a_headless_run_waits_at_the_reserve_and_goes_on_after_the_reset(home):
     home.configure(pace={"reserve_percent": 10, "wait_for_reset": True})
     resets = int(time.time()) + 12

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import paused, rig
+from tests.support.subscription import OAUTH, headers
 
 
 @pytest.fixture
@@ -46,6 +47,26 @@ def test_a_refresh_that_could_pass_a_limit_is_skipped_and_the_work_goes_on(home,
     home.configure(save={"cache": True}, limits={"session_usd": 1.2})
     run = work(home, {"main": [rig.turn(rig.bash("true; sleep 3")), rig.turn("done")]}, hasty)
     assert (run.scripts, run.result["result"]) == (["main", "main"], "done")
+
+
+@pytest.mark.parametrize(("used", "after"), [(0.7, ["ping", "ping", "main"]), (0.85, [])])
+@pytest.mark.thorough
+def test_no_refresh_is_sent_at_the_reserve(home, hasty, used, after):
+    home.configure(save={"cache": True}, pace={"reserve_percent": 20})
+    main = [rig.turn(rig.bash("true; sleep 6"), headers=headers(used)), rig.turn("done")]
+    assert work(home, {"main": main}, hasty, env=OAUTH).scripts == ["main", *after]
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.thorough
+def test_no_refresh_is_sent_in_a_stopped_session(home, hasty, stopped):
+    """Stopped as a loop, since a spent limit would rule the refresh out by itself."""
+    home.configure(save={"cache": True}, on_limit="stop")
+    main = [rig.turn(rig.bash("cat missing"))] * (30 if stopped else 1) + [rig.turn("finished")]
+    steps = [{"say": "go"}, {"wait": "Stopped a loop" if stopped else "● finished"}, {"sleep": 5}]
+    run = work(home, {"main": main}, hasty, steps=steps)
+    assert run.screens == {}
+    assert [name for name in run.scripts if name != "side"][-1] == ("main" if stopped else "ping")
 
 
 def test_the_lifetime_and_the_point_of_compaction_reach_claude_code(home, plugin):

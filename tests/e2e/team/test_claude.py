@@ -90,6 +90,17 @@ def test_a_job_that_is_killed_has_been_charged_and_its_slice_comes_back_on_sync(
     assert (database.spent_usd(name), database.held_usd(name)) == (0.7, 0)
 
 
+@pytest.mark.parametrize(("frozen", "usd"), [(True, 0), (False, 0.4)])
+@pytest.mark.thorough
+def test_a_freeze_holds_while_the_driver_is_being_installed(home, database, plugin, frozen, usd):
+    start = plugin / "hooks/run.sh"
+    start.write_text('[ "$*" != "cli team courier" ] || sleep 12\n' + start.read_text())
+    home.configure(team={"url": database.url("ana"), "budget": database.budget(50, frozen=frozen)})
+    run = home.claude({"main": [costing(0.4, "done")]}, env=DRIVER, plugin_dir=plugin)
+    assert served_usd(run) == usd
+    assert ("it is frozen" if frozen else "done") in run.result["result"]
+
+
 @pytest.mark.parametrize(("on_error", "usd"), [("allow", 0.8), ("block", 0)])
 @pytest.mark.thorough(but=["block-0"])
 def test_with_the_database_down_on_error_decides_and_local_limits_hold(home, on_error, usd):
