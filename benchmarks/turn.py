@@ -19,7 +19,8 @@ from tests.support.enforcing import enforcing_modules
 from tests.support.home import DATA, REPO, WORKER, Home
 
 TURNS, WARM_UP, PROCESSES = 200, 5, 60
-SLOT_S = 0.2  # Longer than any case's turn, so that no two work at once.
+# Longer than any case's turn and the timers that it leaves running, so that no two work at once.
+SLOT_S = 0.3
 PYTHON = "/usr/bin/python3"  # The rig's `python3`, so that the baseline and the guard share it.
 BASELINE = [PYTHON, "-SI", "-c", "import json, sqlite3"]
 ROOMY = dict.fromkeys(("step_usd", "session_usd", "rate_usd_per_min", "day_usd"), 10**7)
@@ -74,7 +75,7 @@ def gap_ms(home, plugin, transcript, place, places):
     beat = [place * SLOT_S, places * SLOT_S]
     main = [rig.turn(rig.bash(command), beat=beat) for command in commands]
     env = {"MCP_COST_GUARD_PYTHON": PYTHON}  # The server is up, and idle, before the first request.
-    run = home.claude({"main": main}, plugin_dir=plugin, server=True, env=env, timeout=600)
+    run = home.claude({"main": main}, plugin_dir=plugin, server=True, env=env, timeout=900)
     assert len(run.requests) == len(main) + 1, run.stdout
     timed = pairwise(run.requests[1 + WARM_UP : -1])
     return statistics.median(1000 * (after["start"] - before["end"]) for before, after in timed)

@@ -7,7 +7,7 @@ import { keep } from './save.js'
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
 const SAVE_AFTER_MS = 200
-const FRESH_MS = 250 // A request needs no new figures from Claude Code so soon after the last.
+export const FRESH_MS = 250 // For so long, Claude Code's figures and the worker's answer stand.
 const MOST_CHARACTERS = 1_300_000 // The pipe takes 4 MiB at once, and a character up to 3 bytes.
 
 // What the worker last said, and what the hooks need to know of the pipe.
@@ -20,6 +20,7 @@ export const link = {
   where: {}, // Every call on $ is a round trip, so what the engine's events said is remembered.
   hears: false, // Whether classic.* events reach this plugin. See standins.js.
   launched: [], // Requests sent since the last event.
+  unclaimed: undefined, // A request admitted early. The next event withdraws it. See early.js.
   sleepers: new Map(), // For each request that is held back, what wakes it.
 }
 
@@ -89,14 +90,17 @@ export function tell($, text) {
 
 async function exchange($, fields, withUsage) {
   if (Date.now() < downUntil) return
+  const withdrawn = link.unclaimed
+  link.unclaimed = undefined
   const where = link.where.session_id ? link.where : await locate($)
   const session_id = fields.session_id ?? where.session_id
   const isFresh = fields.hook_event_name === 'Request' && Math.abs(Date.now() - usageAt) < FRESH_MS
   const session_usage = withUsage && !isFresh ? await $.session.usage() : undefined
   if (session_usage) usageAt = Date.now()
   const launched = link.launched.splice(0)
-  const event = { ...where, ...fields, session_id, session_usage, launched, steers: true }
+  const event = { ...where, ...fields, session_id, session_usage, launched, withdrawn, steers: true }
   const answer = (await talk($, event)) ?? (await talk($, event))
+  if (fields.early && answer?.held) link.unclaimed = fields.ticket
   if (answer) await carryOut($, answer, session_id)
   return answer
 }
@@ -229,6 +233,7 @@ function watch($, afterMs) {
   watching = true
   $.clock.after(afterMs, () => {
     watching = false
+    if (link.unclaimed) ask($, { hook_event_name: 'Idle' }) // The turn ended without that request.
     if (!worker?.askedAt) return
     const leftMs = worker.askedAt + ANSWER_WITHIN_MS - Date.now()
     if (leftMs > 0 && leftMs <= ANSWER_WITHIN_MS) return watch($, leftMs)

@@ -1,9 +1,11 @@
 // Carries Claude Code's events to the worker, and carries out its answers. It holds no policy.
 
 import { bytes, clip } from './clip.js'
+import { askEarly, claimEarly } from './early.js'
 import { ask, failed, link, tell } from './pipe.js'
 import { agentStarts, noteResult, standIn, takeRound } from './standins.js'
-import { capped, gate, isOurDialog } from './steer.js'
+import { gate, isOurDialog } from './steer.js'
+import { capped, untouched } from './stream.js'
 
 const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
 const MOST_INPUT = 65536
@@ -103,6 +105,7 @@ async function forward($, e, next) {
   const [answer] = await Promise.all([asked, meanwhile])
   if (name === 'ConfigChange' && answer.deny) return { block: answer.deny }
   const result = await (meanwhile ?? next(e))
+  if (name === 'PostToolBatch' && !e.agent_id) askEarly($, stamp())
   // At a stop, other plugins' Stop hooks still run, but cannot send the model back to work.
   if (answer.refuse && (name === 'Stop' || name === 'SubagentStop')) return {}
   if (!answer.context?.length) return result
@@ -111,19 +114,21 @@ async function forward($, e, next) {
 
 export const register = (on) => {
   on('turn.step', async function* ($, e, next) {
-    const request = stamp(e.agentId)
+    const early = await claimEarly(e)
+    const request = early?.request ?? stamp(e.agentId)
     let result
     let ended
     try {
       const calls = takeRound(e.agentId)
       if (calls) await standIn($, 'PostToolBatch', e.agentId, round(calls))
       const event = { hook_event_name: 'Request', ...request, model: e.model }
-      const answer = await gate($, event, next.signal)
+      const answer = early?.answer ?? (await gate($, event, next.signal))
       if (answer.pin) backstop = answer.backstop
       const refuse = answer.refuse ?? (await pastBackstop($))
       if (refuse) return yield* refusal(e, refuse)
       firstResponse ??= new Promise((resolve) => (ended = resolve))
-      return (result = yield* answer.cap ? capped($, request.ticket, next(e)) : next(e))
+      const stream = next(e)
+      return (result = yield* answer.cap ? capped($, request.ticket, stream) : untouched(stream))
     } finally {
       settle($, request, result)
       ended?.()

@@ -1,4 +1,4 @@
-// Carries out the ladder: holds a request back, asks the user, and minds an answer that may be cut.
+// Carries out the ladder: holds a request back, or asks the user.
 
 import { ask, link } from './pipe.js'
 
@@ -56,30 +56,4 @@ async function measure($) {
 
 function choose($, { text, options }) {
   return $.ui.ask(text, { options, header: HEADER }).catch(() => null)
-}
-
-// A response that may be cut. A tool runs as soon as its block has passed, so each is kept back
-// until the next block, or the response's end, shows that it is whole.
-export async function* capped($, ticket, stream) {
-  let launched = false
-  let kept = []
-  let cut
-  for await (const chunk of stream) {
-    if (!launched && chunk.kind !== 'engine') {
-      launched = true
-      link.launched.push(ticket)
-      await ask($, { hook_event_name: 'Launched' })
-    }
-    if (kept.length && (chunk.kind === 'engine' || chunk.kind === 'input')) {
-      kept.push(chunk)
-      continue
-    }
-    if (chunk.stopReason === 'max_tokens') cut = kept[0]?.id
-    yield* cut ? kept.filter(({ kind }) => kind === 'engine') : kept
-    kept = chunk.kind === 'tool' ? [chunk] : []
-    if (!kept.length) yield chunk
-  }
-  yield* kept
-  const result = await stream.result
-  return cut ? { ...result, toolUses: result.toolUses.filter(({ id }) => id !== cut) } : result
 }

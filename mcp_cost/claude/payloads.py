@@ -57,6 +57,7 @@ def parse(given: Payload, env: Mapping[str, str]) -> Event:
         event.report = _report(usage)
     if isinstance(launched := given.get("launched"), list):
         event.launched = tuple(map(str, launched))
+    event.withdrawn = text_of(given, "withdrawn")
     if isinstance(event, events.Spend):
         _steering(event, given, env)
     elif isinstance(event, events.Command) and not (given.get("origin") or is_attended(env)):
@@ -220,7 +221,7 @@ _KINDS: dict[str, Callable[[Payload], Event]] = {
     "Elicitation": _dialog,
     "ElicitationResult": _dialog,
     # The relay's own.
-    "Request": lambda _: events.Request(),
+    "Request": lambda given: events.Request(early=bool(given.get("early"))),
     "SideCall": _side_call,
     "Response": _response,
     "Spawn": _spawn,

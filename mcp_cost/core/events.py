@@ -47,6 +47,7 @@ class Event(Record):
     window: int | None = None
     report: Report | None = None
     launched: tuple[str, ...] = ()  # Requests that have been sent since the last event.
+    withdrawn: str = ""  # An early request that was admitted, and will not be sent.
 
 
 class SessionStart(Event):
@@ -93,7 +94,8 @@ class Command(Event):
 
 
 class Request(Spend):
-    pass
+    # Put before the harness is sure to make it. Unless it goes untouched, it is put again when due.
+    early: bool = False
 
 
 class Response(Event):
@@ -123,6 +125,10 @@ class SideCall(Spend):
 def is_optional(event: Event) -> bool:
     """A call that can be refused while the session goes on."""
     return isinstance(event, SideCall) and event.kind in (PLUGIN, REFRESH)
+
+
+def is_early(event: Event) -> bool:
+    return isinstance(event, Request) and event.early
 
 
 def is_refresh(event: Event) -> bool:

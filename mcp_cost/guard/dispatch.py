@@ -17,6 +17,8 @@ def dispatch(turn: Turn) -> None:
     state, event = turn.state, turn.event
     heed_resume(turn.db, state)
     state.tally.launch(event.launched)
+    if event.withdrawn:
+        metering.release(turn, event.withdrawn)
     state.line.drop_the_silent(turn.now_ms)
     if isinstance(event, events.Response):
         metering.settle(turn, event)

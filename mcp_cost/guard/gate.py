@@ -30,7 +30,9 @@ def admit(turn: Turn) -> Estimate | None:
         return None
     found, decision = _weigh(turn)
     turn.answer.headroom = decision.headroom
-    if turn.answer.measure:
+    # A request that may never be made must not cause a stop, a question or a wait.
+    early = events.is_early(event)
+    if turn.answer.measure or (early and (decision.verdict != ADMIT or decision.stop)):
         return None
     if decision.verdict in (ASK, STOP) and decision.stop:
         if firm := _beyond_lifting(turn, decision.stop, found.estimate):
@@ -41,6 +43,8 @@ def admit(turn: Turn) -> Estimate | None:
     if decision.stop:
         _halt(turn, decision.stop)  # It does not bind, but an observer is told.
     objections = parts.ask(turn, lambda part: part.on_request(turn, found.estimate))
+    if early and (objections or not state.line.lets_pass(ticket)):
+        return None
     waits = [one for one in (*objections, decision.wait) if isinstance(one, Wait)]
     stops = [one for one in objections if isinstance(one, Stop)]
     if not state.can.steers:

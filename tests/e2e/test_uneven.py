@@ -92,15 +92,9 @@ def test_another_plugins_model_calls_are_gated(home):
     options = json.dumps({"model": OPUS, "prompt": "more", "maxTokens": 32000})
     call = f"$.model.complete({options}).catch(() => {{}})"
     hook = f"async ($, e, next) => {{ for (let n = 0; n < 5; n++) await {call}; return next(e) }}"
-    for name, text in {
-        ".claude-plugin/plugin.json": '{"name": "chatty"}',
-        "hooks/hooks.json": '{"modules": ["./chatty.js"]}',
-        "hooks/chatty.js": f"export const register = (on) => {{ on('turn.complete', {hook}) }}",
-    }.items():
-        (home.root / "chatty" / name).parent.mkdir(parents=True, exist_ok=True)
-        (home.root / "chatty" / name).write_text(text)
+    chatty = home.other_plugin(f"on('turn.complete', {hook})")
     scenario = {"main": [reply("done")], "side": [reply("more", fresh=0, out=20_000)] * 9}
-    run = claude(home, scenario, "--plugin-dir", home.root / "chatty")
+    run = claude(home, scenario, "--plugin-dir", chatty)
     assert 0.8 < spent(run) <= 1
 
 

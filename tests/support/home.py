@@ -162,6 +162,18 @@ class Home:
         options.setdefault("plugin_dir", REPO)
         return rig.run(scenario, env=env, args=args, root=self.root, **options)
 
+    def other_plugin(self, hooks, imports=""):
+        """A plugin whose module registers these hooks. Returns its folder."""
+        folder = self.root / "other"
+        for name, text in {
+            ".claude-plugin/plugin.json": '{"name": "other"}',
+            "hooks/hooks.json": '{"modules": ["./other.js"]}',
+            "hooks/other.js": f"{imports}\nexport const register = (on) => {{ {hooks} }}",
+        }.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        return folder
+
     def mcp(self, talk, env=None, **client_options):
         """Run `async talk(client)` against the server over stdio, and return what it returns."""
         from mcp import Client, StdioServerParameters

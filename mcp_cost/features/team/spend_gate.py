@@ -166,7 +166,7 @@ def _may_spend(turn: Turn) -> bool:
     event = turn.event
     if isinstance(event, events.Prompt):
         return not event.is_own_command
-    if turn.stop:
+    if turn.stop or events.is_early(event):
         return False
     if isinstance(event, events.LoopEnd):
         return event.sent_back and not turn.state.can.gates

@@ -43,6 +43,16 @@ def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, courie
     assert couriers.started <= 5
 
 
+def test_an_early_request_neither_waits_for_the_server_nor_is_stopped(home, join, monkeypatch):
+    join(1)
+    session = Session(home)
+    assert [session.request(0.4), session.request(0.4)] == [None, None]
+    with monkeypatch.context() as patch:
+        patch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("it waited"))
+        assert not {"held", "refuse", "wait_ms"} & set(session.again("early", early=True))
+    assert "Stopped at the team budget" in session.request(0.4)
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.thorough(but=["0"])
 def test_members_in_any_order_never_pass_the_budget_and_each_cent_is_charged_once(
