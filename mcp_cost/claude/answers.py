@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from mcp_cost.core.events import Size
+from mcp_cost.core.events import COMPACTION, SideCall, Size, Spend
 from mcp_cost.meter.prices import canonical
 from mcp_cost.meter.usage import count
 
@@ -53,6 +53,16 @@ def size_for(model: str, env: Mapping[str, str], asked: int = 0) -> Size:
     if own := _users_own(env) or asked:
         longest = top = own
     return Size(longest, top, fixed and not asked)
+
+
+def retries_of(event: Spend, asked: int) -> int:
+    """A fork of the conversation goes on from a cut answer, three times, and no hook sees that.
+
+    A compaction may then start over once. A call with a maximum of its own is sent only once.
+    """
+    if not isinstance(event, SideCall) or not event.continues or asked:
+        return 0
+    return 4 if event.kind == COMPACTION else 3
 
 
 def _users_own(env: Mapping[str, str]) -> int:

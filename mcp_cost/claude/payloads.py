@@ -72,7 +72,9 @@ def _steering(event: events.Spend, given: Payload, env: Mapping[str, str]) -> No
     event.measured = count(given["prompt_tokens"]) if "prompt_tokens" in given else None
     event.model = answers.resolve(event.model, env)
     if given.get("steers") and not isinstance(event, events.Prompt):
-        event.size = answers.size_for(event.model, env, count(given.get("max_tokens")))
+        asked = count(given.get("max_tokens"))
+        size = answers.size_for(event.model, env, asked)
+        event.size = size._replace(retries=answers.retries_of(event, asked))
 
 
 def _report(usage: Payload) -> events.Report:

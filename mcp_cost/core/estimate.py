@@ -37,19 +37,35 @@ class Estimate(NamedTuple):
     per_million: int = 0  # The price of the answer's tokens.
     fixed: int = 0  # The longest answer, if the request cannot be given a lower maximum.
     unsure: bool = False  # The prompt's size is a guess that the harness could measure.
+    retries: int = 0  # How often it is sent again, unseen, while its answer is cut.
+    whole: int = 0  # An answer that may be this long is trusted not to be cut.
 
     @property
     def worth_sending(self) -> int:
         """The room without which it is not sent."""
-        return self.bound(self.fixed) if self.fixed else self.likely + self.margin
+        if self.fixed or self.retries:
+            return self.bound(self.fixed or self.output or 1)
+        return self.likely + self.margin
 
     def bound(self, tokens: int) -> int:
         """The most that it costs with an answer of at most so many tokens."""
-        return self.certain + self.margin - (-tokens * self.per_million // _MILLION)
+        prompts, per_million = self._tariff(self.retries if tokens > self.whole else 0)
+        return prompts - (-tokens * per_million // _MILLION)
 
     def tokens_for(self, money: int) -> int:
         """The longest answer that so much money covers."""
-        return (money - self.certain - self.margin) * _MILLION // max(1, self.per_million)
+        once, retried = (
+            (money - prompts) * _MILLION // max(1, per_million)
+            for prompts, per_million in (self._tariff(0), self._tariff(self.retries))
+        )
+        return max(min(once, self.whole), retried)
+
+    def _tariff(self, retries: int) -> tuple[int, int]:
+        """The most for all tries' prompts, and the price of the tokens that each is allowed."""
+        prompt, tries = self.certain + self.margin, 1 + retries
+        # Each try carries the answers before it, at up to a quarter of their price.
+        carried = self.per_million * retries * tries // 8
+        return prompt + retries * (prompt - self.rewrite), self.per_million * tries + carried
 
 
 class Sample(NamedTuple):
@@ -171,7 +187,8 @@ def sized(found: Estimate, size: Size) -> Estimate:
         return found
     output = min(found.output, size.top)
     likely = found.likely - (found.bound(found.output) - found.bound(output))
-    return found._replace(likely=likely, output=output, fixed=size.longest if size.fixed else 0)
+    fixed = size.longest if size.fixed else 0
+    return found._replace(likely=likely, output=output, fixed=fixed, retries=size.retries)
 
 
 def opening(estimate: Estimate, earlier: Sequence[Sequence[int]], now_ms: int) -> Estimate:

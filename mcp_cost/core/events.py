@@ -64,6 +64,7 @@ class Size(NamedTuple):
     longest: int = 0
     top: int = 0  # A cap above this might raise its maximum instead.
     fixed: bool = False  # It has a thinking budget, and a cap below that is an error.
+    retries: int = 0  # How often the harness sends it again, unseen, while its answer is cut.
 
 
 class Spend(Event):

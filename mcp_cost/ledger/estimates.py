@@ -101,7 +101,11 @@ def _side_call(view: View, call: events.SideCall) -> Estimate:
     if call.kind != events.COMPACTION or not call.size.longest:
         return found
     # Half a summary is no use, so there must be room for a long one.
-    return found._replace(likely=found.bound(LONG_TOKENS) - found.margin, output=LONG_TOKENS)
+    found = found._replace(likely=found.bound(LONG_TOKENS) - found.margin, output=LONG_TOKENS)
+    if view.settings["worst_case"]:
+        return found
+    # Room for retries of so long a summary would stop the session dollars early.
+    return found._replace(whole=call.size.longest if call.size.fixed else LONG_TOKENS)
 
 
 def _behind(view: View, model: str) -> str:

@@ -96,3 +96,13 @@ def test_with_neither_relay_nor_transcript_the_guard_says_that_it_is_blind(home,
     )
     assert served_usd(run) == spent
     assert "its spend is not being counted" in run.stdout
+
+
+@pytest.mark.parametrize(("on_error", "served"), [("allow", 2), ("block", 0)])
+def test_a_hook_that_throws_obeys_on_error(home, plugin, on_error, served):
+    home.configure(on_error=on_error)
+    early = plugin / "hooks/early.js"
+    early.write_text(early.read_text().replace("if (step.agentId) return", "throw new Error('no')"))
+    run = home.claude({"main": [rig.turn(rig.bash("true"))]}, plugin_dir=plugin)
+    assert len(run.requests) == served
+    assert ("did not answer" in run.result["result"]) == (on_error == "block")

@@ -35,11 +35,30 @@ def test_parallel_long_answers_share_what_is_left(home):
     assert 1.5 < spent(claude(home, uneven.parallel_long_answers(8))) <= 3
 
 
-def test_tool_results_count_before_they_are_sent(home):
-    home.limit(session_usd=0.25)
+@pytest.mark.parametrize(("loop", "limit"), [("main", 0.25), ("sub", 0.35)])
+def test_tool_results_count_before_they_are_sent(home, loop, limit):
+    home.limit(session_usd=limit)
     wordy = [rig.bash(f"yes 'words of part {n}' | head -c 24000 | tr '\\n' ' '") for n in range(7)]
-    run = claude(home, {"main": [*work(3), reply(*wordy), *work(5)]}, cache=True)
-    assert (len(run.requests), spent(run) <= 0.25) == (4, True)
+    scenario = {"main": [reply(rig.agent("sub"))], loop: [*work(3), reply(*wordy), *work(5)]}
+    run = claude(home, scenario, cache=True)
+    assert run.scripts[-4:] == [loop] * 4
+    assert len(run.requests) == 4 + (loop == "sub")
+    assert spent(run) <= limit
+
+
+@pytest.mark.parametrize("worst_case", [False, True])
+def test_a_surprise_cache_miss_passes_the_limit_unless_worst_case_is_set(home, worst_case):
+    home.configure(limits={"session_usd": 0.6}, worst_case=worst_case)
+    main = [reply(rig.bash("true"), read=150_000), reply("missed", write=150_000)]
+    run = claude(home, {"main": main})
+    assert (len(run.requests), spent(run) <= 0.6) == ((1, True) if worst_case else (2, False))
+
+
+def test_a_stop_gives_what_was_served_to_every_agent(home):
+    home.limit(session_usd=1)
+    agents = {"slow": [reply("done", fresh=0, out=5000, wait=3)], "busy": steady(9, 0.2)}
+    run = claude(home, {"main": [reply(*map(rig.agent, agents), fresh=0, out=5000)], **agents})
+    assert f"${spent(run):.2f} of $1.00" in run.result["result"]
 
 
 def test_web_searches_wait_for_each_other(home):
@@ -96,6 +115,53 @@ def test_another_plugins_model_calls_are_gated(home):
     scenario = {"main": [reply("done")], "side": [reply("more", fresh=0, out=20_000)] * 9}
     run = claude(home, scenario, "--plugin-dir", chatty)
     assert 0.8 < spent(run) <= 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fork({ prompt: 'more' })",
+        f"classify('words '.repeat(5000), ['a', 'b'], {{ model: '{OPUS}' }})",
+    ],
+    ids=["fork", "classify"],
+)
+def test_another_plugins_forks_and_classifications_are_gated(home, call):
+    home.limit(session_usd=0.5)
+    calls = f"for (let n = 0; n < 20; n++) await $.model.{call}.catch(() => {{}})"
+    chatty = home.other_plugin(
+        f"on('turn.complete', async ($, e, next) => {{ {calls}; return next(e) }})"
+    )
+    answers = [reply("a", fresh=7500, out=10) if "classify" in call else reply("a", out=3000)] * 20
+    run = claude(home, {"main": [reply("done"), *answers], "side": answers}, "--plugin-dir", chatty)
+    assert 0.3 < spent(run) <= 0.5
+
+
+@pytest.mark.parametrize("kind", ["fork", "btw", "compaction"])
+def test_a_cut_answer_that_claude_code_retries_unseen_stays_within_the_limit(home, kind):
+    home.limit(session_usd=4)
+    endless = [reply("<summary>s", out=200_000)] * 9
+    first, args, options = [reply("done")], (), {}
+    if kind == "fork":
+        hook = "async ($, e, next) => (await $.model.fork({ prompt: 'more' }), next(e))"
+        args = ("--plugin-dir", home.other_plugin(f"on('turn.complete', {hook})"))
+    elif kind == "btw":
+        steps = [{"say": "go"}, {"wait": "● done"}, {"say": "/btw why?"}, {"wait": "cut off"}]
+        options = {"steps": steps}
+    else:
+        first = [*work(3), reply(rig.bash("true"), read=180_000)]
+        options = {"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}}
+    scenario = {"main": [*first, *endless], "side": endless, "compact": endless}
+    run = claude(home, scenario, *args, **options)
+    assert spent(run) <= 4
+    assert sum(r["usage"]["output_tokens"] > 16_000 for r in run.requests) >= 4
+
+
+def test_a_resumed_subagent_is_not_a_new_spawn(home):
+    home.limit(subagents_per_step=1)
+    again = rig.tool("SendMessage", to="first", message="go on", summary="go on")
+    main = [reply(rig.agent("first", name="first")), reply(again), reply(rig.agent("second"))]
+    run = claude(home, {"main": main, "first": [reply("done"), reply("done again")]})
+    assert (run.scripts.count("first"), run.scripts.count("second")) == (2, 0)
 
 
 def test_cheap_work_after_a_long_answer_finishes(home):

@@ -179,6 +179,19 @@ def test_a_side_call_holds_money_until_it_ends(home, kind):
     assert asked.again().verdict == "cap"
 
 
+@pytest.mark.parametrize(
+    ("limit", "worst_case", "cap"), [(1, False, 16_000), (1, True, None), (0.1, False, None)]
+)
+def test_a_compaction_needs_room_for_its_retries_only_in_the_worst_case(
+    home, limit, worst_case, cap
+):
+    home.configure(limits={"session_usd": limit}, worst_case=worst_case)
+    relay = headless(home)
+    relay.ask().end(0.01)
+    call = relay.ask(event="SideCall", kind="compaction", continues=True)
+    assert (call.verdict, call.reply.get("cap")) == ("cap" if cap else "stop", cap)
+
+
 def test_another_plugins_call_is_refused_without_stopping_the_session(home):
     home.limit(session_usd=0.4)
     relay = headless(home)
