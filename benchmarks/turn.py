@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from mcp_cost import clock
-from mcp_cost.store import charges
-from mcp_cost.store.charges import Charge
+from mcp_cost.ledger import charges
+from mcp_cost.ledger.charges import Charge
 from tests.support import lines, rig
 from tests.support.enforcing import enforcing_modules
 from tests.support.home import DATA, REPO, WORKER, Home
@@ -146,7 +146,11 @@ def process_table(scratch):
         for name, command, payload in (
             ("Baseline: one Python process", BASELINE, {}),
             ("The same, with `typing` and `dataclasses`", importing("typing", "dataclasses"), {}),
-            ("The same, with a hook's first imports", importing("mcp_cost.claude.hook"), {}),
+            (
+                "The same, with a hook's first imports",
+                importing("mcp_cost.apps.claude_code.hook"),
+                {},
+            ),
             ("The same, with all that a hook may import", importing(*every), {}),
             (
                 "Command hook, PreToolUse",

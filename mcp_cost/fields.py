@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
-from mcp_cost.hints import Any
 from mcp_cost.text import storable
 
 

@@ -9,8 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-
-from mcp_cost.hints import Any, NamedTuple
+from typing import Any, NamedTuple
 
 
 class Feature(NamedTuple):
@@ -20,10 +19,10 @@ class Feature(NamedTuple):
     commands: Mapping[str, str] = {}  # For the terminal: a name, and its click command.
     slash: Mapping[str, str] = {}  # For `/mcp-cost:NAME`: a function (turn, arguments) to text.
     tools: str = ""  # A function that adds its tools to the MCP server.
-    part: str = ""  # Its `guard.part.Part`.
-    # Whether the settings and the environment give any reason to load the part.
+    listener: str = ""  # Its `guard.listener.Listener`.
+    # Whether the settings and the environment give any reason to load the listener.
     in_use: Callable[[Any, Mapping[str, str]], bool] | None = None
-    rank: int = 0  # A part with a higher rank is asked first.
+    rank: int = 0  # A listener with a higher rank is asked first.
 
 
 @cache

@@ -8,7 +8,7 @@ from pathlib import Path
 from genai_prices.data import providers
 
 from mcp_cost.features.prices.table import build_table
-from mcp_cost.meter.prices import SHIPPED
+from mcp_cost.providers.prices import SHIPPED
 
 table = build_table(providers, f"genai-prices {version('genai-prices')}", date.today())
 rows = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in table.pop("models").items())

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.ledger import gauges
+from mcp_cost.guard import gauges
+from mcp_cost.ledger import folders, sums
 from mcp_cost.repositories import repository_of
-from mcp_cost.store import folders, sums
 from tests.support import lines
 from tests.support.relay import Relay
 

@@ -12,8 +12,8 @@ import click
 
 from mcp_cost import __version__, command, manifest
 from mcp_cost.errors import UserError
+from mcp_cost.ledger.db import is_damage
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import is_damage
 from mcp_cost.text import printable
 
 # A command's module is imported only when it is run.

@@ -8,9 +8,9 @@ from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
-from mcp_cost.guard import controls
-from mcp_cost.guard.commands import pause_length
-from mcp_cost.store.db import set_meta
+from mcp_cost.controls import editing
+from mcp_cost.controls.slash import pause_length
+from mcp_cost.ledger.db import set_meta
 
 
 # Unknown options pass through, so that `-5` is refused as an amount and not as an option.
@@ -27,12 +27,12 @@ def limit(key: str, value: str) -> None:
     name, parsed = edit.parse_setting(key, value)
     here.save(
         {name: parsed},
-        f"{name.removeprefix('limits.')} is now {controls.show(name, parsed)}.",
+        f"{name.removeprefix('limits.')} is now {editing.show(name, parsed)}.",
     )
     now = layers.load(here.paths, here.env, here.project)
     if now[name] != parsed and now.source(name) != "the limit":
         click.echo(
-            f"Here the {now.source(name)} setting keeps it at {controls.show(name, now[name])}."
+            f"Here the {now.source(name)} setting keeps it at {editing.show(name, now[name])}."
         )
 
 

@@ -6,8 +6,8 @@ import click
 
 from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json, session_option
-from mcp_cost.guard import status as standing
-from mcp_cost.store import decisions
+from mcp_cost.controls import status as standing
+from mcp_cost.ledger import decisions
 from mcp_cost.text import printable
 
 

@@ -16,11 +16,12 @@ import click
 from mcp_cost import clock
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.guard import controls
-from mcp_cost.ledger import history, view
-from mcp_cost.meter.prices import Prices
+from mcp_cost.controls import editing
+from mcp_cost.guard import view
+from mcp_cost.ledger import history
+from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import Db, connect
+from mcp_cost.providers.prices import Prices
 from mcp_cost.text import printable, storable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -77,8 +78,8 @@ class Workspace:
 
     def save(self, changes: Mapping[str, Any], done: str) -> None:
         """Change the user's config as a terminal command: a model's tool call may only tighten."""
-        by_user = not controls.inside_claude(self.db, self.env)
-        looser = controls.change(self.db, self.paths, changes, self.now_ms, by_user=by_user)
+        by_user = not editing.inside_claude(self.db, self.env)
+        looser = editing.change(self.db, self.paths, changes, self.now_ms, by_user=by_user)
         click.echo(done)
         if looser and any(view.is_running(state) for state in view.recent_states(self.db)):
             click.echo("A running session keeps its limits until you type /mcp-cost:reload in it.")

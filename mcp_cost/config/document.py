@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from typing import Any
 
 from mcp_cost.config.keys import check
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.hints import Any
 from mcp_cost.text import decode, printable
 
 GROUPS = {name.partition(".")[0] for name in KEYS if "." in name}

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import OFF, REMOVE, TEXT, check
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
-from mcp_cost.hints import Any
 
 
 def parse_setting(name: str, text: str) -> tuple[str, Any]:

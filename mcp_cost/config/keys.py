@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from mcp_cost.errors import UserError
-from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.money import MAX_USD, parse_amount
 
 # How two values of a key compare. A key that guards money can be tightened by anyone at any time,

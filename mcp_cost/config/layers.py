@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
@@ -14,10 +15,9 @@ from mcp_cost.core import job
 from mcp_cost.core.limits import LIMITS, PRESETS, SHARE
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
-from mcp_cost.hints import Any
-from mcp_cost.meter.prices import mark_ups
 from mcp_cost.money import dollars, parse_amount
 from mcp_cost.paths import Paths, project_config
+from mcp_cost.providers.prices import mark_ups
 from mcp_cost.repositories import trees_of
 
 Values = dict[str, Any]

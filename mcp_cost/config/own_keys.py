@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp_cost import clock
 from mcp_cost.config.keys import (
     FREE,
@@ -17,8 +19,7 @@ from mcp_cost.config.keys import (
 )
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.errors import UserError
-from mcp_cost.hints import Any
-from mcp_cost.meter.prices import RATE_NAMES
+from mcp_cost.providers.prices import RATE_NAMES
 
 _RATE = number(100_000, null=False)
 _PRICES = {

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from datetime import tzinfo
+from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.config.keys import FREE, LOWER, Key, number, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.core.limits import LIMITS
-from mcp_cost.hints import Any
 
 # The layers also work out two values for each limit: `subscriber.KEY`, the limit unless it is only
 # a preset's, and `managed.KEY`, the administrator's bound.

@@ -10,18 +10,18 @@ from mcp_cost.core.step import Stop
 ENFORCE, OBSERVE, OFF, PAUSED = "enforce", "observe", "off", "paused"
 
 
-def stance(session: Session, now_ms: int) -> str:
+def mode(session: Session, now_ms: int) -> str:
     mode: str = session.settings["mode"]
     return PAUSED if mode != OFF and now_ms < pause_ends_ms(session) else mode
 
 
 def pause_ends_ms(session: Session) -> int:
-    return max(session.leeway.paused_until_ms, session.settings.paused_until_ms)
+    return max(session.overrides.paused_until_ms, session.settings.paused_until_ms)
 
 
 def binds(session: Session, now_ms: int, *, managed: bool = False) -> bool:
     """The user's own rules bind only while enforcing. An administrator's or a team's always do."""
-    return managed or stance(session, now_ms) == ENFORCE
+    return managed or mode(session, now_ms) == ENFORCE
 
 
 def stop_in_force(session: Session, now_ms: int) -> Stop | None:
@@ -47,17 +47,19 @@ def waits_at_rate(session: Session) -> bool:
 
 def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     """The limit as set, raised and bounded, whether or not it binds now."""
-    row, leeway = LIMITS[key], session.leeway
+    row, overrides = LIMITS[key], session.overrides
     if row.unit == SHARE and not _week_is_measured(session):
         return None
     spared = _preset_gives_way(session, row, now_ms)
     value = session.settings[f"subscriber.{key}" if spared else f"limits.{key}"]
     bound = managed_bound(session, key)
-    if value is None or leeway.lifted.get(key) == session.step.step_ms:
+    if value is None or overrides.lifted.get(key) == session.step.step_ms:
         return bound
-    raised, until_ms = leeway.raised.get(key, (0, 0))
+    raised, until_ms = overrides.raised.get(key, (0, 0))
     # A grant comes through the store, so it counts only as far as the session's own ceiling.
-    granted = min(leeway.granted[key], ceiling_of(session, key)) if key in leeway.granted else 0
+    granted = (
+        min(overrides.granted[key], ceiling_of(session, key)) if key in overrides.granted else 0
+    )
     limit = max(row.to_units(value), raised if now_ms < until_ms else 0, granted)
     return limit if bound is None else min(limit, bound)
 
@@ -77,7 +79,7 @@ def _preset_gives_way(session: Session, row: Limit, now_ms: int) -> bool:
 
 def ceiling_of(session: Session, key: str) -> int:
     own = LIMITS[key].to_units(session.settings[f"ceilings.{key}"] or 0)
-    return max(own, session.leeway.approved.get(key, 0))
+    return max(own, session.overrides.approved.get(key, 0))
 
 
 def managed_bound(session: Session, key: str) -> int | None:

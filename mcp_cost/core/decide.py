@@ -8,14 +8,14 @@ from mcp_cost.core import binding, room, wording
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Event, Prompt, Reservation, Spawn, Spend
 from mcp_cost.core.limits import AGENT, OUTPUT, SHARE, SPAWNS
-from mcp_cost.core.line import HEARTBEAT_MS, Wait
 from mcp_cost.core.periods import WINDOW, WINDOW_MS
+from mcp_cost.core.queue import HEARTBEAT_MS, Wait
+from mcp_cost.core.record import Record
 from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Allowed
 from mcp_cost.core.standing import Gauge, Standing, need
 from mcp_cost.core.step import Stop
-from mcp_cost.hints import Record
 
 ADMIT, CAP, WAIT, ASK, STOP = "admit", "cap", "wait", "ask", "stop"
 _POLL_MS = 250  # Nothing tells us when another process's request settles.

@@ -7,20 +7,20 @@ guess, and is bounded only by the tokens that it is allowed.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.core.events import Size
-from mcp_cost.hints import NamedTuple
-from mcp_cost.meter.prices import Prices, canonical
-from mcp_cost.meter.usage import Counts, Usage
+from mcp_cost.core.usage import Counts, Usage
 from mcp_cost.money import USD
+from mcp_cost.providers.prices import Prices, canonical
 
 SAMPLES = 5
 # System prompt, tools and a summary or a brief: about the size of a context that starts afresh.
 FRESH_CONTEXT_TOKENS = 20_000
 # Of real answers, 9 in 10 are shorter than the first of these and 999 in 1,000 than the second.
 SHORT_TOKENS, LONG_TOKENS = 1_000, 16_000
-# Reminders and the like, which a harness adds to a prompt unannounced.
+# Reminders and the like, which an app adds to a prompt unannounced.
 _UNSEEN_TOKENS = 1_000
 # About a fresh context on the costliest model. One freak must not refuse the next session.
 _COSTLIEST_OPENING = USD // 2
@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     margin: int = 0  # How much more than `certain` the prompt may cost.
     per_million: int = 0  # The price of the answer's tokens.
     fixed: int = 0  # The longest answer, if the request cannot be given a lower maximum.
-    unsure: bool = False  # The prompt's size is a guess that the harness could measure.
+    unsure: bool = False  # The prompt's size is a guess that the app could measure.
     retries: int = 0  # How often it is sent again, unseen, while its answer is cut.
     whole: int = 0  # An answer that may be this long is trusted not to be cut.
 
@@ -82,7 +82,7 @@ class Loop(NamedTuple):
     parent: Sequence[Sample] = ()  # and the main loop's last.
     pending: int = 0  # Tokens of tool results and prompts that no request has carried yet.
     compacted_ms: int = 0
-    measured: int | None = None  # The whole prompt, by the harness's own count.
+    measured: int | None = None  # The whole prompt, by the app's own count.
     cut: int = 0  # The length at which its last answer was cut.
     hourly: bool = False  # The account's cache lasts an hour, unless the samples show otherwise.
     lifetime: str | None = None  # The one that its next write is to have, if we chose it.

@@ -1,15 +1,16 @@
-"""What can happen in a session. A harness parses its payloads into these, once."""
+"""What can happen in a session. An app parses its payloads into these, once."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from mcp_cost.hints import Any, NamedTuple, Record
-from mcp_cost.meter.usage import Usage
+from mcp_cost.core.record import Record
+from mcp_cost.core.usage import Usage
 
 
 class Abilities(Record):
-    """What a harness can do for the guard. With none, it can only refuse between tool calls."""
+    """What an app can do for the guard. With none, it can only refuse between tool calls."""
 
     gates: bool = False  # It asks before each request and spawn, and reports each response.
     remembers: bool = False  # It keeps the session's state, out of the model's reach.
@@ -28,7 +29,7 @@ class Share(Record):
 
 
 class Report(Record):
-    """The harness's own figures, which come with most events where it `gates`."""
+    """The app's own figures, which come with most events where it `gates`."""
 
     total: int | None = None  # What this process has spent, at list prices.
     context: tuple[int | None, int | None] | None = None  # The main loop's tokens, and its window.
@@ -64,7 +65,7 @@ class Size(NamedTuple):
     longest: int = 0
     top: int = 0  # A cap above this might raise its maximum instead.
     fixed: bool = False  # It has a thinking budget, and a cap below that is an error.
-    retries: int = 0  # How often the harness sends it again, unseen, while its answer is cut.
+    retries: int = 0  # How often the app sends it again, unseen, while its answer is cut.
 
 
 class Spend(Event):
@@ -82,7 +83,7 @@ class Prompt(Spend):
     text: str = ""  # How it begins.
     tokens: int = 0
     origin: str = ""  # As in origins.py.
-    attested: bool = False  # Whether the harness named the origin, or it was told from the text.
+    attested: bool = False  # Whether the app named the origin, or it was told from the text.
     is_own_command: bool = False
     is_result: bool = False  # A finished agent's, which cannot be sent again.
 
@@ -95,7 +96,7 @@ class Command(Event):
 
 
 class Request(Spend):
-    # Put before the harness is sure to make it. Unless it goes untouched, it is put again when due.
+    # Put before the app is sure to make it. Unless it goes untouched, it is put again when due.
     early: bool = False
 
 
@@ -118,7 +119,7 @@ class SideCall(Spend):
     """A request outside any loop."""
 
     kind: str = ASIDE
-    asked_for: bool = True  # False when the harness or another plugin makes it unbidden.
+    asked_for: bool = True  # False when the app or another plugin makes it unbidden.
     continues: bool = True  # Its prompt begins with the loop's conversation.
     tokens: int = 0  # Of its own text.
 
@@ -138,7 +139,7 @@ def is_refresh(event: Event) -> bool:
 
 
 class Reservation(Event):
-    """Money to be held for paid work outside the harness."""
+    """Money to be held for paid work outside the app."""
 
 
 class ToolCall(Event):
@@ -151,7 +152,7 @@ class ToolCall(Event):
     schedules: str | None = None  # The prompt that it will send later.
     spawn: Spawn | None = None  # The subagent that it starts.
     result: object = None  # These two only in `ToolResults`,
-    failed: bool | None = None  # and this one only if the harness knows.
+    failed: bool | None = None  # and this one only if the app knows.
 
 
 class ToolFailure(Event):
@@ -209,6 +210,6 @@ class DialogAnswer(Event):
 
 
 class Breakdown(Event):
-    """What the context holds, as the harness lists it."""
+    """What the context holds, as the app lists it."""
 
     listing: Mapping[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcp_cost.hints import NamedTuple
+from typing import NamedTuple
 
 VARIABLE = "MCP_COST_JOB"
 SOURCE = "job"  # Of the settings that it gives.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp_cost.core.periods import DAY, MONTH, SESSION, STEP, WEEK, WINDOW, WINDOW_MINUTES
-from mcp_cost.hints import Any, Record
+from mcp_cost.core.record import Record
 from mcp_cost.money import dollars, microcents, show_usd
 
 # What is counted. A share is of a subscriber's week, and a percent has as many units as a dollar.

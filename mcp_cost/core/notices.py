@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core.limits import SHARE, SPAWNS
 from mcp_cost.core.periods import STEP, WINDOW
-from mcp_cost.hints import TYPE_CHECKING, NamedTuple
 from mcp_cost.money import microcents, show_usd
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Notice(NamedTuple):
     advice: str = ""  # For the model alone.
 
 
-class Talk:
+class Notices:
     def __init__(self) -> None:
         self.said: dict[str, int] = {}
         self.for_model: list[str] = []  # Notes waiting for the main loop's next request.
@@ -62,7 +62,7 @@ def due(session: Session, gauges: Iterable[Gauge], output: int, now_ms: int) -> 
             yield from _nearing(session, gauge, now_ms)
         mark = settings["notices.session_usd"] if gauge.key == "session_usd" else None
         reached = mark is not None and gauge.used >= microcents(mark)
-        if reached and session.talk.first_time(f"mark:{mark}", now_ms):
+        if reached and session.notices.first_time(f"mark:{mark}", now_ms):
             yield Notice(gauge.key, f"This session has spent {show_usd(gauge.used)}.")
     most, minutes = settings["notices.burn_output_tokens"], settings["notices.burn_minutes"]
     if most is not None and output >= most:
@@ -80,7 +80,7 @@ def _nearing(session: Session, gauge: Gauge, now_ms: int) -> Iterator[Notice]:
         and gauge.used * 100 >= gauge.limit * session.settings[setting]
     ]
     # A jump past both stages says only the later one.
-    fresh = [session.talk.first_time(notice, now_ms) for notice, _ in reached]
+    fresh = [session.notices.first_time(notice, now_ms) for notice, _ in reached]
     if fresh and fresh[0]:
         row, share = gauge.row, 100 * gauge.used // gauge.limit
         figures = f"{row.show(gauge.used)} of {row.show(gauge.limit)}"
@@ -91,6 +91,6 @@ def _nearing(session: Session, gauge: Gauge, now_ms: int) -> Iterator[Notice]:
 
 def _burn(session: Session, figures: str, now_ms: int) -> Iterator[Notice]:
     again_ms = round(session.settings["notices.repeat_minutes"] * MINUTE_MS)
-    if session.talk.first_time("burn", now_ms, again_ms):
+    if session.notices.first_time("burn", now_ms, again_ms):
         advice = "Check that the work is converging, and keep output short."
         yield Notice("burn", f"Fast burn: {figures}.", advice)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Size
 from mcp_cost.core.settle import Allowed
-from mcp_cost.hints import NamedTuple
 
 # Longer than any answer in the published sessions. Other requests' holds never cut one shorter
 # than this: it waits for them instead.
@@ -51,7 +51,7 @@ def allow(rooms: Sequence[Room], estimate: Estimate, size: Size, was_cut: bool) 
 
 
 def common_cap(launching: Sequence[Allowed]) -> int | None:
-    """A harness has one cap for every request that is being sent, so that is the lowest."""
+    """An app has one cap for every request that is being sent, so that is the lowest."""
     return min(one.most for one in launching) if any(one.capped for one in launching) else None
 
 

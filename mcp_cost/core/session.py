@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from mcp_cost import origins
 from mcp_cost.core.events import Abilities, Command, Prompt
-from mcp_cost.core.leeway import Leeway
-from mcp_cost.core.line import Line
-from mcp_cost.core.notices import Talk
+from mcp_cost.core.notices import Notices
+from mcp_cost.core.overrides import Overrides
+from mcp_cost.core.queue import Queue
 from mcp_cost.core.settle import Tally
 from mcp_cost.core.step import Step
-from mcp_cost.hints import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcp_cost.config.settings import Settings
@@ -20,13 +21,13 @@ class Conversation:
 
     def __init__(self) -> None:
         self.model = ""
-        self.context_tokens: int | None = None  # As the harness reports them.
+        self.context_tokens: int | None = None  # As the app reports them.
         self.context_window: int | None = None
-        self.compacts_at: int | None = None  # The size at which the harness compacts by itself.
+        self.compacts_at: int | None = None  # The size at which the app compacts by itself.
         self.compacted_ms = 0
         self.subscriber = False
         self.refreshed_ms = 0  # When a refresh last kept its cache warm.
-        # What the harness is asked to use in place of its own choice.
+        # What the app is asked to use in place of its own choice.
         self.cache_lifetime: str | None = None  # 5m or 1h
         self.compaction_window: int | None = None
 
@@ -88,7 +89,7 @@ class Session:
         self.project = ""  # The folder it started in.
         self.transcript = ""
         self.process = ""
-        self.way = ""  # The harness's name for itself; empty if no guard has seen the session.
+        self.way = ""  # The app's name for itself; empty if no guard has seen the session.
         self.can = Abilities()
         self.seen_ms = 0
         self.ended = False
@@ -97,12 +98,12 @@ class Session:
 
         self.conversation = Conversation()
         self.allowance = Allowance()
-        self.leeway = Leeway()
+        self.overrides = Overrides()
         self.tally = Tally()
         self.step = Step()
-        self.line = Line()
-        self.talk = Talk()
-        self.parts: dict[str, dict[str, Any]] = {}  # Each feature's own memory, by name.
+        self.queue = Queue()
+        self.notices = Notices()
+        self.features: dict[str, dict[str, Any]] = {}  # Each feature's own memory, by name.
 
     def is_user(self, event: Prompt | Command) -> bool:
         """Whether this came from a person at work, or from the program that a person ran."""

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.core.estimate import SAMPLES, Estimate, Sample
 from mcp_cost.core.events import SEARCH
 from mcp_cost.core.limits import AGENT, LIMITS, OUTPUT, Limit
 from mcp_cost.core.periods import WINDOW, WINDOW_MS
-from mcp_cost.hints import NamedTuple, Record
+from mcp_cost.core.record import Record
 
 FIRSTS = "firsts"  # Beside each loop's samples: the subagents' first requests.
 NEW_AGENT = "new"  # Beside each loop's pending tokens: the longest brief just given.
 HOLD_MS = 15 * MINUTE_MS  # For a request whose end nothing reports.
 BOUND_HOLD_MS = HOUR_MS  # The longest answer takes over half of this.
-# A harness adds floats and we round each request, so the two differ by a trifle: $0.00001.
+# An app adds floats and we round each request, so the two differ by a trifle: $0.00001.
 NOISE = 1000
 
 
 class Allowed(NamedTuple):
-    """How long a request's answer may be. Where a harness cannot cap, it is all zero."""
+    """How long a request's answer may be. Where an app cannot cap, it is all zero."""
 
     tokens: int = 0  # What money is held for.
     most: int = 0  # The highest and the lowest cap that it may be sent with.
@@ -34,7 +35,7 @@ class Flight(Record):
     agent: str
     model: str
     at_ms: int
-    total: int  # The harness's total when it went out, and the responses seen since.
+    total: int  # The app's total when it went out, and the responses seen since.
     guess: bool  # Its loop had no past to estimate it from.
     cost: int  # What it will likely take, in money and in tokens.
     output: int
@@ -58,7 +59,7 @@ class Run(Record):
     """This process's totals."""
 
     since_ms: int
-    total: int  # The harness's own, at the last report.
+    total: int  # The app's own, at the last report.
     growth: int = 0  # How far that has grown since `since_ms`.
     listed: int = 0  # What the responses we saw come to at list prices.
     excess: int = 0  # The rest of the growth: side calls, and responses cut short.
@@ -174,7 +175,7 @@ class Tally:
         return [f.allowed for f in self.flights.values() if f.allowed.tokens and not f.launched]
 
     def release(self, ticket: str, total: int | None = None) -> Flight | None:
-        """`total` is the harness's, which is all that tells what a search cost."""
+        """`total` is the app's, which is all that tells what a search cost."""
         flight = self.flights.pop(ticket, None)
         if flight and flight.kind == SEARCH and self.run and total is not None:
             if flight.unexplained is not None:
@@ -185,7 +186,7 @@ class Tally:
         return flight
 
     def unbooked(self) -> int:
-        """Spend in the harness's total that may yet turn out to be a response in flight."""
+        """Spend in the app's total that may yet turn out to be a response in flight."""
         run = self.run
         return max(0, run.growth - run.listed - run.excess) if run and self.flights else 0
 
@@ -197,14 +198,14 @@ class Tally:
             kept.pop(agent, None)
 
     def explain(self, listed: int) -> None:
-        """This much of the harness's total is a response that we saw."""
+        """This much of the app's total is a response that we saw."""
         if self.run:
             self.run.listed += listed
         for flight in self.flights.values():
             flight.total += listed
 
     def take_total(self, total: int, now_ms: int) -> int:
-        """Count what the harness's total holds beyond our responses; return how that changed."""
+        """Count what the app's total holds beyond our responses; return how that changed."""
         # Whatever the total first holds belongs to earlier runs, or to a fork's parent.
         run = self.run = self.run or Run(since_ms=now_ms, total=total)
         run.since_ms = min(run.since_ms, now_ms)

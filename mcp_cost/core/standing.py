@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
@@ -10,7 +11,6 @@ from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, 
 from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Flight
-from mcp_cost.hints import NamedTuple
 
 # What the books say was used of a limit between two times. Live they are the ledger.
 Recorded = Callable[[Limit, int, "int | None"], int]

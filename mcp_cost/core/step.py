@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core import loops
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import ToolCall
-from mcp_cost.hints import NamedTuple
 
 # A spawn that the user declined, or an agent that died, sends no event to say so.
 STARTS_WITHIN_MS = MINUTE_MS

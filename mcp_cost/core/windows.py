@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.core.limits import LIMITS
-from mcp_cost.hints import NamedTuple
 
 SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
 LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}

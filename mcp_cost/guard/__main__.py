@@ -9,11 +9,11 @@ def main(job: str, *arguments: str) -> None:
     if job in ("hook", "statusline"):
         gc.disable()  # The process is over in milliseconds.
     if job == "worker":
-        from mcp_cost.claude import worker
+        from mcp_cost.apps.claude_code import worker
 
         worker.main()
     elif job == "hook":
-        from mcp_cost.claude import hook
+        from mcp_cost.apps.claude_code import hook
 
         hook.main(*arguments)
     elif job == "statusline":

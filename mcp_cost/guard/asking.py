@@ -8,13 +8,13 @@ from mcp_cost.core import periods, wording
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Spend
 from mcp_cost.core.limits import AGENT, LIMITS, SPAWNS
-from mcp_cost.core.line import Question
+from mcp_cost.core.queue import Question
 from mcp_cost.core.standing import Gauge, need, span
 from mcp_cost.errors import UserError
-from mcp_cost.guard import grants, parts
-from mcp_cost.guard.turn import Turn
+from mcp_cost.guard import grants, listeners
+from mcp_cost.guard.check import Check
+from mcp_cost.ledger import sums
 from mcp_cost.money import USD, show_usd
-from mcp_cost.store import sums
 from mcp_cost.text import plural, printable
 
 STOP = "Stop here"
@@ -25,12 +25,12 @@ _READING_MS = 800
 _MOST_TIMES = 4
 
 
-def about_limit(turn: Turn, event: Spend, breached: Sequence[Gauge], estimate: Estimate) -> bool:
+def about_limit(check: Check, event: Spend, breached: Sequence[Gauge], estimate: Estimate) -> bool:
     """Open the dialog, unless no answer could let the request go. Returns whether it opened."""
     gauges = [gauge for gauge in breached if gauge.row.scope != AGENT]
-    running = len(turn.state.step.at_work(turn.now_ms))
+    running = len(check.state.step.at_work(check.now_ms))
     amount = USD * wording.sensible_usd(gauges, estimate, max(1, running))
-    if turn.agent in turn.state.tally.cuts:  # Enough that the next answer is not cut too.
+    if check.agent in check.state.tally.cuts:  # Enough that the next answer is not cut too.
         amount = max(amount, USD * (estimate.bound(event.size.longest) // USD + 1))
     bounded = [(gauge, gauge.bound) for gauge in gauges if gauge.bound is not None]
     for gauge, bound in bounded:
@@ -40,51 +40,53 @@ def about_limit(turn: Turn, event: Spend, breached: Sequence[Gauge], estimate: E
             amount = min(amount, bound - max(gauge.limit or 0, gauge.used))
     keys = tuple(gauge.key for gauge in gauges)
     lines = [f"At the {g.row.title} limit: {wording.standing(g, estimate)}." for g in gauges]
-    lines += [_spent_on(turn, gauges[0]), f"Running: {_running(running)}."]
+    lines += [_spent_on(check, gauges[0]), f"Running: {_running(running)}."]
     lines.append(f"Go on? To add another amount, type it in {wording.unit_to_type(keys)}.")
     shown = wording.show_more(keys, amount)
     options = (STOP, f"Add {shown} and go on", *([] if bounded else [_NO_LIMIT]))
-    _put(turn, Question(event.ticket, keys, "\n".join(filter(None, lines)), options, amount))
+    _put(check, Question(event.ticket, keys, "\n".join(filter(None, lines)), options, amount))
     return True
 
 
-def about_cold_cache(turn: Turn, event: Spend, text: str) -> None:
-    afresh = _AFRESH + " with a handoff" * any(parts.ask(turn, lambda part: part.hands_over(turn)))
-    _put(turn, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, afresh)))
+def about_cold_cache(check: Check, event: Spend, text: str) -> None:
+    afresh = _AFRESH + " with a handoff" * any(
+        listeners.ask(check, lambda listener: listener.hands_over(check))
+    )
+    _put(check, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, afresh)))
 
 
-def take_answer(turn: Turn, event: Spend) -> bool:
+def take_answer(check: Check, event: Spend) -> bool:
     """Returns whether the event is to be weighed again. If not, it is answered already."""
-    question = turn.state.line.take_question(event.ticket)
+    question = check.state.queue.take_question(event.ticket)
     if question is None:
         return True
     choice = event.choice or STOP
-    if choice != STOP and turn.now_ms - question.asked_ms < _READING_MS:
+    if choice != STOP and check.now_ms - question.asked_ms < _READING_MS:
         choice = ""
     keys, amount = _amount(question, choice)
     if not amount and choice not in question.options:
         if question.times < _MOST_TIMES:
-            _put(turn, question._replace(times=question.times + 1))
+            _put(check, question._replace(times=question.times + 1))
             return False
         choice = STOP
     event.choice = choice
     said = f"add {wording.show_more(keys, amount)}" if amount else choice.lower()
     key = question.keys[0] if question.keys else "cold_cache"
-    turn.log("answer", key, f"Asked, and the answer was: {said}.", "user")
+    check.log("answer", key, f"Asked, and the answer was: {said}.", "user")
     if amount:
-        grants.extend(turn, keys, amount)
+        grants.extend(check, keys, amount)
     elif choice == _NO_LIMIT:
         totals = (
             key
             for key, row in LIMITS.items()
             if row.unit != SPAWNS and row.scope != AGENT and row.period != periods.WINDOW
         )
-        turn.state.leeway.lift((*question.keys, *totals), turn.state.step.step_ms)
+        check.state.overrides.lift((*question.keys, *totals), check.state.step.step_ms)
     elif not question.keys and choice != _SEND:
-        turn.answer.refuse = "Nothing was sent."
+        check.answer.refuse = "Nothing was sent."
         if choice.startswith(_AFRESH):
-            parts.ask(turn, lambda part: part.before_fresh_start(turn))
-            turn.answer.afresh = True
+            listeners.ask(check, lambda listener: listener.before_fresh_start(check))
+            check.answer.afresh = True
         return False
     return True
 
@@ -93,9 +95,9 @@ def was_told_to_send(event: Spend) -> bool:
     return event.answered and event.choice == _SEND
 
 
-def _put(turn: Turn, question: Question) -> None:
-    turn.answer.question = question = question._replace(asked_ms=turn.now_ms)
-    turn.state.line.ask(question)
+def _put(check: Check, question: Question) -> None:
+    check.answer.question = question = question._replace(asked_ms=check.now_ms)
+    check.state.queue.ask(question)
 
 
 def _amount(question: Question, choice: str) -> tuple[Sequence[str], int]:
@@ -110,8 +112,8 @@ def _amount(question: Question, choice: str) -> tuple[Sequence[str], int]:
         return (), 0
 
 
-def _spent_on(turn: Turn, gauge: Gauge) -> str:
-    rows = sums.by_loop(turn.db, turn.state.root, span(turn.state, gauge.row, turn.now_ms)[0])
+def _spent_on(check: Check, gauge: Gauge) -> str:
+    rows = sums.by_loop(check.db, check.state.root, span(check.state, gauge.row, check.now_ms)[0])
     items = [(_loops(kind, count), cost) for kind, count, cost in rows]
     if gauge.row.period in periods.CALENDAR:
         items.append(("other sessions", gauge.used - sum(cost for _, cost in items)))

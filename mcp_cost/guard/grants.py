@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 from mcp_cost.core import binding
 from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT, SHARE, SPAWNS
 from mcp_cost.core.periods import CALENDAR
+from mcp_cost.core.usage import Usage
 from mcp_cost.errors import UserError
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import gauges
-from mcp_cost.ledger.view import View
-from mcp_cost.meter.usage import Usage
+from mcp_cost.guard import gauges
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import decisions, guards
+from mcp_cost.ledger.db import Transaction
 from mcp_cost.money import dollars, microcents, parse_amount
-from mcp_cost.store import decisions, guards
-from mcp_cost.store.db import Transaction
 from mcp_cost.text import printable
 
 
@@ -31,7 +31,7 @@ class Ask(NamedTuple):
 def take_up(view: View) -> list[str]:
     """Bring the store's grants into the state; return the keys of those that are new."""
     found = {} if view.state.nested else guards.grants(view.db, view.state.session)
-    return view.state.leeway.take_grants({key: n for key, n in found.items() if key in LIMITS})
+    return view.state.overrides.take_grants({key: n for key, n in found.items() if key in LIMITS})
 
 
 def in_units(view: View, key: str, amount: int) -> int:
@@ -57,21 +57,21 @@ def read_amount(text: str, keys: Collection[str]) -> tuple[list[str], int]:
     return meant, amount
 
 
-def extend(turn: Turn, keys: Collection[str], amount: int) -> list[str]:
+def extend(check: Check, keys: Collection[str], amount: int) -> list[str]:
     """The user gives these limits so much more, for this session. Returns a line on each."""
     lines = []
-    for gauge in gauges.measure(turn):
+    for gauge in gauges.measure(check):
         if gauge.key in keys and gauge.limit is not None and gauge.row.unit != SPAWNS:
-            raised = max(gauge.limit, gauge.used) + in_units(turn, gauge.key, amount)
+            raised = max(gauge.limit, gauge.used) + in_units(check, gauge.key, amount)
             until_ms = gauge.resets_ms if gauge.row.period in CALENDAR else None
-            turn.state.leeway.raise_to(gauge.key, raised, until_ms)
-            limit = turn.limit(gauge.key) or 0
-            who = "the job" if binding.is_jobs_cap(turn.state, gauge.key) else "your administrator"
+            check.state.overrides.raise_to(gauge.key, raised, until_ms)
+            limit = check.limit(gauge.key) or 0
+            who = "the job" if binding.is_jobs_cap(check.state, gauge.key) else "your administrator"
             lines.append(
                 f"{gauge.key} is {gauge.row.show(limit)} for this session"
                 + (f", the most {who} allows." if limit == gauge.bound else ".")
             )
-            turn.log("grant", gauge.key, lines[-1], "user")
+            check.log("grant", gauge.key, lines[-1], "user")
     return lines
 
 

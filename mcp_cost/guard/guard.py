@@ -6,26 +6,26 @@ import sqlite3
 from collections.abc import Mapping
 
 from mcp_cost import files, processes
+from mcp_cost.apps.claude_code import contract
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.core import events
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
-from mcp_cost.guard import metering, parts, pinning, reading
+from mcp_cost.guard import listeners, metering, pinning, reading, saving
+from mcp_cost.guard.check import Answer, Check
 from mcp_cost.guard.dispatch import dispatch
 from mcp_cost.guard.storage import Storage
-from mcp_cost.guard.turn import Answer, Turn
-from mcp_cost.ledger import pin, scan
-from mcp_cost.ledger.view import View
-from mcp_cost.meter import contract, transcripts
-from mcp_cost.meter.prices import Prices, load_table
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import db as store
+from mcp_cost.ledger import decisions, guards, scan, sessions
+from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.paths import Paths
-from mcp_cost.store import db as store
-from mcp_cost.store import decisions, guards, sessions
-from mcp_cost.store.db import Db, Transaction
+from mcp_cost.providers.prices import Prices, load_table
 
-# A harness that reports spend as it happens needs the transcript only when nobody is waiting.
+# An app that reports spend as it happens needs the transcript only when nobody is waiting.
 _READ_WHEN_GATED = (events.TurnEnd, events.SessionEnd)
 _NEVER_READ = (
     *(events.ToolCall, events.ToolFailure, events.SettingsChange),
@@ -40,7 +40,7 @@ class Guard:
         self.env, self.way, self.can, self.cli_pid, self.scans = env, way, can, cli_pid, scans
         self.paths = Paths(env)
         self.storage = Storage(self.paths.ledger)
-        self.pin: str | None = None  # The state after the last event, if the harness remembers it.
+        self.pin: str | None = None  # The state after the last event, if the app remembers it.
         self.state: Session | None = None
         self._attached: tuple[Db, str] | None = None
         self._files: dict[str, list[str]] = {}  # Where each project's settings may be.
@@ -53,7 +53,7 @@ class Guard:
         without_file = False
         for attempt in range(3):
             try:
-                turn = self._decide(event, now_ms)
+                check = self._decide(event, now_ms)
             except Exception as error:  # noqa: BLE001
                 # Any exception may come from an edited store, so the last try does without it.
                 self._forget()
@@ -63,7 +63,7 @@ class Guard:
                 self.storage.recover(error, now_ms, last_try=attempt > 0)
                 without_file = bool(self.storage.trouble)
             else:
-                return self._finish(turn)
+                return self._finish(check)
         self.storage.try_again()  # The fault was not the file's.
         return self.failure(event, f"{why} in the guard", now_ms)
 
@@ -72,7 +72,7 @@ class Guard:
         answer.for_user.append(text)
         if self.on_error(event) == "block":
             answer.block(event, text)
-        elif reason := parts.on_failure(self._settings(event), self.env, event):
+        elif reason := listeners.on_failure(self._settings(event), self.env, event):
             answer.deny = f"{text} {reason}"
         try:
             entry = (now_ms, event.session, "error", "guard", "failure", text)
@@ -86,77 +86,77 @@ class Guard:
         return "allow" if settings["mode"] == "off" else str(settings["on_error"])
 
     def _settings(self, event: Event) -> Settings:
-        state = self.state or pin.loads(self.pin)
+        state = self.state or saving.loads(self.pin)
         return state.settings if state else self._load(event.project)
 
     def _forget(self) -> None:
         """Drop whatever a failed attempt half changed. The pin is as it was before the event."""
         self.state = self._attached = self._followed = None
 
-    def _decide(self, event: Event, now_ms: int) -> Turn:
+    def _decide(self, event: Event, now_ms: int) -> Check:
         """Safe to repeat after a failure, as nothing counts until its transaction ends."""
         db, remembers = self.storage.get(now_ms), self.can.remembers
-        turn, is_new = self._turn(db, event, now_ms)
+        check, is_new = self._turn(db, event, now_ms)
         attaching = self._attached != (db, event.session) if remembers else is_new
-        self._read(turn, attaching)
-        parts.ask(turn, lambda part: part.prepare(turn))
+        self._read(check, attaching)
+        listeners.ask(check, lambda listener: listener.prepare(check))
         with Transaction(db):
             if not remembers:  # Another hook may have changed it since.
-                answer = turn.answer
-                turn, is_new = self._turn(db, event, now_ms)
-                turn.answer = answer
+                answer = check.answer
+                check, is_new = self._turn(db, event, now_ms)
+                check.answer = answer
             if attaching:
-                self._attach(turn, is_new)
-            self._follow_files(turn)
-            dispatch(turn)
-            self._report_storage(turn)
-            state = turn.state
-            published = pin.dumps(state)
+                self._attach(check, is_new)
+            self._follow_files(check)
+            dispatch(check)
+            self._report_storage(check)
+            state = check.state
+            published = saving.dumps(state)
             guards.publish(db, state.slot, now_ms, state.process, published)
         if remembers:
             has_secrets = any(map(is_secret, state.settings.values))
-            self.pin = pin.dumps(state, secrets=True) if has_secrets else published
+            self.pin = saving.dumps(state, secrets=True) if has_secrets else published
             self.state, self._attached = state, (db, state.session)
-        return turn
+        return check
 
-    def _finish(self, turn: Turn) -> Answer:
+    def _finish(self, check: Check) -> Answer:
         """The event has been counted, so a failure here must not send it round again."""
         try:
-            if self._scanning and turn.at(events.SessionStart, events.TurnEnd):
-                reading.scan_history_soon(turn)
-            if turn.afterwards:
-                turn.afterwards()
-            parts.ask(turn, lambda part: part.finish(turn))
+            if self._scanning and check.at(events.SessionStart, events.TurnEnd):
+                reading.scan_history_soon(check)
+            if check.afterwards:
+                check.afterwards()
+            listeners.ask(check, lambda listener: listener.finish(check))
         except Exception as error:  # noqa: BLE001
-            self.storage.recover(error, turn.now_ms, last_try=False)
-            turn.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
-        return turn.answer.spelled_out(self.env)
+            self.storage.recover(error, check.now_ms, last_try=False)
+            check.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
+        return check.answer.spelled_out(self.env)
 
     @property
     def _scanning(self) -> bool:
         return self.scans and not self.storage.trouble
 
-    def _read(self, turn: Turn, attaching: bool) -> None:
-        state = turn.state
+    def _read(self, check: Check, attaching: bool) -> None:
+        state = check.state
         if self.can.gates:
             pin_suffices = self.storage.trouble and state.tally.run
-            due = (attaching or turn.at(*_READ_WHEN_GATED)) and not pin_suffices
+            due = (attaching or check.at(*_READ_WHEN_GATED)) and not pin_suffices
         else:
-            reading.await_line(turn.event)
-            due = attaching or not turn.at(*_NEVER_READ)
+            reading.await_line(check.event)
+            due = attaching or not check.at(*_NEVER_READ)
         if due and state.transcript:
             own = transcripts.of_session(state.transcript)
-            scan.read_files(turn.db, turn.prices, own, turn.now_ms)
-        if self._scanning and turn.at(events.SessionStart):
-            reading.catch_up_briefly(turn)
+            scan.read_files(check.db, check.prices, own, check.now_ms)
+        if self._scanning and check.at(events.SessionStart):
+            reading.catch_up_briefly(check)
 
-    def _turn(self, db: Db, event: Event, now_ms: int) -> tuple[Turn, bool]:
+    def _turn(self, db: Db, event: Event, now_ms: int) -> tuple[Check, bool]:
         source = event.source if isinstance(event, events.SessionStart) else None
         if self.can.remembers:
-            state = self.state or pin.loads(self.pin)
+            state = self.state or saving.loads(self.pin)
         elif source in (None, "compact"):
             saved = guards.state(db, pinning.side_slot(event.session, self.cli_pid))
-            state = pin.loads(saved or guards.state(db, event.session))
+            state = saving.loads(saved or guards.state(db, event.session))
         else:
             state = None
         is_new = state is None or state.session != event.session
@@ -170,36 +170,36 @@ class Guard:
         state.transcript = event.transcript or state.transcript
         state.forked_ms = now_ms if source == "fork" else state.forked_ms
         view = View(db, self.paths, self.env, self._priced(state), state, now_ms)
-        return Turn(view, event), is_new
+        return Check(view, event), is_new
 
-    def _attach(self, turn: Turn, is_new: bool) -> None:
+    def _attach(self, check: Check, is_new: bool) -> None:
         """Make a store that has not seen this session, or has lost it, whole again."""
-        db, state = turn.db, turn.state
-        sessions.note_project(db, state.session, state.project, turn.now_ms)
+        db, state = check.db, check.state
+        sessions.note_project(db, state.session, state.project, check.now_ms)
         if not state.step.step_ms:
             state.step.date(sessions.last_prompt(db, state.session))
         if state.root != state.session:
             sessions.note_root(db, state.session, state.root)
-        metering.record_run(turn, reconciled=not self.storage.trouble)
-        guards.prune(db, turn.now_ms)
+        metering.record_run(check, reconciled=not self.storage.trouble)
+        guards.prune(db, check.now_ms)
         if is_new and not state.nested:
-            pinning.announce_loosening(turn)
+            pinning.announce_loosening(check)
         aside = [] if self.storage.trouble else store.kept_aside(self.paths.ledger)
         if aside and store.get_meta(db, "announced_aside") != aside[-1]:
             store.set_meta(db, "announced_aside", aside[-1])
             text = f"The ledger was damaged. It is kept as {aside[-1]}, and is being rebuilt."
-            turn.tell_user(text)
-            turn.log("error", "store", text)
+            check.tell_user(text)
+            check.log("error", "store", text)
 
-    def _report_storage(self, turn: Turn) -> None:
-        if self.storage.trouble and turn.stance != "off":
+    def _report_storage(self, check: Check) -> None:
+        if self.storage.trouble and check.mode != "off":
             text = f"The ledger cannot be used ({self.storage.trouble})."
-            if turn.first_time("storage"):
-                turn.tell_user(
+            if check.first_time("storage"):
+                check.tell_user(
                     f"{text} This session is guarded, but other sessions are not counted."
                 )
-            if turn.settings["on_error"] == "block":
-                turn.answer.block(turn.event, text)
+            if check.settings["on_error"] == "block":
+                check.answer.block(check.event, text)
 
     def _load(self, project: str) -> Settings:
         if project not in self._files:
@@ -209,11 +209,11 @@ class Guard:
             self._loaded = (version, layers.load(self.paths, self.env, project))
         return self._loaded[1]
 
-    def _follow_files(self, turn: Turn) -> None:
-        loaded = self._load(turn.state.project)
-        if self._followed != (turn.state.session, loaded):
-            pinning.follow_files(turn, loaded)
-            self._followed = (turn.state.session, loaded) if self.can.remembers else None
+    def _follow_files(self, check: Check) -> None:
+        loaded = self._load(check.state.project)
+        if self._followed != (check.state.session, loaded):
+            pinning.follow_files(check, loaded)
+            self._followed = (check.state.session, loaded) if self.can.remembers else None
 
     def _price_file(self) -> str:
         """Changes with either source of prices that the model could write to."""

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+from typing import NamedTuple
 
 from mcp_cost.core import events
 from mcp_cost.core.decide import STOP, decide
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.standing import Gauge, Standing
 from mcp_cost.errors import UserError
-from mcp_cost.guard import grants
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import gauges
-from mcp_cost.ledger.view import View
+from mcp_cost.guard import gauges, grants
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import charges, guards
+from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Transaction
 from mcp_cost.money import show_usd
-from mcp_cost.store import charges, guards
-from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import Transaction
 
 MODEL_NAME = "(other paid work)"
 

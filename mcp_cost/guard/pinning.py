@@ -11,14 +11,14 @@ from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings
 from mcp_cost.core import job
-from mcp_cost.core.leeway import Leeway
 from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.overrides import Overrides
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.core.session import Allowance, Session
-from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import pin
-from mcp_cost.store import guards, sessions
-from mcp_cost.store.db import Db, get_meta
+from mcp_cost.guard import saving
+from mcp_cost.guard.check import Check
+from mcp_cost.ledger import guards, sessions
+from mcp_cost.ledger.db import Db, get_meta
 
 PARENT_VARIABLE = "MCP_COST_PARENT"
 SET_BY_USER = (
@@ -41,11 +41,11 @@ _INHERITED = (
 )
 # What a session keeps from one process to the next.
 _RESUMED = (
-    *vars(Leeway()),
+    *vars(Overrides()),
     *vars(Allowance()),
     "forked_ms",
     "said",
-    "parts",
+    "features",
     "cache_lifetime",
     "refreshed_ms",
 )
@@ -53,13 +53,13 @@ _RESUMED = (
 
 def bequest(state: Session, home: str) -> str:
     """The value of PARENT_VARIABLE: it reaches a nested run even if the store is wiped."""
-    every = pin.fields(state)
+    every = saving.fields(state)
     fields = {name: every[name] for name in (*_INHERITED, "session", "process", "seen_ms")}
-    return pin.as_text({**fields, "settings": state.settings.to_json(), "home": home})
+    return saving.as_text({**fields, "settings": state.settings.to_json(), "home": home})
 
 
 def parent_in(env: Mapping[str, str], now_ms: int) -> Session | None:
-    parent = pin.loads(env.get(PARENT_VARIABLE))
+    parent = saving.loads(env.get(PARENT_VARIABLE))
     # An editor or tmux server started from a session carries the variable long after it.
     return parent if parent and now_ms - parent.seen_ms < DAY_MS else None
 
@@ -72,7 +72,7 @@ def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
 
 def elders(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
     """The sessions that these processes descend from or belong to, nearest first."""
-    stored = [pin.loads(guards.state_in_process(db, name)) for name in lineage]
+    stored = [saving.loads(guards.state_in_process(db, name)) for name in lineage]
     lead = _lead(db, lineage[0]) if lineage else None
     return [state for state in (parent_in(env, now_ms), *stored, lead) if state]
 
@@ -99,7 +99,7 @@ def begin(
 
     if parents:
         # The variable can be forged and the store can be edited, so both must agree to loosen.
-        pin.copy(parents[0], state, _INHERITED)
+        saving.copy(parents[0], state, _INHERITED)
         state.settings, state.nested = parents[0].settings.copy(), True
         for other in parents[1:]:
             if other.root == state.root:
@@ -110,8 +110,8 @@ def begin(
         return state
     if own_job := job.parse(env.get(job.VARIABLE, "")):
         state.root = own_job.root
-    if earlier := pin.loads(guards.state(db, session)):
-        pin.copy(earlier, state, _RESUMED)
+    if earlier := saving.loads(guards.state(db, session)):
+        saving.copy(earlier, state, _RESUMED)
     if before := previous or next(iter(same_process), None):  # After /clear or /resume.
         state.settings = before.settings.copy()
         for name, value in (
@@ -124,9 +124,9 @@ def begin(
                 ):
                     state.settings.set(each, loaded[each], loaded.source(each))
         state.settings.tighten_by(loaded)
-        pin.copy(before, state, ("subscriber", "model", *vars(Allowance())))
+        saving.copy(before, state, ("subscriber", "model", *vars(Allowance())))
         if before.session == session:
-            pin.copy(before, state, ("floors", "step_ms"))
+            saving.copy(before, state, ("floors", "step_ms"))
         for key, floor in before.tally.floors.items():
             if LIMITS[key].period in CALENDAR:
                 state.tally.keep(key, *floor)
@@ -137,7 +137,7 @@ def _lead(db: Db, process: str) -> Session | None:
     """A teammate in a pane of its own is no descendant of its lead, but is told who that is."""
     given = processes.arguments(process)
     named = [session for flag, session in zip(given, given[1:]) if flag == "--parent-session-id"]
-    return pin.loads(guards.state(db, named[0])) if named else None
+    return saving.loads(guards.state(db, named[0])) if named else None
 
 
 def side_slot(session: str, pid: object) -> str:
@@ -145,21 +145,21 @@ def side_slot(session: str, pid: object) -> str:
     return f"{session}@{pid}"
 
 
-def announce_loosening(turn: Turn) -> None:
+def announce_loosening(check: Check) -> None:
     """At the start of a session, say if the limits were loosened other than by a command."""
-    from mcp_cost.guard import controls
+    from mcp_cost.controls import editing
 
-    own = layers.load(turn.paths, {})
-    if changes := controls.loosened(turn.db, own):
+    own = layers.load(check.paths, {})
+    if changes := editing.loosened(check.db, own):
         text = f"Limits were loosened other than by a command: {'; '.join(changes[:5])}."
-        turn.tell_user(f"{text} If that was not you, check {turn.paths.config}.")
-        turn.log("change", "config", text, "unknown")
-    controls.acknowledge(turn.db, own)
+        check.tell_user(f"{text} If that was not you, check {check.paths.config}.")
+        check.log("change", "config", text, "unknown")
+    editing.acknowledge(check.db, own)
 
 
-def follow_files(turn: Turn, loaded: Settings) -> None:
+def follow_files(check: Check, loaded: Settings) -> None:
     """A tighter file applies at once. A looser one waits for a typed command."""
-    state = turn.state
+    state = check.state
     state.settings.problems = loaded.problems
     if loaded.values == state.settings.values and not loaded.problems:
         return
@@ -167,20 +167,20 @@ def follow_files(turn: Turn, loaded: Settings) -> None:
     state.settings.tighten_by(loaded)
     for name in before.looser_than(state.settings):
         if name.startswith("limits."):
-            forget_raises(turn, name.removeprefix("limits."))
-    if turn.stance == "off":
+            forget_raises(check, name.removeprefix("limits."))
+    if check.mode == "off":
         return
     for problem in loaded.problems:
-        if turn.first_time(f"problem:{problem}"):
-            turn.tell_user(f"{problem} The last good limits stay in force.")
-            turn.log("error", "config", problem)
+        if check.first_time(f"problem:{problem}"):
+            check.tell_user(f"{problem} The last good limits stay in force.")
+            check.log("error", "config", problem)
     waiting = [n for n in loaded.looser_than(state.settings) if not n.startswith("ceilings.")]
-    if waiting and not state.nested and turn.first_time(f"waiting:{','.join(waiting)}"):
+    if waiting and not state.nested and check.first_time(f"waiting:{','.join(waiting)}"):
         text = f"The config now has a looser {', '.join(waiting[:5])}; this session keeps its own."
-        turn.tell_user(f"{text} Type /mcp-cost:reload to take the change.")
-        turn.log("change", waiting[0], text, "unknown")
+        check.tell_user(f"{text} Type /mcp-cost:reload to take the change.")
+        check.log("change", waiting[0], text, "unknown")
 
 
-def forget_raises(turn: Turn, key: str) -> None:
-    turn.state.leeway.forget(key)
-    guards.drop_grant(turn.db, turn.state.session, key)
+def forget_raises(check: Check, key: str) -> None:
+    check.state.overrides.forget(key)
+    guards.drop_grant(check.db, check.state.session, key)

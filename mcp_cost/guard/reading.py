@@ -6,12 +6,12 @@ import os
 import sys
 import time
 
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core.events import Event, LoopEnd, ToolResults
-from mcp_cost.guard.turn import Turn
+from mcp_cost.guard.check import Check
 from mcp_cost.ledger import scan, sources
-from mcp_cost.meter import transcripts
-from mcp_cost.store.db import get_meta, set_meta
+from mcp_cost.ledger.db import get_meta, set_meta
 
 # A response's lines follow the end of its stream by about 100 ms.
 LINE_WAIT_S = 1.0
@@ -41,34 +41,34 @@ def await_call(transcript: str, agent: str, call_id: str, wait_s: float) -> None
         time.sleep(0.01)
 
 
-def catch_up_briefly(turn: Turn) -> None:
+def catch_up_briefly(check: Check) -> None:
     """Read other sessions' new lines if that takes no time to speak of."""
-    if any("**" in pattern for pattern in sources.patterns(turn.paths)):
+    if any("**" in pattern for pattern in sources.patterns(check.paths)):
         return  # There is no telling how long the search for its folders would take.
     deadline, changed, size = time.monotonic() + _BRIEF_S, [], 0
-    for path in sources.transcripts(turn.paths):
-        for file in scan.unread(turn.db, [path]):
+    for path in sources.transcripts(check.paths):
+        for file in scan.unread(check.db, [path]):
             changed.append(path)
             size += scan.bytes_to_go(file)
         if size > _BRIEF_BYTES or len(changed) > _BRIEF_FILES or time.monotonic() > deadline:
             return
-    scan.read_files(turn.db, turn.prices, changed, turn.now_ms)
-    set_meta(turn.db, "scanned_ms", turn.now_ms)
-    set_meta(turn.db, "scan_started_ms", turn.now_ms)
+    scan.read_files(check.db, check.prices, changed, check.now_ms)
+    set_meta(check.db, "scanned_ms", check.now_ms)
+    set_meta(check.db, "scan_started_ms", check.now_ms)
 
 
-def scan_history_soon(turn: Turn) -> None:
+def scan_history_soon(check: Check) -> None:
     """A longer history is read by a process of their own, so no prompt waits."""
-    if abs(turn.now_ms - get_meta(turn.db, "scan_started_ms", 0)) < RESCAN_MS:
+    if abs(check.now_ms - get_meta(check.db, "scan_started_ms", 0)) < RESCAN_MS:
         return
-    set_meta(turn.db, "scan_started_ms", turn.now_ms)
+    set_meta(check.db, "scan_started_ms", check.now_ms)
     import subprocess
 
     entry = os.path.join(os.path.dirname(__file__), "__main__.py")
     quiet = subprocess.DEVNULL
     subprocess.Popen(
         [sys.executable, "-SI", entry, "scan"],
-        env=turn.env,
+        env=check.env,
         stdin=quiet,
         stdout=quiet,
         stderr=quiet,

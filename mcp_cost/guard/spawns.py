@@ -7,42 +7,43 @@ from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, Event, Spawn
 from mcp_cost.core.standing import Standing
 from mcp_cost.core.step import Stop
-from mcp_cost.guard import parts
-from mcp_cost.guard.turn import Turn
-from mcp_cost.ledger import estimates, gauges
-from mcp_cost.store import sessions
+from mcp_cost.guard import estimates, gauges, listeners
+from mcp_cost.guard.check import Check
+from mcp_cost.ledger import sessions
 
 
-def on_spawn(turn: Turn, spawn: Spawn) -> None:
+def on_spawn(check: Check, spawn: Spawn) -> None:
     """The check and the count share one lock, so a burst cannot slip between them."""
-    step, stop = turn.state.step, weigh(turn, spawn)
+    step, stop = check.state.step, weigh(check, spawn)
     if stop and not stop.alone:
-        turn.answer.deny = stop.text
+        check.answer.deny = stop.text
     elif spawn.resumes:
         return
-    elif stop and turn.deny(stop.keys[0], stop.text, managed=stop.managed):
-        if turn.first_time(f"spawns:{step.step_ms}"):
-            turn.tell_user(f"{stop.text} /mcp-cost:limit {stop.keys[0]} N changes the limit.")
+    elif stop and check.deny(stop.keys[0], stop.text, managed=stop.managed):
+        if check.first_time(f"spawns:{step.step_ms}"):
+            check.tell_user(f"{stop.text} /mcp-cost:limit {stop.keys[0]} N changes the limit.")
     else:
-        parts.ask(turn, lambda part: part.on_spawn(turn, spawn))
-        if not turn.answer.deny:
-            step.count_spawn(spawn.id, turn.now_ms)
-            turn.state.tally.brief(spawn.tokens)
+        listeners.ask(check, lambda listener: listener.on_spawn(check, spawn))
+        if not check.answer.deny:
+            step.count_spawn(spawn.id, check.now_ms)
+            check.state.tally.brief(spawn.tokens)
 
 
-def weigh(turn: Turn, spawn: Spawn) -> Stop | None:
-    return decide(spawn, turn.state, Standing(turn.now_ms, gauges.measure(turn), Estimate())).stop
+def weigh(check: Check, spawn: Spawn) -> Stop | None:
+    return decide(
+        spawn, check.state, Standing(check.now_ms, gauges.measure(check), Estimate())
+    ).stop
 
 
-def on_start(turn: Turn, start: AgentStart) -> None:
-    turn.state.step.start_agent(turn.agent, turn.now_ms)
-    if start.is_fork and not estimates.samples(turn, turn.agent):
-        turn.state.tally.fork(turn.agent, estimates.samples(turn, ""))
-    sessions.note_agent(turn.db, turn.state.session, turn.agent, start.agent_type)
+def on_start(check: Check, start: AgentStart) -> None:
+    check.state.step.start_agent(check.agent, check.now_ms)
+    if start.is_fork and not estimates.samples(check, check.agent):
+        check.state.tally.fork(check.agent, estimates.samples(check, ""))
+    sessions.note_agent(check.db, check.state.session, check.agent, start.agent_type)
 
 
-def on_end(turn: Turn, _: Event) -> None:
+def on_end(check: Check, _: Event) -> None:
     """Forget the agent, so that the state stays small through hundreds of them."""
-    if turn.agent:
-        turn.state.step.end_agent(turn.agent)
-        turn.state.tally.end_agent(turn.agent)
+    if check.agent:
+        check.state.step.end_agent(check.agent)
+        check.state.tally.end_agent(check.agent)

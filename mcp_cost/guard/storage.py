@@ -7,8 +7,8 @@ import sqlite3
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.errors import UserError
-from mcp_cost.store import db as store
-from mcp_cost.store.db import Db
+from mcp_cost.ledger import db as store
+from mcp_cost.ledger.db import Db
 
 LOCK_WAIT_S = 4.5  # Inside the 6 seconds that the relay allows a worker.
 RETRY_MS = MINUTE_MS

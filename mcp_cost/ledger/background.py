@@ -6,10 +6,10 @@ import os
 
 from mcp_cost import clock
 from mcp_cost.config import layers
+from mcp_cost.guard.view import load_prices
 from mcp_cost.ledger import history
-from mcp_cost.ledger.view import load_prices
+from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import connect
 
 
 def main() -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from mcp_cost.apps.claude_code.history.lines import REFRESH_KEY, Facts, Request, keep
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
-from mcp_cost.ledger import forks, reconcile
-from mcp_cost.meter.lines import REFRESH_KEY, Facts, Request, keep
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Usage
-from mcp_cost.store import branches, charges, copies, folders, sessions, totals
-from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import Db, Transaction
+from mcp_cost.core.usage import Usage
+from mcp_cost.ledger import branches, charges, copies, folders, forks, reconcile, sessions, totals
+from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.providers.prices import Prices
 
 
 def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:

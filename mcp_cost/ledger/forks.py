@@ -6,8 +6,8 @@ decision uses their contents alone, because file times do not survive a backup o
 
 from __future__ import annotations
 
-from mcp_cost.store import copies, sessions
-from mcp_cost.store.db import Db
+from mcp_cost.ledger import copies, sessions
+from mcp_cost.ledger.db import Db
 
 
 def settle_ownership(db: Db, session: str) -> set[str]:

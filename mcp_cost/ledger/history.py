@@ -6,14 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.ledger import booking, scan, sources
-from mcp_cost.meter import transcripts
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.transcripts import Bookmark, Stretch
+from mcp_cost.ledger import booking, guards, scan, sources
+from mcp_cost.ledger.db import Db, Snapshot, set_meta, tune_for_bulk
 from mcp_cost.paths import Paths
-from mcp_cost.store import guards
-from mcp_cost.store.db import Db, Snapshot, set_meta, tune_for_bulk
+from mcp_cost.providers.prices import Prices
 
 PARALLEL_FROM_BYTES = 32 * 2**20
 # Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
@@ -87,8 +86,8 @@ def _bundle(changed: list[scan.Changed]) -> Iterator[Job]:
 
 
 def _in_parallel(jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    from mcp_cost.apps.claude_code.history.quick import read_quickly
     from mcp_cost.ledger.readers import in_parallel
-    from mcp_cost.meter.quick import read_quickly
 
     return in_parallel(jobs, read_quickly)
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.core.settle import NOISE
-from mcp_cost.store import charges, copies, sessions, totals
-from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import Db
+from mcp_cost.ledger import charges, copies, sessions, totals
+from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Db
 
 
 def reconcile_with_forks(db: Db, session: str, seen: tuple[str, ...] = ()) -> None:

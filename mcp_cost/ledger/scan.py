@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 
-from mcp_cost.ledger import booking
-from mcp_cost.meter import transcripts
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.transcripts import Bookmark, Stretch
-from mcp_cost.store import decisions, sessions
-from mcp_cost.store.db import Db, Transaction
+from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch
+from mcp_cost.ledger import booking, decisions, sessions
+from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.providers.prices import Prices
 
 Changed = tuple[str, Bookmark, os.stat_result]
 

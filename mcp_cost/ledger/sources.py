@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from mcp_cost.apps.claude_code.history.transcripts import find
 from mcp_cost.config import layers
-from mcp_cost.meter.transcripts import find
 from mcp_cost.paths import Paths
 
 

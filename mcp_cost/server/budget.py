@@ -8,12 +8,13 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
+from mcp_cost.controls import status
 from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT
 from mcp_cost.core.periods import WINDOW
-from mcp_cost.guard import grants, other_work, status
+from mcp_cost.guard import grants, other_work
+from mcp_cost.ledger import decisions
 from mcp_cost.money import dollars, microcents
 from mcp_cost.server.calls import NO_SESSION, Call, CallView, calling_session
-from mcp_cost.store import decisions
 
 # Not the rate limit, a count of subagents or a share of the week: dollars buy none of them.
 _RAISABLE = [

@@ -13,15 +13,14 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.core import periods
 from mcp_cost.errors import UserError
-from mcp_cost.guard import grants, pinning, reading
-from mcp_cost.ledger import history, pin, scan
-from mcp_cost.ledger.view import View, choose_session, view_of
-from mcp_cost.meter import transcripts
+from mcp_cost.guard import grants, pinning, reading, saving
+from mcp_cost.guard.view import View, choose_session, view_of
+from mcp_cost.ledger import guards, history, scan
+from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
-from mcp_cost.store import guards
-from mcp_cost.store.db import Db, connect
 from mcp_cost.text import storable
 
 Call = Context[Any, Any]
@@ -79,14 +78,14 @@ def _stand_in_for_a_guard(view: View) -> None:
     today_ms = periods.period_bounds(periods.DAY, view.now_ms, view.settings.zone)[0]
     view.state.forked_ms = today_ms
     view.state.step.date(today_ms)
-    view.state.leeway.approved.update(guards.grants(view.db, NO_SESSION))
+    view.state.overrides.approved.update(guards.grants(view.db, NO_SESSION))
     grants.take_up(view)
 
 
 def _own_session(db: Db) -> str:
     """The variable goes stale at /clear, so the session last seen in our parent comes first."""
     for process in processes.lineage(os.getppid())[:2]:
-        if state := pin.loads(guards.state_in_process(db, process)):
+        if state := saving.loads(guards.state_in_process(db, process)):
             return state.session
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
@@ -94,7 +93,7 @@ def _own_session(db: Db) -> str:
 def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: int) -> None:
     """A tool runs while the response that called it still streams. Let that one be counted."""
     deadline = time.monotonic() + SETTLE_WAIT_S
-    while (state := pin.loads(guards.state(db, session))) and time.monotonic() < deadline:
+    while (state := saving.loads(guards.state(db, session))) and time.monotonic() < deadline:
         if not state.can.gates:
             reading.await_call(state.transcript, agent, call_id, SETTLE_WAIT_S)
             return

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.store import guards
+from mcp_cost.ledger import guards
 from tests.support.worker import Worker
 
 

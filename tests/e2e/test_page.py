@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from mcp_cost.clock import DAY_MS
-from mcp_cost.store import decisions
+from mcp_cost.ledger import decisions
 from tests.features.reports.test_page import Page
 from tests.support.lines import NOON_MS, SESSION, response
 

@@ -29,7 +29,9 @@ def test_with_no_interpreter_the_user_is_told_and_on_error_decides(home, on_erro
 
 def test_when_no_worker_will_start_the_command_hooks_take_over(home, plugin):
     home.limit(session_usd=1)
-    breaks = f"echo 'raise SystemExit' > {plugin}/mcp_cost/claude/worker.py; kill -9 {WORKER}"
+    breaks = (
+        f"echo 'raise SystemExit' > {plugin}/mcp_cost/apps/claude_code/worker.py; kill -9 {WORKER}"
+    )
     run = home.claude(midway(breaks), *STREAM, plugin_dir=plugin)
     assert served_usd(run) == 1
     assert "Command hooks are guarding this session instead" in run.stdout
@@ -38,7 +40,7 @@ def test_when_no_worker_will_start_the_command_hooks_take_over(home, plugin):
 
 def test_a_worker_that_hangs_every_time_does_not_hang_claude_code(home, plugin):
     home.limit(session_usd=1)
-    (plugin / "mcp_cost/claude/worker.py").write_text("import time\ntime.sleep(600)\n")
+    (plugin / "mcp_cost/apps/claude_code/worker.py").write_text("import time\ntime.sleep(600)\n")
     run = home.claude({"main": runaway(0.2)}, plugin_dir=plugin)
     assert (run.returncode, served_usd(run)) == (0, 1)
 

@@ -26,7 +26,7 @@ def at_fourth_step(code):
 
 
 def before_each_exchange(plugin, line):
-    worker = plugin / "mcp_cost/claude/worker.py"
+    worker = plugin / "mcp_cost/apps/claude_code/worker.py"
     worker.write_text(worker.read_text().replace("del line\n", f"del line\n        {line}\n"))
 
 

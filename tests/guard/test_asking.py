@@ -6,7 +6,7 @@ import os
 import pytest
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.store import decisions
+from mcp_cost.ledger import decisions
 from tests.support.steered import HEADLESS, Steered
 
 

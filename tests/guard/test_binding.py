@@ -5,10 +5,10 @@ import sqlite3
 
 import pytest
 
-from mcp_cost.features.handoff.part import PART as A_PART
+from mcp_cost.features.handoff.listener import LISTENER as A_PART
 from mcp_cost.guard import other_work
+from mcp_cost.ledger import sums
 from mcp_cost.money import USD
-from mcp_cost.store import sums
 from tests.support import lines
 from tests.support.relay import Relay
 

@@ -6,7 +6,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, MINUTE_MS
-from mcp_cost.store import decisions
+from mcp_cost.ledger import decisions
 from tests.support.relay import Relay
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mcp_cost.store import guards
+from mcp_cost.ledger import guards
 from tests.support.home import Home
 from tests.support.steered import HEADLESS, Steered
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS, parse_iso
-from mcp_cost.store import guards
+from mcp_cost.ledger import guards
 from tests.support.lines import NOON_MS, prompt, response
 from tests.support.relay import Relay
 

@@ -10,13 +10,12 @@ import sys
 import msgspec
 import pytest
 
-from mcp_cost.ledger import history
-from mcp_cost.meter.lines import Facts
-from mcp_cost.meter.prices import Prices, load_table
-from mcp_cost.meter.quick import QuickFacts
-from mcp_cost.meter.records import recover
+from mcp_cost.apps.claude_code.history.lines import Facts
+from mcp_cost.apps.claude_code.history.quick import QuickFacts
+from mcp_cost.apps.claude_code.history.records import recover
+from mcp_cost.ledger import decisions, history
 from mcp_cost.paths import Paths
-from mcp_cost.store import decisions
+from mcp_cost.providers.prices import Prices, load_table
 from tests.support.home import DATA, REPO, SHARED
 from tests.support.lines import NOON_MS, cost_state, encode, prompt, response
 from tests.support.relay import Relay
@@ -25,7 +24,7 @@ from tests.support.terminal import on_terminal
 DIES_IN_A_TRANSACTION = """
 import itertools, os, signal
 from mcp_cost.cli.app import main
-from mcp_cost.store import sessions
+from mcp_cost.ledger import sessions
 
 real, calls = sessions.set_bookmark, itertools.count()
 

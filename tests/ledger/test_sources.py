@@ -2,11 +2,11 @@
 
 import pytest
 
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionStart
 from mcp_cost.guard import reading
-from mcp_cost.guard.turn import Turn
-from mcp_cost.meter import transcripts
+from mcp_cost.guard.check import Check
 from tests.support import lines
 
 
@@ -105,5 +105,5 @@ def test_a_session_reads_other_folders_as_it_starts_unless_that_is_a_search(
     write(home.root / "home/tasks/a/projects/-x", 2)
     home.configure(history_folders=[pattern])
     view = home.view(lines.NOON_MS)
-    reading.catch_up_briefly(Turn(view, SessionStart()))
+    reading.catch_up_briefly(Check(view, SessionStart()))
     assert home.ledger_usd() == usd

@@ -11,10 +11,10 @@ import anyio
 
 from mcp_cost import clock
 from mcp_cost.config import layers
+from mcp_cost.guard.view import load_prices, view_of
 from mcp_cost.ledger import history
-from mcp_cost.ledger.view import load_prices, view_of
+from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import connect
 from tests.support import lines, rig
 
 REPO = Path(__file__).resolve().parents[2]

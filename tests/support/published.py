@@ -5,8 +5,8 @@ import tarfile
 from typing import NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.ledger import gauges
-from mcp_cost.meter.usage import read_usage
+from mcp_cost.guard import gauges
+from mcp_cost.providers.anthropic.usage import read_usage
 from tests.support.home import SHARED
 from tests.support.simulation.gates import PRICES
 from tests.support.steered import HEADLESS, Steered

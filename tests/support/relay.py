@@ -2,7 +2,7 @@
 
 import itertools
 
-from mcp_cost.claude import ways, worker
+from mcp_cost.apps.claude_code import ways, worker
 from mcp_cost.guard.guard import Guard
 from tests.support import lines
 

@@ -29,6 +29,6 @@ FEATURE = Feature(
     keys=KEYS,
     commands={"audit": "commands:audit", "find": "commands:find"},
     tools="tools:register",
-    part="part:PART",
+    listener="listener:LISTENER",
     in_use=lambda _, env: job.VARIABLE not in env,  # A job's context is not the everyday one.
 )

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
+from mcp_cost.core.usage import count
 from mcp_cost.features.audit import queries
 from mcp_cost.features.audit.queries import Item
 from mcp_cost.fields import objects_of, text_of
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import Any
-from mcp_cost.meter.usage import count
+from mcp_cost.guard.check import Check
 
 MOST_ITEMS = 5000  # Of each kind.
 
 
-def record(turn: Turn, found: Mapping[str, Any]) -> None:
+def record(check: Check, found: Mapping[str, Any]) -> None:
     if not isinstance(found.get("mcpTools"), list):
         return  # Not a shape we know. The audit says "not measured", where this would say zero.
     items = [
@@ -30,7 +30,7 @@ def record(turn: Turn, found: Mapping[str, Any]) -> None:
             if entry.get("source") == "plugin":
                 item = _item(kind, entry, name, "pluginName")
                 items.append(item._replace(owner=item.owner or item.name.partition(":")[0]))
-    queries.record(turn.db, turn.state.project, items, turn.now_ms)
+    queries.record(check.db, check.state.project, items, check.now_ms)
 
 
 def _listed(holder: object, field: str) -> list[dict[str, Any]]:

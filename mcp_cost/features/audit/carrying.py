@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection
 
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Usage
-from mcp_cost.store import loops
-from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import Db
+from mcp_cost.core.usage import Usage
+from mcp_cost.ledger import loops
+from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Db
+from mcp_cost.providers.prices import Prices
 
 _UNIT_TOKENS = 1000
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from mcp_cost.meter.prices import Prices
+from mcp_cost.ledger import loops
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
-from mcp_cost.store import loops
-from mcp_cost.store.db import Db
+from mcp_cost.providers.prices import Prices
 from mcp_cost.text import printable
 
 LABEL = (

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from mcp_cost.claude.definitions import front_matter
+from mcp_cost.apps.claude_code.definitions import front_matter
 from mcp_cost.errors import UserError
 from mcp_cost.text import printable
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS
-from mcp_cost.hints import NamedTuple
-from mcp_cost.store.db import Db
+from mcp_cost.ledger.db import Db
 
 KEPT_MS = 90 * DAY_MS
 

@@ -13,9 +13,9 @@ from mcp_cost.features.audit.carrying import Carrying
 from mcp_cost.features.audit.findings import Audit, Cut, McpTokens, Plugin, Server, Weighed
 from mcp_cost.features.audit.installed import Contents, Listed
 from mcp_cost.features.audit.queries import Item
-from mcp_cost.meter.prices import Prices
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
-from mcp_cost.store.db import Db
+from mcp_cost.providers.prices import Prices
 from mcp_cost.text import printable
 
 PERIOD_MS = 30 * clock.DAY_MS

@@ -12,4 +12,4 @@ KEYS = [
         "Cap the model tier of new subagents by pace mode.",
     ),
 ]
-FEATURE = Feature(keys=KEYS, tools="tools:register", part="part:PART")
+FEATURE = Feature(keys=KEYS, tools="tools:register", listener="listener:LISTENER")

@@ -8,16 +8,15 @@ from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.core.windows import mode_now, way_for
 from mcp_cost.features.crew import costs, members, routing
-from mcp_cost.guard import parts
-from mcp_cost.ledger import gauges
-from mcp_cost.ledger.view import View
+from mcp_cost.guard import gauges, listeners
+from mcp_cost.guard.view import View
 from mcp_cost.money import dollars, show_usd
 
 
 def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
     """`loop` is the subagent that asks, if one does."""
     step, *later = routing.steps(task)
-    mode, member = mode_now(parts.windows(view)), members.filling(view, loop, step.agent)
+    mode, member = mode_now(listeners.windows(view)), members.filling(view, loop, step.agent)
     notes, fits_pace = [], True
     if cap := routing.cap_for(member.model, mode):
         if view.settings["routing.enforce"] and view.binds():

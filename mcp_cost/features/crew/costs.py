@@ -6,12 +6,12 @@ import math
 from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS
+from mcp_cost.core.usage import Usage
 from mcp_cost.features.crew import routing
 from mcp_cost.features.crew.members import Member
-from mcp_cost.ledger import estimates
-from mcp_cost.ledger.view import View
-from mcp_cost.meter.usage import Usage
-from mcp_cost.store import loops
+from mcp_cost.guard import estimates
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import loops
 
 HISTORY_MS = 90 * DAY_MS
 MOST_RUNS = 50

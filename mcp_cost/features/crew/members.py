@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from mcp_cost.claude import definitions
+from typing import NamedTuple
+
+from mcp_cost.apps.claude_code import definitions
 from mcp_cost.features.crew import routing
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import estimates
-from mcp_cost.ledger.view import View
+from mcp_cost.guard import estimates
+from mcp_cost.guard.view import View
 
 _INHERITING = ("general-purpose", "claude", "Explore", "Plan", "workflow-subagent")
 

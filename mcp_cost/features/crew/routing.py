@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcp_cost.hints import NamedTuple
+from typing import NamedTuple
 
 PREFIX = "mcp-cost:"
 TIERS = ("haiku", "sonnet", "opus", "fable")  # Cheapest first.

@@ -7,21 +7,22 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from mcp_cost import __version__, clock, command
 from mcp_cost.config.document import load_json
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import is_secret
+from mcp_cost.controls import editing, status
 from mcp_cost.errors import UserError
 from mcp_cost.features.doctor import selftest
-from mcp_cost.guard import controls, metering, parts, status
-from mcp_cost.guard.part import Finding
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import Any
-from mcp_cost.ledger.view import View, choose_session, is_running, recent_states, view_of
+from mcp_cost.guard import listeners, metering
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.listener import Finding
+from mcp_cost.guard.view import View, choose_session, is_running, recent_states, view_of
+from mcp_cost.ledger import charges
+from mcp_cost.ledger import db as store
 from mcp_cost.paths import Paths, plugin_root
-from mcp_cost.store import charges
-from mcp_cost.store import db as store
 from mcp_cost.text import printable
 
 STALE_PRICES_DAYS = 90
@@ -51,8 +52,8 @@ def examine_from_outside(
     return view, [f for f in examine(view) if not (trouble and f.name == "store")] + trouble
 
 
-def in_session(turn: Turn, _: str) -> str:
-    return render(examine(turn), turn)
+def in_session(check: Check, _: str) -> str:
+    return render(examine(check), check)
 
 
 def examine(view: View) -> list[Finding]:
@@ -61,8 +62,8 @@ def examine(view: View) -> list[Finding]:
     else:
         findings = [Finding("platform", "failure", command.NEEDS_WSL)]
     findings += [*_store(view), *_prices(view)]
-    for part in parts.of(view):
-        findings += part.diagnose(view)
+    for listener in listeners.of(view):
+        findings += listener.diagnose(view)
     return findings
 
 
@@ -90,7 +91,7 @@ def render(findings: list[Finding], view: View) -> str:
     ]
     lines += ["", f"Config ({view.paths.config}); keys not listed have their defaults:"]
     lines += [
-        f"  {name} = {controls.show(name, view.settings[name])}  ({entry['source']})"
+        f"  {name} = {editing.show(name, view.settings[name])}  ({entry['source']})"
         for name, entry in config(view).items()
         if entry["source"] not in ("default", "the limit") or name in ("mode", "on_error")
     ]
@@ -107,18 +108,18 @@ def _verdict(findings: list[Finding]) -> str:
 
 
 def _mode(view: View) -> Iterator[Finding]:
-    stance = view.stance
-    if stance == "enforce":
+    mode = view.mode
+    if mode == "enforce":
         yield Finding("mode", "ok", "enforce")
     else:
-        level = "warning" if stance == "paused" else "failure"
-        yield Finding("mode", level, f"{stance}, so limits stop nothing")
+        level = "warning" if mode == "paused" else "failure"
+        yield Finding("mode", level, f"{mode}, so limits stop nothing")
     for problem in view.settings.problems:
         yield Finding("config", "warning", f"{problem} The last good limits stay in force.")
 
 
 def _hooks(view: View) -> Iterator[Finding]:
-    paths, inside = view.paths, isinstance(view, Turn)
+    paths, inside = view.paths, isinstance(view, Check)
     enabled: dict[str, Any] = {}
     switch: tuple[str, Any] = ("", False)
     for path in (  # Lowest precedence first.
@@ -166,7 +167,9 @@ def _cap(view: View) -> Iterator[Finding]:
 
 def _self_test(view: View) -> Iterator[Finding]:
     installed = view.paths.installed_plugin
-    plugin = installed if os.path.isdir(installed) and not isinstance(view, Turn) else plugin_root()
+    plugin = (
+        installed if os.path.isdir(installed) and not isinstance(view, Check) else plugin_root()
+    )
     python = f"Python {sys.version.split()[0]} at {sys.executable}"
     yield Finding("interpreter", "ok", f"{python}; mcp-cost {__version__}; plugin in {plugin}")
     if fault := selftest.run(plugin, view.env, view.now_ms):

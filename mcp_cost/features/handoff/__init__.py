@@ -48,4 +48,4 @@ KEYS = [
         "Also write each handoff into CONTINUE_SESSION.md at the project's root.",
     ),
 ]
-FEATURE = Feature(keys=KEYS, tools="tools:register", part="part:PART")
+FEATURE = Feature(keys=KEYS, tools="tools:register", listener="listener:LISTENER")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mcp_cost import clock
 from mcp_cost.features.handoff import matching, project_file, saved
-from mcp_cost.guard.turn import Turn
+from mcp_cost.guard.check import Check
 from mcp_cost.text import printable
 
 MOST_DELIVERED = 8000  # Claude Code moves a hook's text to a file from 10,000 characters.
@@ -16,17 +16,17 @@ _PREFACE = (
 _HOW = 'To give it to Claude, say "use the handoff" in a prompt.'
 
 
-def deliver(turn: Turn, prompt: str, *, first: bool) -> None:
+def deliver(check: Check, prompt: str, *, first: bool) -> None:
     """After a session's `first` prompt, a handoff is given only when it is asked for."""
     asked = matching.asks_for_it(prompt)
     if not (first or asked):
         return
     given: list[tuple[str, str]] = []
     offers = []
-    for path, one in sorted(saved.sweep(turn).items(), key=lambda entry: -entry[1]["at_ms"]):
-        if one.get("project") != turn.state.project or path == saved.path_of(turn):
+    for path, one in sorted(saved.sweep(check).items(), key=lambda entry: -entry[1]["at_ms"]):
+        if one.get("project") != check.state.project or path == saved.path_of(check):
             continue
-        age = clock.show_duration(turn.now_ms - one["at_ms"])
+        age = clock.show_duration(check.now_ms - one["at_ms"])
         text = f"# Handoff written {age} ago\n\n{saved.text_of(one)}"
         if asked or not saved.is_routine(one) or matching.goes_on_with(prompt, _work_in(text)):
             # Of two sessions that start together, only one can remove the file.
@@ -37,10 +37,10 @@ def deliver(turn: Turn, prompt: str, *, first: bool) -> None:
             task = text.partition("## Task\n- ")[2].partition("\n")[0]
             about = f' ("{printable(task, 60)}")' if task else ""
             offers.append(f"A handoff from {age} ago is waiting{about}.")
-    if text := project_file.unseen(turn):
+    if text := project_file.unseen(check):
         routine = project_file.is_only_ours(text) and saved.AT_A_STOP in text
         if asked or not routine or matching.goes_on_with(prompt, _work_in(text)):
-            project_file.mark_seen(turn)
+            project_file.mark_seen(check)
             given.append((project_file.NAME, f"# {project_file.NAME}\n\n{text}"))
         else:
             offers.append(f"{project_file.NAME} holds a handoff.")
@@ -48,10 +48,10 @@ def deliver(turn: Turn, prompt: str, *, first: bool) -> None:
         origins, texts = zip(*given)
         body = "\n\n".join(_fit(list(texts), MOST_DELIVERED))
         body = body.replace("</notes", "<\\/notes")  # The text cannot close its own marker.
-        turn.answer.for_model.append(f"{_PREFACE}\n<notes>\n{body}\n</notes>")
-        turn.tell_user(f"Claude was given {' and '.join(origins)}, as notes.")
+        check.answer.for_model.append(f"{_PREFACE}\n<notes>\n{body}\n</notes>")
+        check.tell_user(f"Claude was given {' and '.join(origins)}, as notes.")
     elif offers:
-        turn.tell_user(f"{offers[0]} {_HOW}")
+        check.tell_user(f"{offers[0]} {_HOW}")
 
 
 def _work_in(text: str) -> str:

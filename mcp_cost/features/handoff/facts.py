@@ -6,10 +6,10 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
+from typing import Any
 
+from mcp_cost.apps.claude_code.history import lines, records, transcripts
 from mcp_cost.fields import object_of, text_of
-from mcp_cost.hints import Any
-from mcp_cost.meter import lines, records, transcripts
 from mcp_cost.text import printable
 
 # The relay allows its worker six seconds, so both the reading and git are bounded.

@@ -9,8 +9,8 @@ import zlib
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
-from mcp_cost.ledger.view import View
-from mcp_cost.store.db import get_meta, set_meta
+from mcp_cost.guard.view import View
+from mcp_cost.ledger.db import get_meta, set_meta
 from mcp_cost.text import decode
 
 NAME = "CONTINUE_SESSION.md"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.core import events
@@ -16,10 +17,9 @@ from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
 from mcp_cost.features.handoff import project_file
 from mcp_cost.files import read_small, write_whole
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import Any
-from mcp_cost.ledger import estimates
-from mcp_cost.ledger.view import View
+from mcp_cost.guard import estimates
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.view import View
 
 KEPT_MS = 7 * clock.DAY_MS
 MOST_NOTES = 4000
@@ -47,33 +47,33 @@ def checkpoint(view: View, notes: str) -> int:
     return view.now_ms + KEPT_MS
 
 
-def write_at_stop(turn: Turn, stop: Stop) -> None:
+def write_at_stop(check: Check, stop: Stop) -> None:
     """Once a step, and again at `Stop`, by when the transcript has caught up."""
-    saved = _load(path_of(turn))
-    occasion = [turn.state.step.step_ms, turn.at(events.TurnEnd)]
-    if saved.get("occasion", []) < occasion and estimates.samples(turn, ""):
+    saved = _load(path_of(check))
+    occasion = [check.state.step.step_ms, check.at(events.TurnEnd)]
+    if saved.get("occasion", []) < occasion and estimates.samples(check, ""):
         why = stop.text.partition("\n")[0]
-        _write_and_say(turn, saved, _SAVED_AT_STOP, why=why, occasion=occasion)
+        _write_and_say(check, saved, _SAVED_AT_STOP, why=why, occasion=occasion)
 
 
-def write_for_context(turn: Turn) -> None:
+def write_for_context(check: Check) -> None:
     _write_and_say(
-        turn, _load(path_of(turn)), _SAVED, why="The context was nearly full.", wanted=True
+        check, _load(path_of(check)), _SAVED, why="The context was nearly full.", wanted=True
     )
 
 
-def write_for_fresh_start(turn: Turn) -> None:
+def write_for_fresh_start(check: Check) -> None:
     why = "The user chose to go on in a fresh session."
-    _write_and_say(turn, _load(path_of(turn)), _SAVED, why=why, wanted=True)
+    _write_and_say(check, _load(path_of(check)), _SAVED, why=why, wanted=True)
 
 
-def withdraw(turn: Turn) -> None:
+def withdraw(check: Check) -> None:
     """The session went on by itself, so what we wrote for it would only mislead."""
-    saved = _load(path_of(turn))
+    saved = _load(path_of(check))
     if saved and not saved.get("notes"):
-        remove(path_of(turn))
+        remove(path_of(check))
         with contextlib.suppress(UserError):
-            _share(turn, "")
+            _share(check, "")
 
 
 def sweep(view: View) -> dict[str, dict[str, Any]]:
@@ -103,17 +103,17 @@ def put(path: str, document: dict[str, Any]) -> None:
     write_whole(path, json.dumps(document, indent=2).encode())
 
 
-def _write_and_say(turn: Turn, saved: dict[str, Any], news: str, **fields: object) -> None:
+def _write_and_say(check: Check, saved: dict[str, Any], news: str, **fields: object) -> None:
     try:
-        _write(turn, saved, **fields)
+        _write(check, saved, **fields)
     except OSError as error:
-        turn.tell_user(f"No handoff could be saved: {error.strerror}.")
+        check.tell_user(f"No handoff could be saved: {error.strerror}.")
     except UserError as error:
         if not saved.get("why"):
-            turn.tell_user(f"{news} {error}")
+            check.tell_user(f"{news} {error}")
     else:
         if not saved.get("why"):
-            turn.tell_user(news)
+            check.tell_user(news)
 
 
 def _write(view: View, saved: dict[str, Any], **fields: object) -> None:

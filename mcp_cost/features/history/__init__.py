@@ -27,5 +27,5 @@ FEATURE = Feature(
             _check_folders,
         )
     ],
-    part="part:PART",
+    listener="listener:LISTENER",
 )

@@ -10,10 +10,10 @@ import click
 
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config import document, edit, layers
+from mcp_cost.controls.editing import show
 from mcp_cost.errors import UserError
 from mcp_cost.features.importing import translate
 from mcp_cost.features.importing.translate import PROJECT, USER, Plan
-from mcp_cost.guard.controls import show
 from mcp_cost.paths import project_config
 from mcp_cost.text import printable
 

@@ -6,6 +6,7 @@ import glob
 import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, check, check_number, number, tighter
@@ -13,7 +14,6 @@ from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.hints import Any, NamedTuple
 from mcp_cost.money import parse_amount
 from mcp_cost.paths import Paths
 from mcp_cost.text import decode

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from mcp_cost.core import binding
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.features.jobs import queries
-from mcp_cost.ledger import pin
+from mcp_cost.guard import saving
+from mcp_cost.ledger import decisions, guards
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
-from mcp_cost.store import decisions, guards
-from mcp_cost.store.db import Db
 
 NO_HOOKS = (
     "Claude Code ran without the guard. Look for --bare, --safe-mode, a disableAllHooks or "
@@ -49,7 +49,7 @@ def of_session(db: Db, session: str, since_ms: int) -> Outcome:
 
 
 def _why_unguarded(db: Db, session: str, since_ms: int) -> str | None:
-    state = pin.loads(guards.state(db, session))
+    state = saving.loads(guards.state(db, session))
     if state is None or state.seen_ms < since_ms:
         return NO_HOOKS if queries.main_requests(db, session, since_ms) else None
     # A session that is running, or was killed, may have one response that its guard has not seen.

@@ -8,11 +8,10 @@ from contextlib import closing
 
 from mcp_cost import processes
 from mcp_cost.core.limits import LIMITS
-from mcp_cost.guard import pinning
-from mcp_cost.ledger import gauges
-from mcp_cost.ledger.view import View, load_prices
+from mcp_cost.guard import gauges, pinning
+from mcp_cost.guard.view import View, load_prices
+from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import connect
 
 
 def spent_by_parent(env: Mapping[str, str], now_ms: int) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcp_cost.store.db import Db
+from mcp_cost.ledger.db import Db
 
 # Every run makes requests in its main loop, and those are never logged late.
 _MAIN = "kind = 'request' AND part = 0 AND agent = ''"

@@ -10,8 +10,9 @@ from itertools import count
 import psutil
 
 from mcp_cost import clock, processes
-from mcp_cost.claude import running, ways
-from mcp_cost.claude.running import Running
+from mcp_cost.apps.claude_code import running, ways
+from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps.claude_code.running import Running
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionEnd
 from mcp_cost.core.job import VARIABLE, Job
@@ -19,14 +20,12 @@ from mcp_cost.core.session import Session
 from mcp_cost.features.jobs import outcome, queries
 from mcp_cost.features.jobs.child import Child
 from mcp_cost.features.jobs.outcome import Outcome
-from mcp_cost.guard import parts
+from mcp_cost.guard import listeners, saving
 from mcp_cost.guard.guard import Guard
-from mcp_cost.ledger import pin, scan
-from mcp_cost.meter import transcripts
-from mcp_cost.meter.prices import Prices
+from mcp_cost.ledger import guards, scan
+from mcp_cost.ledger.db import Db
 from mcp_cost.paths import Paths
-from mcp_cost.store import guards
-from mcp_cost.store.db import Db
+from mcp_cost.providers.prices import Prices
 
 LOOK_EVERY_S = 0.05
 LOOKS_PER_SEARCH = 5  # Listing the machine's processes costs far more than a look.
@@ -38,7 +37,7 @@ class Watch:
     def __init__(self, job: Job, env: Mapping[str, str], db: Db, prices: Prices) -> None:
         self.job, self.db, self.prices = job, db, prices
         self.guard = Guard(env, *ways.hooks(env), os.getpid(), scans=False)
-        parts.active(layers.load(self.guard.paths, env), env)  # Loaded now, not after the job.
+        listeners.active(layers.load(self.guard.paths, env), env)  # Loaded now, not after the job.
         self.config_dirs = {self.guard.paths.claude_dir}
         self.seen: dict[str, Running] = {}  # The job's sessions.
         self.judged: set[tuple[int, str]] = set()  # Guarded, or somebody else's.
@@ -73,7 +72,7 @@ class Watch:
     def _close(self, sessions: Iterable[str]) -> None:
         """End those of the job's sessions whose process has gone, and so free what they held."""
         for session in sessions:
-            state = pin.loads(guards.state(self.db, session))
+            state = saving.loads(guards.state(self.db, session))
             ours = state and (state.root == self.job.root or session in self.seen)
             if state and ours and state.seen_ms >= self.job.began_ms and _has_just_gone(state):
                 # First, while it still shows whether its guard was there to the end.
@@ -104,7 +103,7 @@ class Watch:
     def _guard_of(self, run: Running) -> Session | None:
         """By process: a resumed session has a state from before, and /clear changes its id."""
         process = next(iter(processes.lineage(run.pid)), "")
-        return pin.loads(guards.state_in_process(self.db, process)) if process else None
+        return saving.loads(guards.state_in_process(self.db, process)) if process else None
 
     def _is_ours(self, pid: int) -> bool:
         """An orphan is known by its environment, and one that was given none by its parents."""

@@ -26,6 +26,6 @@ FEATURE = Feature(
     commands={"pace": "commands:pace", "calibrate": "commands:calibrate"},
     slash={"pace": "current:slash"},
     tools="tools:register",
-    part="part:PART",
+    listener="listener:LISTENER",
     rank=1,
 )

@@ -7,13 +7,13 @@ its windows reset, and before a response has said that, by a digest of the login
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from mcp_cost.core.windows import SHORT, WEEKLY
 from mcp_cost.features.pace import queries
 from mcp_cost.features.pace.allowance import LIVE_MS, WEEK_MS, Reading
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger.view import View
-from mcp_cost.store.db import Db, get_meta
+from mcp_cost.guard.view import View
+from mcp_cost.ledger.db import Db, get_meta
 
 LOGIN = "pace_login"
 
@@ -25,7 +25,7 @@ class Account(NamedTuple):
 
 def of(view: View) -> Account:
     db, state = view.db, view.state
-    memory = state.parts.get("pace", {})
+    memory = state.features.get("pace", {})
     known = memory.get("account")
     if known is None and not state.can.gates:  # Its status line may have seen a response.
         known = queries.payer(db, state.session)
@@ -45,7 +45,7 @@ def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] |
     `own` is the session's previous figures, or None if `found` may be old ones.
     """
     db, now_ms = view.db, view.now_ms
-    current = view.state.parts.get("pace", {}).get("account")
+    current = view.state.features.get("pace", {}).get("account")
     given = {reading.window: reading for reading in found}
 
     def could_be(kept: Mapping[str, Reading]) -> bool:
@@ -72,7 +72,7 @@ def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] |
 
 
 def _login(view: View) -> str:
-    own = view.state.parts.get("pace", {}).get("login")
+    own = view.state.features.get("pace", {}).get("login")
     return str(get_meta(view.db, LOGIN, "") if own is None else own)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY
-from mcp_cost.hints import NamedTuple
 
 CLAUDE_CODE_NAMES = {"five_hour": SHORT, "seven_day": WEEKLY, "spend_limit": SPEND_LIMIT}
 _FAMILIES = ("opus", "sonnet", "haiku", "fable", "mythos")

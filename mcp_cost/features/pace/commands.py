@@ -5,10 +5,10 @@ from __future__ import annotations
 import click
 
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
+from mcp_cost.controls import editing
 from mcp_cost.core.windows import MEASURED, TASK_SIZES
 from mcp_cost.features.pace import calibration, sizes, words
 from mcp_cost.features.pace.current import current_pace, render
-from mcp_cost.guard import controls
 
 
 @click.command()
@@ -66,7 +66,7 @@ def calibrate(as_json: bool, **typed: str | None) -> None:
     done = calibration.calibrate(
         view,
         calibration.Figures(**{field: text or "" for field, text in typed.items()}),
-        "model" if controls.inside_claude(here.db, here.env) else "user",
+        "model" if editing.inside_claude(here.db, here.env) else "user",
         lambda field: f"--{field.replace('_', '-')}",
     )
     if as_json:

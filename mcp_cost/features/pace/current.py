@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp_cost import clock
 from mcp_cost.core import windows as pace
 from mcp_cost.core.windows import ANOTHERS, LENGTH_MS
@@ -9,8 +11,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.features.pace import RESERVE, forecast, words
 from mcp_cost.features.pace import plan as account
 from mcp_cost.features.pace.survey import Survey, detects_plan
-from mcp_cost.hints import Any
-from mcp_cost.ledger.view import View
+from mcp_cost.guard.view import View
 from mcp_cost.text import printable
 
 

@@ -18,10 +18,10 @@ from mcp_cost.core.windows import (
 from mcp_cost.features.pace import queries, rhythm
 from mcp_cost.features.pace.allowance import AHEAD_MS, LONGEST_MS, WEEK_MS
 from mcp_cost.features.pace.rhythm import Rhythm
-from mcp_cost.ledger.view import View
-from mcp_cost.store import charges, sessions, sums
-from mcp_cost.store.db import get_meta, set_meta
-from mcp_cost.store.sums import SLOT_MS
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import charges, sessions, sums
+from mcp_cost.ledger.db import get_meta, set_meta
+from mcp_cost.ledger.sums import SLOT_MS
 
 _HORIZON_MS = 366 * DAY_MS
 _SURGE = 2  # A window cannot run out if it would last at this many times the expected pace.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from mcp_cost.hints import NamedTuple
-from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
+from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
 
 _META = "pace_promotions"
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mcp_cost.clock import DAY_MS, FOREVER_MS, HOUR_MS
 from mcp_cost.features.pace.allowance import Calibration, Reading, Rise
-from mcp_cost.store.db import Db, Transaction, get_meta
-from mcp_cost.store.sums import SLOT_MS, between, cost_between
+from mcp_cost.ledger.db import Db, Transaction, get_meta
+from mcp_cost.ledger.sums import SLOT_MS, between, cost_between
 
 API_KEY = -1  # In place of an account, for a session that no subscription pays for.
 _KEPT_MS = 60 * DAY_MS

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp_cost import clock
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SPEND_LIMIT, WEEKLY
 from mcp_cost.features.pace import promotions, queries
@@ -14,8 +16,7 @@ from mcp_cost.features.pace.allowance import (
     learn,
     rise_between,
 )
-from mcp_cost.hints import Any
-from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
+from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
 
 
 def floors_name(account: int) -> str:

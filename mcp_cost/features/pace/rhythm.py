@@ -9,10 +9,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.features.pace.allowance import WEEK_MS, Calibration, Rise
-from mcp_cost.hints import NamedTuple
 
 WEEKS_SEEN = 4
 _HOURS = 168

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+from typing import NamedTuple
 
 from mcp_cost.core.windows import CALIBRATED, LENGTH_MS, PLAN_DEFAULT, SHORT, WEEKLY
 from mcp_cost.features.pace.allowance import TRUSTED_MS, Calibration
 from mcp_cost.features.pace.promotions import Promotion
-from mcp_cost.hints import NamedTuple
 
 PLANS = {"pro": 1, "max-5x": 5, "max-20x": 20}
 # The one published figure is a Max 5x week. The 5-hour figure is a guess: an eighth of that.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+from typing import Any, NamedTuple
 
 from mcp_cost.config.document import load_json
 from mcp_cost.core.windows import LENGTH_MS
 from mcp_cost.errors import UserError
 from mcp_cost.features.pace.allowance import AHEAD_MS, Reading, family, one_each, window_named
 from mcp_cost.features.pace.readings import moment, share
-from mcp_cost.hints import Any, NamedTuple
 
 SOURCE = "state file"
 _WINDOWS = {

@@ -8,6 +8,7 @@ spend could have taken. The session's memory holds `mark` and `moved`.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.core.events import Response
@@ -16,14 +17,13 @@ from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import LENGTH_MS, WEEKLY
 from mcp_cost.features.pace import pacing, queries, worth
 from mcp_cost.features.pace.allowance import AHEAD_MS, LIVE_MS, Reading
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger.view import View
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import sums
 from mcp_cost.money import USD, dollars
-from mcp_cost.store import sums
 
 _MOST_PER_USD = 25  # Percent. The smallest plan's week is worth several times $4.
-_LEEWAY = 2  # Models and kinds of token do not take the allowance just as they are priced.
+_OVERRIDES = 2  # Models and kinds of token do not take the allowance just as they are priced.
 _FALL = 5  # Figures can come a little out of order. A fall of more points is a fresh start.
 _STILL = 15 * USD  # This much work moves the 5-hour window of any plan.
 
@@ -42,37 +42,37 @@ class Mark(NamedTuple):
     rates: Sequence[float] = ()  # Percent for each dollar, in its last few rises.
 
 
-def follow(turn: Turn, account: int, found: Sequence[Reading]) -> None:
+def follow(check: Check, account: int, found: Sequence[Reading]) -> None:
     """`found` is what came with a response."""
-    model, waited_for = turn.event.model.lower(), pacing.waited_for(turn)
+    model, waited_for = check.event.model.lower(), pacing.waited_for(check)
     own = [r for r in found if r.window in LENGTH_MS and r.model in model and not r.is_absurd]
     week = next((reading for reading in own if reading.window == WEEKLY), None)
     full = (r for r in own if r.used >= 100 and r.window not in waited_for)
-    turn.state.allowance.follow(
-        measured=bool(week) and _figures_move(turn, own),
+    check.state.allowance.follow(
+        measured=bool(week) and _figures_move(check, own),
         overage_until_ms=max((r.resets_ms or FOREVER_MS for r in full), default=0),
     )
     if week:
-        _share_out(turn, account, week)
+        _share_out(check, account, week)
 
 
-def _figures_move(turn: Turn, found: Sequence[Reading]) -> bool:
+def _figures_move(check: Check, found: Sequence[Reading]) -> bool:
     """Claude Code repeats the last figures that it had, as when a proxy starts to drop them."""
-    memory, run = turn.memory("pace"), turn.state.tally.run
+    memory, run = check.memory("pace"), check.state.tally.run
     figures, spent = [[r.used, r.resets_ms] for r in found], run.growth if run else 0
     before, spent_then, due_ms = memory.get("moved", ([], 0, 0))
     if figures != before or spent < spent_then:
         spent_then, due_ms = spent, 0
     elif spent - spent_then > _STILL:
-        due_ms = due_ms or turn.now_ms
+        due_ms = due_ms or check.now_ms
     memory["moved"] = [figures, spent_then, due_ms]
     # A response's figures are from before its own cost, so only a later request can show that.
-    began_ms = turn.event.began_ms if isinstance(turn.event, Response) else None
-    return not 0 < due_ms <= (began_ms or turn.now_ms - 1)
+    began_ms = check.event.began_ms if isinstance(check.event, Response) else None
+    return not 0 < due_ms <= (began_ms or check.now_ms - 1)
 
 
-def _share_out(turn: Turn, account: int, week: Reading) -> None:
-    db, state, now_ms, memory = turn.db, turn.state, turn.now_ms, turn.memory("pace")
+def _share_out(check: Check, account: int, week: Reading) -> None:
+    db, state, now_ms, memory = check.db, check.state, check.now_ms, check.memory("pace")
     step_ms, resets_ms = state.step.step_ms, week.resets_ms or 0
     mark = Mark(*memory["mark"]) if "mark" in memory else None
     if mark and mark.step_ms != step_ms:  # After a break, the rise is most likely others' work.
@@ -86,24 +86,24 @@ def _share_out(turn: Turn, account: int, week: Reading) -> None:
         own = dollars(max(booked, state.tally.used(LIMITS[WEEK_SHARE], step_ms, "", now_ms)))
         every = dollars(queries.cost(db, account, since_ms, now_ms + AHEAD_MS))
         if mark:
-            mark = _charge(turn, mark, week.used, own, every)
+            mark = _charge(check, mark, week.used, own, every)
         else:
             mark = Mark(step_ms, since_ms, now_ms, resets_ms, week.used, own, every)
     memory["mark"] = list(mark._replace(seen_ms=now_ms))
 
 
-def _charge(turn: Turn, mark: Mark, level: float, own: float, every: float) -> Mark:
+def _charge(check: Check, mark: Mark, level: float, own: float, every: float) -> Mark:
     spent = max(own - mark.own, 1e-6)
     share = (level - mark.level) * spent / max(spent, every - mark.every)
-    week = worth.of_week(turn)
-    most_per_usd = min(_MOST_PER_USD, _LEEWAY * 100 / dollars(week) if week else _MOST_PER_USD)
+    week = worth.of_week(check)
+    most_per_usd = min(_MOST_PER_USD, _OVERRIDES * 100 / dollars(week) if week else _MOST_PER_USD)
     # A jump that is unlike the rises before it is work elsewhere. One that keeps up is counted.
-    lately = min(most_per_usd, _LEEWAY * max(mark.rates, default=most_per_usd))
-    taken = dollars(turn.state.allowance.of_step(mark.step_ms)[0])
+    lately = min(most_per_usd, _OVERRIDES * max(mark.rates, default=most_per_usd))
+    taken = dollars(check.state.allowance.of_step(mark.step_ms)[0])
     # A rise can show a response late, so it may be for the spend before the last one.
     taken += max(0, min(share, lately * max(spent, mark.last_own), most_per_usd * own - taken))
     per_cost = max(0, taken - 1) / own if own else 0  # The first point may be all rounding.
-    turn.state.allowance.take(mark.step_ms, LIMITS[WEEK_SHARE].to_units(taken), per_cost)
+    check.state.allowance.take(mark.step_ms, LIMITS[WEEK_SHARE].to_units(taken), per_cost)
     rates = [*mark.rates[-2:], round(share / spent, 4)]
     return mark._replace(level=level, own=own, every=every, last_own=spent, rates=rates)
 
@@ -111,7 +111,7 @@ def _charge(turn: Turn, mark: Mark, level: float, own: float, every: float) -> M
 def why_dollars_apply(view: View, stop: Stop) -> str:
     """For a subscriber who is stopped by a preset's limit that had given way."""
     state, keys = view.state, (key for key in stop.keys if key in LIMITS)
-    if "mark" not in state.parts.get("pace", {}) or not any(
+    if "mark" not in state.features.get("pace", {}) or not any(
         LIMITS[key].unit == MONEY and view.settings[f"subscriber.{key}"] is None for key in keys
     ):
         return ""

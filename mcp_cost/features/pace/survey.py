@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 from mcp_cost.clock import HOUR_MS
+from mcp_cost.controls.context import context_use
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.core.windows import (
@@ -19,13 +21,10 @@ from mcp_cost.core.windows import (
 )
 from mcp_cost.features.pace import accounts, queries, readings, state_file
 from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, STALE_MS, Calibration, Reading
-from mcp_cost.guard import parts
-from mcp_cost.hints import TYPE_CHECKING
-from mcp_cost.ledger import gauges
-from mcp_cost.ledger.context import context_use
-from mcp_cost.ledger.view import View
-from mcp_cost.store import charges
-from mcp_cost.store.db import get_meta
+from mcp_cost.guard import gauges, listeners
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import charges
+from mcp_cost.ledger.db import get_meta
 
 if TYPE_CHECKING:
     from mcp_cost.features.pace.state_file import StateFile
@@ -134,7 +133,7 @@ class Survey:
                 ):
                     found[key] = saved
                     readings.calibrate(db, self.account.id, saved, now_ms)
-        for pinned in self.view.state.parts.get("pace", {}).get("readings", {}).values():
+        for pinned in self.view.state.features.get("pace", {}).get("readings", {}).values():
             own, other = Reading(*pinned), found.get(pinned[0])
             # The model can write to the file and the store, so they may not loosen a live reading.
             if own.holds(now_ms) and (
@@ -166,7 +165,7 @@ class Survey:
             for g in gauges.measure(self.view, among=_BY_CALENDAR)
             if g.limit is not None
         ]
-        return [*own, *parts.windows(self.view, but="pace")]
+        return [*own, *listeners.windows(self.view, but="pace")]
 
     def _read_state_file(self) -> StateFile | None:
         paths, path = self.view.paths, self.view.env.get("CLAUDE_PACE_STATE")

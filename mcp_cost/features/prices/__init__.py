@@ -2,4 +2,4 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"prices": "commands:prices"}, part="part:PART")
+FEATURE = Feature(commands={"prices": "commands:prices"}, listener="listener:LISTENER")

@@ -13,10 +13,10 @@ from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config import layers
 from mcp_cost.features.prices import own
+from mcp_cost.guard.view import load_prices
+from mcp_cost.ledger import charges
 from mcp_cost.ledger.booking import reprice
-from mcp_cost.ledger.view import load_prices
-from mcp_cost.meter.prices import RATE_NAMES, Prices, canonical, span_at
-from mcp_cost.store import charges
+from mcp_cost.providers.prices import RATE_NAMES, Prices, canonical, span_at
 from mcp_cost.text import plural, printable
 
 _COLUMNS = [

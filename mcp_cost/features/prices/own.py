@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from mcp_cost.config import document, layers
 from mcp_cost.config.keys import check
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
-from mcp_cost.hints import Any
-from mcp_cost.meter.prices import RATE_NAMES, canonical
 from mcp_cost.paths import Paths
+from mcp_cost.providers.prices import RATE_NAMES, canonical
 from mcp_cost.text import printable
 
 Rates = dict[str, Any]

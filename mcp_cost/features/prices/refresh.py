@@ -11,7 +11,7 @@ from genai_prices import UpdatePrices
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices.table import build_table
 from mcp_cost.files import write_whole
-from mcp_cost.meter.prices import load_table
+from mcp_cost.providers.prices import load_table
 
 MOST_USD_PER_MILLION = 100_000
 

@@ -1,4 +1,4 @@
-"""Turn genai-prices' Anthropic data and the overlay into the table that the meter reads."""
+"""Check genai-prices' Anthropic data and the overlay into the table that the meter reads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from genai_prices.types import ModelInfo, Provider, StartDateConstraint, TieredP
 from mcp_cost import clock
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices import overlay
-from mcp_cost.meter.prices import RATE_NAMES, canonical, full_rates, version_of
+from mcp_cost.providers.prices import RATE_NAMES, canonical, full_rates, version_of
 
 _FIELDS = dict(
     zip(

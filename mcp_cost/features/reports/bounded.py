@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp_cost.features.reports.summary import Summary
 from mcp_cost.features.reports.tree import Tree
-from mcp_cost.features.reports.why import screen
-from mcp_cost.features.reports.why.splits import Splits
+from mcp_cost.features.why import screen
+from mcp_cost.features.why.splits import Splits
 from mcp_cost.money import dollars
 from mcp_cost.text import printable
 

@@ -14,7 +14,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.features.reports import options, summary, tree, week, words
 from mcp_cost.features.reports.scope import Filters
 from mcp_cost.files import write_whole
-from mcp_cost.ledger.view import View, view_of
+from mcp_cost.guard.view import View, view_of
 from mcp_cost.text import printable
 
 
@@ -41,7 +41,7 @@ def report(
     here, scope, calendar = options.prepare(filters, for_causes=html is not None)
     if html is not None:
         from mcp_cost.features.reports import page
-        from mcp_cost.features.reports.why.cores import split_up
+        from mcp_cost.features.why.cores import split_up
 
         by_cause = split_up(here, scope).total.by_cause
         _write(html, page.render(unbound(here), scope, by or "day", calendar, by_cause))

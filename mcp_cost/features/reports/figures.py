@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcp_cost.clock import FOREVER_MS
+from mcp_cost.core.usage import Usage
 from mcp_cost.features.reports.queries import UNITEMISED, Cell, Rewrite
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Usage
 from mcp_cost.money import dollars
+from mcp_cost.providers.prices import Prices
 
 _SUMMED = (
     *("requests", "input", "output", "cache_read", "cache_write_5m", "cache_write_1h"),

@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
+from mcp_cost.apps.claude_code.history.transcripts import Stretch
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Calendar, Filters
+from mcp_cost.ledger.db import Db
 from mcp_cost.ledger.history import Job
-from mcp_cost.meter.transcripts import Stretch
-from mcp_cost.store.db import Db
 
 since_option = click.option(
     "--since", metavar="DATE", help="From this day: 2026-09-01, 2026-09, today, yesterday or 7d."
@@ -59,6 +59,6 @@ def prepare(filters: Filters, *, for_causes: bool = False) -> tuple[Workspace, S
 
 
 def _with_sizes(db: Db, jobs: deque[Job]) -> Iterator[list[Stretch]]:
-    from mcp_cost.features.reports.why.one_pass import readers  # Slow to import.
+    from mcp_cost.features.why.one_pass import readers  # Slow to import.
 
     return readers(db, jobs)

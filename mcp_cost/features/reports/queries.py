@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
+from typing import Any, NamedTuple
 
 from mcp_cost.clock import FOREVER_MS
-from mcp_cost.hints import Any, NamedTuple
-from mcp_cost.store import branches, folders
-from mcp_cost.store.db import Db
-from mcp_cost.store.sums import SLOT_MS
+from mcp_cost.ledger import branches, folders
+from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.sums import SLOT_MS
 
 SIDE_CALL_AGENT = "model-calls"
 BRANCH_MARK = "\x1f"  # Between a branch and its project. Git allows it in no name.

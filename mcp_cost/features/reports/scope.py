@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from datetime import tzinfo
+from typing import NamedTuple
 
 from mcp_cost import clock
 from mcp_cost.config.settings import Settings
@@ -12,11 +13,10 @@ from mcp_cost.core import dates
 from mcp_cost.core.periods import period_bounds
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports.queries import Scope
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger.view import choose_session
+from mcp_cost.guard.view import choose_session
+from mcp_cost.ledger import folders
+from mcp_cost.ledger.db import Db
 from mcp_cost.repositories import spelt
-from mcp_cost.store import folders
-from mcp_cost.store.db import Db
 from mcp_cost.text import storable
 
 

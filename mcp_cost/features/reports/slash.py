@@ -5,16 +5,16 @@ from __future__ import annotations
 import shlex
 import time
 
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import summary, week, words
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Calendar, Filters
-from mcp_cost.features.reports.why import explanation, screen, splits
-from mcp_cost.guard.turn import Turn
+from mcp_cost.features.why import explanation, screen, splits
+from mcp_cost.guard.check import Check
 from mcp_cost.ledger import scan, sources
-from mcp_cost.meter import transcripts
+from mcp_cost.ledger.db import Snapshot
 from mcp_cost.money import show_usd
-from mcp_cost.store.db import Snapshot
 from mcp_cost.text import plural, printable
 
 # Claude Code waits about five seconds. What was done in time is kept for the next try.
@@ -25,7 +25,7 @@ _UNFINISHED = "Not all of your history has been read yet. Run this again to read
 _OPTIONS = ("by", *Filters._fields[1:])
 
 
-def why(turn: Turn, arguments: str) -> str:
+def why(check: Check, arguments: str) -> str:
     """This session, unless a filter says otherwise."""
     deadline = time.monotonic() + ANSWER_IN_S
     filters, by = _parse(arguments, "/mcp-cost:why yesterday")
@@ -33,23 +33,23 @@ def why(turn: Turn, arguments: str) -> str:
         raise UserError("/mcp-cost:why has no --by. /mcp-cost:report does.")
     if not any(filters):
         filters = Filters(session="this")
-    scope, calendar, paths, complete = _prepare(turn, filters)
-    parts = splits.within(deadline - time.monotonic(), turn.db, turn.prices, scope, paths)
-    found = explanation.explain(turn.db, turn.prices, scope, parts)
+    scope, calendar, paths, complete = _prepare(check, filters)
+    parts = splits.within(deadline - time.monotonic(), check.db, check.prices, scope, paths)
+    found = explanation.explain(check.db, check.prices, scope, parts)
     if found.sessions:
-        text = screen.render(found, scope, calendar.tz, week.size(turn), WIDTH)
+        text = screen.render(found, scope, calendar.tz, week.size(check), WIDTH)
     else:
-        text = _nothing(turn, filters, scope)
+        text = _nothing(check, filters, scope)
     return text if complete and parts.complete else f"{text}\n{_UNFINISHED}"
 
 
-def report(turn: Turn, arguments: str) -> str:
+def report(check: Check, arguments: str) -> str:
     filters, by = _parse(arguments, "/mcp-cost:report 7d --by model")
     if by and by not in summary.GROUPINGS:
         raise UserError(f"--by takes one of {', '.join(summary.GROUPINGS)}.")
-    scope, calendar, _, complete = _prepare(turn, filters)
-    found = summary.summarise(turn.db, turn.prices, by or "day", scope, calendar)
-    text = _table(turn, found, scope, calendar) if found.rows else _nothing(turn, filters, scope)
+    scope, calendar, _, complete = _prepare(check, filters)
+    found = summary.summarise(check.db, check.prices, by or "day", scope, calendar)
+    text = _table(check, found, scope, calendar) if found.rows else _nothing(check, filters, scope)
     return text if complete else f"{text}\n{_UNFINISHED}"
 
 
@@ -76,44 +76,44 @@ def _parse(arguments: str, example: str) -> tuple[Filters, str]:
     return Filters(" ".join(period), **given), by
 
 
-def _prepare(turn: Turn, filters: Filters) -> tuple[Scope, Calendar, list[str], bool]:
+def _prepare(check: Check, filters: Filters) -> tuple[Scope, Calendar, list[str], bool]:
     """Also the transcripts that bear on it, and whether the ledger now holds all of them."""
-    calendar, state = filters.calendar(turn.settings), turn.state
-    scope = filters.times(calendar, turn.now_ms)
+    calendar, state = filters.calendar(check.settings), check.state
+    scope = filters.times(calendar, check.now_ms)
     if filters.session == "this":
         paths = transcripts.of_session(state.transcript) if state.transcript else []
         scope, filters = scope._replace(session=state.session), filters._replace(session=None)
     else:
-        paths = list(sources.transcripts(turn.paths))
-    complete = _book(turn, paths, time.monotonic() + READ_FOR_S)
-    return filters.narrow(scope, turn.db, turn.env, state.project), calendar, paths, complete
+        paths = list(sources.transcripts(check.paths))
+    complete = _book(check, paths, time.monotonic() + READ_FOR_S)
+    return filters.narrow(scope, check.db, check.env, state.project), calendar, paths, complete
 
 
-def _book(turn: Turn, paths: list[str], deadline: float) -> bool:
+def _book(check: Check, paths: list[str], deadline: float) -> bool:
     """Newest first, a stretch at a time, since one file can take longer than there is."""
-    with Snapshot(turn.db):
-        changed = sorted(scan.unread(turn.db, paths), key=lambda file: -file[2].st_mtime)
+    with Snapshot(check.db):
+        changed = sorted(scan.unread(check.db, paths), key=lambda file: -file[2].st_mtime)
     for path, bookmark, _ in changed:
         while stretch := transcripts.read_stretch(path, bookmark):
             if time.monotonic() > deadline:
                 return False
-            scan.book_stretches(turn.db, turn.prices, [stretch], turn.now_ms)
+            scan.book_stretches(check.db, check.prices, [stretch], check.now_ms)
             bookmark = stretch.bookmark
             if bookmark.version:
                 break
     return True
 
 
-def _nothing(turn: Turn, filters: Filters, scope: Scope) -> str:
+def _nothing(check: Check, filters: Filters, scope: Scope) -> str:
     if filters == Filters(session="this"):
         return "This session has spent nothing yet. Try a period, such as today or 7d."
-    return words.nothing_found(turn.db, turn.paths, scope)
+    return words.nothing_found(check.db, check.paths, scope)
 
 
-def _table(turn: Turn, found: summary.Summary, scope: Scope, calendar: Calendar) -> str:
-    shown, week_size = found.leading(MOST_ROWS), week.size(turn)
+def _table(check: Check, found: summary.Summary, scope: Scope, calendar: Calendar) -> str:
+    shown, week_size = found.leading(MOST_ROWS), week.size(check)
     rows = [
-        ("  ".join(words.row_names(found, key, turn.now_ms, calendar.tz)), found.rows[key])
+        ("  ".join(words.row_names(found, key, check.now_ms, calendar.tz)), found.rows[key])
         for key in shown
     ]
     notes = words.notes(found.totals, found.unpriced_models, week_size)

@@ -12,12 +12,12 @@ from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.figures import Figures, rewrite_cost
 from mcp_cost.features.reports.queries import BRANCH_MARK, Scope
 from mcp_cost.features.reports.scope import Calendar
-from mcp_cost.meter.prices import Prices
+from mcp_cost.ledger import charges, folders
+from mcp_cost.ledger.db import Db, Snapshot
+from mcp_cost.ledger.sums import SLOT_MS
 from mcp_cost.money import dollars
+from mcp_cost.providers.prices import Prices
 from mcp_cost.repositories import spelt
-from mcp_cost.store import charges, folders
-from mcp_cost.store.db import Db, Snapshot
-from mcp_cost.store.sums import SLOT_MS
 
 BY_TIME = ("day", "week", "month", "block")
 GROUPINGS = (

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost.features.reports import bounded, summary, tree, week
 from mcp_cost.features.reports.scope import Filters
-from mcp_cost.features.reports.why import splits
+from mcp_cost.features.why import splits
 from mcp_cost.ledger import history, sources
 from mcp_cost.server.calls import Call, calling_session
 

@@ -10,10 +10,10 @@ from mcp_cost import clock
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.figures import Figures, rewrite_cost
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
-from mcp_cost.meter.prices import Prices
+from mcp_cost.ledger import charges, folders, sessions
+from mcp_cost.ledger.db import Db, Snapshot
 from mcp_cost.money import dollars
-from mcp_cost.store import charges, folders, sessions
-from mcp_cost.store.db import Db, Snapshot
+from mcp_cost.providers.prices import Prices
 
 
 class Subagent(NamedTuple):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from mcp_cost.guard import parts
-from mcp_cost.hints import Any
-from mcp_cost.ledger.view import View
+from typing import Any
+
+from mcp_cost.guard import listeners
+from mcp_cost.guard.view import View
 from mcp_cost.money import dollars
 
 FIELD = "estimated_week_percent"
@@ -14,7 +15,7 @@ def size(view: View) -> int | None:
     """What a whole week's allowance is worth at list price, if that has been measured."""
     if not view.state.conversation.subscriber:
         return None
-    return parts.week_worth(view)
+    return listeners.week_worth(view)
 
 
 def add_shares(report: dict[str, Any], week: int | None) -> dict[str, Any]:

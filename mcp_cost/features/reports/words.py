@@ -7,15 +7,15 @@ from datetime import tzinfo
 from functools import lru_cache
 
 from mcp_cost import clock
+from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.figures import Figures
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.summary import Summary, block_end_ms
-from mcp_cost.guard.status import ESTIMATE_NOTE
 from mcp_cost.ledger import sources
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import show_usd
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import Db
 from mcp_cost.text import printable
 
 WEEK_TITLE = "Of week (est.)"

@@ -26,5 +26,5 @@ KEYS = [
 FEATURE = Feature(
     keys=KEYS,
     commands={"save": "commands:save"},
-    part="part:PART",  # Always: once switched off, it has a lifetime to give back.
+    listener="listener:LISTENER",  # Always: once switched off, it has a lifetime to give back.
 )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mcp_cost.clock import HOUR_MS, MINUTE_MS, SECOND_MS
-from mcp_cost.hints import NamedTuple
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Usage
+from mcp_cost.core.usage import Usage
+from mcp_cost.providers.prices import Prices
 
 # The system prompt and tools: about this much outlives a pause or a compaction, because other
 # sessions share it. A context no larger has nothing worth keeping warm.

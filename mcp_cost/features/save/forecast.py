@@ -8,8 +8,8 @@ from mcp_cost.features.save import CACHE, COMPACT_AT, history, plan
 from mcp_cost.features.save.cache import LIFETIMES
 from mcp_cost.features.save.history import Period
 from mcp_cost.features.save.replay import Options, Tally
-from mcp_cost.meter.prices import Prices
-from mcp_cost.store.db import Db
+from mcp_cost.ledger.db import Db
+from mcp_cost.providers.prices import Prices
 
 DEFAULT_COMPACT_AT = 200_000
 

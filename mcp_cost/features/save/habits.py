@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import Lifetime, Stakes
 from mcp_cost.features.save.history import Call
-from mcp_cost.hints import NamedTuple
 
 MOST_REFRESHES = 6  # In one pause.
 # In published sessions, one request in ten after a pause missed a cache that had not expired.

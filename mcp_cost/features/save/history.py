@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from mcp_cost.core.usage import Usage
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import Lifetime
-from mcp_cost.hints import NamedTuple
-from mcp_cost.meter.prices import Prices, canonical
-from mcp_cost.meter.usage import Usage
-from mcp_cost.store import charges, totals
-from mcp_cost.store.charges import Charge
-from mcp_cost.store.db import Db, get_meta, set_meta
+from mcp_cost.ledger import charges, totals
+from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Db, get_meta, set_meta
+from mcp_cost.providers.prices import Prices, canonical
 
 # A fork's first prompt holds its parent's conversation, so its fixed part is taken to be this.
 USUAL_OPENING_TOKENS = 30_000

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mcp_cost.features.save import cache, history
 from mcp_cost.features.save.history import Call, Period, Spend
-from mcp_cost.meter.prices import Prices
-from mcp_cost.store.db import Db
+from mcp_cost.ledger.db import Db
+from mcp_cost.providers.prices import Prices
 
 
 class Refreshes:

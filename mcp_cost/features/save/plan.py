@@ -10,8 +10,8 @@ from mcp_cost.features.save.cache import LIFETIMES
 from mcp_cost.features.save.habits import Habits
 from mcp_cost.features.save.history import Conversation, Period
 from mcp_cost.features.save.replay import Options, Tally
-from mcp_cost.meter.prices import Prices
-from mcp_cost.store.db import Db, get_meta, set_meta
+from mcp_cost.ledger.db import Db, get_meta, set_meta
+from mcp_cost.providers.prices import Prices
 
 FEWEST_REQUESTS = 20  # With less to go by, the lifetime is left alone and no saving is quoted.
 MOST_REQUESTS = 4000  # Enough to show a habit, and quick enough for the start of a session.

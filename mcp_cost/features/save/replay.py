@@ -7,14 +7,14 @@ as a cache miss in the middle of work, stays as it happened.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
+from mcp_cost.core.usage import Usage
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import SHARED_TOKENS, Lifetime
 from mcp_cost.features.save.habits import Habits
 from mcp_cost.features.save.history import Call, Conversation
-from mcp_cost.hints import NamedTuple
-from mcp_cost.meter.prices import Prices
-from mcp_cost.meter.usage import Usage
+from mcp_cost.providers.prices import Prices
 
 # From 32 published compactions. The next prompt was a median 9,600 tokens above the session's
 # first. The summary was about 3,000 tokens, and the model also writes an analysis that is dropped.

@@ -12,4 +12,6 @@ KEYS = [
         "Show the relay's compact line under the prompt.",
     ),
 ]
-FEATURE = Feature(keys=KEYS, commands={"statusline": "commands:statusline"}, part="part:PART")
+FEATURE = Feature(
+    keys=KEYS, commands={"statusline": "commands:statusline"}, listener="listener:LISTENER"
+)

@@ -7,20 +7,21 @@ import os
 import sqlite3
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 from mcp_cost import clock
+from mcp_cost.controls.context import context_size
+from mcp_cost.core.usage import count
 from mcp_cost.core.windows import MEASURED, Window, left
 from mcp_cost.errors import UserError
 from mcp_cost.features.statusline import intake, words
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
-from mcp_cost.guard import parts
-from mcp_cost.hints import Any
-from mcp_cost.ledger.context import context_size
-from mcp_cost.ledger.view import View, view_of
-from mcp_cost.meter.usage import count, read_usage
+from mcp_cost.guard import listeners
+from mcp_cost.guard.view import View, view_of
+from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import connect
+from mcp_cost.providers.anthropic.usage import read_usage
 from mcp_cost.text import printable
 
 _LOCK_WAIT_S = 0.5
@@ -73,7 +74,7 @@ def _read(data: bytes) -> dict[str, Any]:
 def _windows(view: View, given: dict[str, Any]) -> list[Window]:
     """Claude Code's own figure for the context replaces ours, and is null after a compaction."""
     view.state.conversation.note(text_of(object_of(given, "model"), "id"))
-    windows, context = parts.windows(view), object_of(given, "context_window")
+    windows, context = listeners.windows(view), object_of(given, "context_window")
     if not context:
         return windows
     windows = [window for window in windows if window.key != "context"]

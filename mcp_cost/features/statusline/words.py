@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import partial
+from typing import NamedTuple
 
 from mcp_cost import clock
 from mcp_cost.core import binding
@@ -14,13 +15,11 @@ from mcp_cost.core.standing import Gauge
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY, Window
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.guard import parts
-from mcp_cost.hints import NamedTuple
-from mcp_cost.ledger import estimates, gauges
-from mcp_cost.ledger.view import View, is_running
+from mcp_cost.guard import estimates, gauges, listeners
+from mcp_cost.guard.view import View, is_running
+from mcp_cost.ledger import sums
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
-from mcp_cost.store import sums
 from mcp_cost.text import printable
 
 PLAIN, GREEN, AMBER, RED = 0, 32, 33, 31  # As the terminal numbers them.
@@ -69,7 +68,7 @@ def _settings(paths: Paths) -> bytes:
 
 def compact(view: View) -> str:
     """Only what is worth a glance. The relay has neither colours nor a width."""
-    windows = parts.windows(view)
+    windows = listeners.windows(view)
     measured = {gauge.key: gauge for gauge in gauges.measure(view)}
     session, state, mode = measured["session_usd"], _state(view), _mode(windows)
     pieces = [state] if state.colour != GREEN else []
@@ -83,7 +82,7 @@ def compact(view: View) -> str:
 def full(view: View, windows: list[Window], columns: int, *, colour: bool) -> str:
     measured = {gauge.key: gauge for gauge in gauges.measure(view, every=True)}
     # The relay says why and for how long, on a line of its own.
-    waits = view.state.line.waiting and is_running(view.state)
+    waits = view.state.queue.waiting and is_running(view.state)
     state = Piece("waiting", "waiting", AMBER, 99) if waits else _state(view)
     pieces = [state, *(_in_dollars(view, window) for window in _allowances(windows))]
     pieces += [_spend(measured[key]) for key in _ALWAYS]
@@ -112,18 +111,18 @@ def _fit(pieces: list[Piece], columns: int) -> list[Piece]:
 
 
 def _state(view: View) -> Piece:
-    state, stance = view.state, view.stance
+    state, mode = view.state, view.mode
     if stop := view.stop:
         key = stop.keys[0]
         reason = f"{LIMITS[key].title} limit" if key in LIMITS else key.replace("_usd", " limit")
         reason = "reserve" if key == "pace.reserve_percent" else printable(reason, 30)
         text = f"halted: {reason.replace('_', ' ')}"
         return Piece(text, text, RED, 99)
-    if stance == "paused":
+    if mode == "paused":
         lasts = clock.show_duration(binding.pause_ends_ms(state) - view.now_ms)
         return Piece(f"paused for {lasts}", "paused", AMBER, 99)
-    if stance != "enforce":
-        text = "observing" if stance == "observe" else "off"
+    if mode != "enforce":
+        text = "observing" if mode == "observe" else "off"
         return Piece(text, text, AMBER, 99)
     if not state.way and estimates.samples(view, ""):
         return Piece("active, but no hook has run", "no hooks", AMBER, 99)

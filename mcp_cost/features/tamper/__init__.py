@@ -2,4 +2,4 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(part="part:PART", rank=3)
+FEATURE = Feature(listener="listener:LISTENER", rank=3)

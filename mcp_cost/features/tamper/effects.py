@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from mcp_cost.features.tamper import programs, shell
 from mcp_cost.features.tamper.shell import UNKNOWN, Command
-from mcp_cost.hints import NamedTuple
 
 _MOST_SHELLS = 3  # `sh -c` inside `sh -c`.
 _LONGEST_TEXT = 2 * shell.MAX_COMMAND_CHARS  # Copying text to itself must not double it for ever.

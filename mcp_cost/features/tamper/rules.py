@@ -9,8 +9,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-
-from mcp_cost.hints import Any, NamedTuple
+from typing import Any, NamedTuple
 
 _IS_SET_TO = r"(?![^\w\n]*[=!]=)\W{1,8}"
 _SWITCHES_OFF = rf"disableAllHooks{_IS_SET_TO}true|mcp-cost@[\w.-]+{_IS_SET_TO}false"

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-
-from mcp_cost.hints import NamedTuple
+from typing import NamedTuple
 
 MAX_COMMAND_CHARS = 20_000  # A longer line is not a plain one.
 MOST_NESTED = 20

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from mcp_cost.config.keys import LOCKED, TEXT, Key, one_of
 from mcp_cost.errors import UserError
-from mcp_cost.hints import Any
 from mcp_cost.manifest import Feature
 
 URL_VARIABLE, BUDGET_VARIABLE = "MCP_COST_TEAM_URL", "MCP_COST_TEAM_BUDGET"
@@ -63,5 +63,9 @@ def in_use(settings: Any, env: Mapping[str, str]) -> bool:
 
 
 FEATURE = Feature(
-    keys=KEYS, commands={"team": "commands:team"}, part="part:PART", in_use=in_use, rank=2
+    keys=KEYS,
+    commands={"team": "commands:team"},
+    listener="listener:LISTENER",
+    in_use=in_use,
+    rank=2,
 )

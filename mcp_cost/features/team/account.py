@@ -17,8 +17,8 @@ from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.backend import EXCEEDED, GRANTED, HELD, Outcome, Spend
 from mcp_cost.features.team.queries import Job
 from mcp_cost.features.team.slices import SPARE, Need
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import USD
-from mcp_cost.store.db import Db
 from mcp_cost.text import printable
 
 TTL_MS = 30 * MINUTE_MS

@@ -15,8 +15,8 @@ from mcp_cost.features.team.backend import Outcome
 from mcp_cost.features.team.cycles_settings import LOOPBACK
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.features.team.routes import Route
+from mcp_cost.ledger.db import Db
 from mcp_cost.money import show_usd
-from mcp_cost.store.db import Db
 from mcp_cost.text import printable
 
 MOST_A_ROUND = 20

@@ -8,12 +8,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.features.team import outbox
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.backend import GRANTED, Spend
 from mcp_cost.features.team.queries import Job
-from mcp_cost.meter import transcripts
-from mcp_cost.store.db import Db
+from mcp_cost.ledger.db import Db
 
 # A command hook sees no flag on a call that never ran, only what the model is told of it.
 _NEVER_RAN = (

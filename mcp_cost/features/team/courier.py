@@ -20,9 +20,9 @@ from mcp_cost.clock import SECOND_MS
 from mcp_cost.features.team import link
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.routes import Route
-from mcp_cost.ledger.view import View
+from mcp_cost.guard.view import View
+from mcp_cost.ledger.db import is_on_disk
 from mcp_cost.paths import plugin_root
-from mcp_cost.store.db import is_on_disk
 
 if TYPE_CHECKING:
     from subprocess import Popen

@@ -16,7 +16,7 @@ from mcp_cost.features.team.backend import (
     Outcome,
 )
 from mcp_cost.features.team.queries import LONGEST_WAIT_MS
-from mcp_cost.store.db import Db, Transaction, get_meta, set_meta
+from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
 
 FIRST_BACKOFF_MS = 15 * SECOND_MS
 LONGEST_BACKOFF_MS = 5 * MINUTE_MS

@@ -29,7 +29,7 @@ from mcp_cost.features.team.backend import (
     applying,
 )
 from mcp_cost.features.team.queries import Job
-from mcp_cost.store.db import Db, Transaction
+from mcp_cost.ledger.db import Db, Transaction
 
 LEASE, CALL, ABANDON = "lease", "call", "abandon"
 RELEASE, COMMIT, RECORD = "release", "commit", "record"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+from typing import Any, NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
-from mcp_cost.hints import Any, NamedTuple
-from mcp_cost.store.db import Db
-from mcp_cost.store.guards import STATE_KEPT_MS
+from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.guards import STATE_KEPT_MS
 
 LONGEST_WAIT_MS = HOUR_MS
 # A row that waits any longer than that was dated by a clock that has since been set back.

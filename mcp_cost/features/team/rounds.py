@@ -15,10 +15,10 @@ from mcp_cost.features.team import courier, link, sweep
 from mcp_cost.features.team.backend import REFUSED, Backend, Outcome
 from mcp_cost.features.team.outbox import Sender
 from mcp_cost.features.team.routes import Route
-from mcp_cost.ledger.view import load_prices
-from mcp_cost.meter.prices import Prices
+from mcp_cost.guard.view import load_prices
+from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
-from mcp_cost.store.db import Db, connect
+from mcp_cost.providers.prices import Prices
 
 NO_DRIVER = "psycopg is not installed; install mcp-cost with its `team` extra"
 _LISTEN_EVERY_S = 0.05

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.features.team import (
@@ -17,40 +18,39 @@ from mcp_cost.features.team import (
     words,
 )
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.part import Finding
-from mcp_cost.guard.turn import Turn
-from mcp_cost.hints import Any
-from mcp_cost.ledger.view import View
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.listener import Finding
+from mcp_cost.guard.view import View
 
 LOW_PERCENT = 15
 _DOCTOR_WAIT_S = 15
 
 
-def give_notices(turn: Turn) -> None:
+def give_notices(check: Check) -> None:
     """Once each time a limit falls under the mark: it may be topped up or roll over."""
-    memory, low = turn.memory("team"), []
-    for route in routes.every(turn):
-        for row in standing.balances(turn, route):
+    memory, low = check.memory("team"), []
+    for route in routes.every(check):
+        for row in standing.balances(check, route):
             left = row.remaining if route.cycles else row.remaining + row.held  # Slices come back.
             if row.limit and 100 * left < LOW_PERCENT * row.limit:
                 low.append(f"{route.unit}:{row.scope}")
                 if low[-1] not in memory.get("low", ()):
-                    figures = words.standing(row, turn.now_ms, route.unit)
+                    figures = words.standing(row, check.now_ms, route.unit)
                     text = f"Under {LOW_PERCENT}% of the {route.title} is left ({figures})."
-                    turn.notify("team", text, "Do what matters most first, then checkpoint.")
+                    check.notify("team", text, "Do what matters most first, then checkpoint.")
     memory["low"] = low
 
 
-def tell_beside_dialog(turn: Turn) -> None:
+def tell_beside_dialog(check: Check) -> None:
     """The dialog is about the user's own limit, and may offer more than the team has."""
-    question = turn.answer.question
+    question = check.answer.question
     if not (question and question.keys and question.times == 1):
         return
-    for route in routes.for_spend(turn):
-        left = min((row.remaining for row in standing.balances(turn, route)), default=None)
+    for route in routes.for_spend(check):
+        left = min((row.remaining for row in standing.balances(check, route)), default=None)
         if left is not None and left < question.amount:
             text = f"The {route.title} has {words.show(max(0, left))} left"
-            turn.tell_user(f"{text}, and no answer here adds to that.")
+            check.tell_user(f"{text}, and no answer here adds to that.")
 
 
 def describe(view: View) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def diagnose(view: View) -> Iterator[Finding]:
         yield Finding("team", "warning", text)
     for route in routes.every(view):
         # Inside a session this holds the ledger's lock, which a courier would need.
-        asking = not route.problem and not isinstance(view, Turn)
+        asking = not route.problem and not isinstance(view, Check)
         # By the same process that the guard starts, so that this proves the whole way.
         answered = not asking or courier.await_round(view, route, time.monotonic() + _DOCTOR_WAIT_S)
         problems = [*([] if answered else [_NO_COURIER]), *_problems(view, route)]

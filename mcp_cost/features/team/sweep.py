@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mcp_cost import processes
+from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.features.team import calls, outbox
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import Account
 from mcp_cost.ledger import scan
-from mcp_cost.meter import transcripts
-from mcp_cost.meter.prices import Prices
-from mcp_cost.store.db import Db, Transaction
+from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.providers.prices import Prices
 
 
 def sweep(db: Db, route: str, prices: Prices, now_ms: int) -> None:

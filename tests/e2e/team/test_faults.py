@@ -13,10 +13,10 @@ import threading
 
 import pytest
 
-from mcp_cost.claude import ways
+from mcp_cost.apps.claude_code import ways
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.guard import Guard
-from mcp_cost.store.db import Transaction
+from mcp_cost.ledger.db import Transaction
 from tests.support import cycles, lines
 from tests.support.home import Home
 from tests.support.team import Session

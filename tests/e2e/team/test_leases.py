@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.controls import status
 from mcp_cost.features.team import spend_gate, standing
-from mcp_cost.guard import status
 from tests.support import cycles, idle, lines
 from tests.support.home import Home
 from tests.support.postgres import PASSWORD

@@ -2,11 +2,11 @@
 
 import pytest
 
-from mcp_cost.claude import ways
+from mcp_cost.apps.claude_code import ways
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.controls import status
 from mcp_cost.features.team import courier
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome
-from mcp_cost.guard import status
 from tests.support import lines
 from tests.support.home import BARE_PYTHON
 from tests.support.team import Session, wipe

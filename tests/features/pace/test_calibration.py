@@ -10,7 +10,7 @@ from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.errors import UserError
 from mcp_cost.features.pace import queries, readings
 from mcp_cost.features.pace.allowance import Reading
-from mcp_cost.store import sums
+from mcp_cost.ledger import sums
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay

@@ -8,7 +8,7 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.windows import in_dollars
-from mcp_cost.store.db import set_meta
+from mcp_cost.ledger.db import set_meta
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.subscription import pace_at, remaining, save_state, state_file, use

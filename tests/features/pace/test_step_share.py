@@ -194,7 +194,7 @@ def test_the_dialog_adds_a_share(home, typed, limit):
     assert "ask" in relay.send("Request", **request, choice="$5")
     relay.now_ms += 2000
     assert relay.send("Request", **request, choice=typed)["held"]
-    assert relay.guard.state.leeway.raised[KEY][0] == limit * 1e8
+    assert relay.guard.state.overrides.raised[KEY][0] == limit * 1e8
 
 
 def test_extend_takes_a_percentage_and_does_not_read_dollars_as_one(home):

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from mcp_cost.clock import DAY_MS
-from mcp_cost.store import decisions
+from mcp_cost.ledger import decisions
 from tests.support.conversation import Conversation
 from tests.support.lines import NOON_MS, SESSION, response
 

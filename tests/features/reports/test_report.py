@@ -15,7 +15,7 @@ from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.dates import parse_days
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports.summary import GROUPINGS
-from mcp_cost.store import sessions
+from mcp_cost.ledger import sessions
 from tests.support.conversation import Conversation
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION, cost_state, prompt, response

@@ -10,8 +10,8 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.features.statusline.draw import draw
-from mcp_cost.store import sums
-from mcp_cost.store.db import get_meta
+from mcp_cost.ledger import sums
+from mcp_cost.ledger.db import get_meta
 from tests.support import lines
 from tests.support.home import BARE_PYTHON, DATA, REPO
 from tests.support.lines import NOON_MS

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from mcp_cost.controls import status
 from mcp_cost.features.team import cycles_settings
 from mcp_cost.features.team.tool_gate import OWN_TOOLS
-from mcp_cost.guard import status
 from tests.support import cycles, lines
 from tests.support.home import TOOL
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.controls import status
 from mcp_cost.features.team import backend
 from mcp_cost.features.team import queries as rows
-from mcp_cost.guard import status
 from tests.support import lines
 from tests.support.cycles import DRIP, DROP, HANG, error
 from tests.support.team import denial, eventually

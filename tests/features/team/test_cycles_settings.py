@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mcp_cost.controls import status
 from mcp_cost.features.team import cycles_settings
-from mcp_cost.guard import status
 from tests.support import cycles, lines
 from tests.support.cycles import error
 from tests.support.home import BARE_PYTHON, REPO

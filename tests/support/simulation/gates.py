@@ -2,15 +2,15 @@
 
 import subprocess
 
-from mcp_cost.claude import answers
+from mcp_cost.apps.claude_code import answers
 from mcp_cost.config.settings import Settings
 from mcp_cost.core import estimate, events, room, standing
 from mcp_cost.core.decide import STOP, decide
 from mcp_cost.core.limits import MACHINE
-from mcp_cost.core.line import Wait
+from mcp_cost.core.queue import Wait
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import FIRSTS, NEW_AGENT
-from mcp_cost.meter.prices import Prices, load_table
+from mcp_cost.providers.prices import Prices, load_table
 from tests.support.steered import HEADLESS, Steered
 
 PRICES = Prices(load_table())
@@ -51,11 +51,11 @@ class CoreGate:
         gauges = standing.measure(state, loop.agent, now_ms, self._books, flights, self._holds())
         event = events.Request(agent=loop.agent, ticket=ticket, size=size)
         decision = decide(event, state, standing.Standing(now_ms, gauges, likely))
-        if decision.verdict != STOP and (decision.wait or not state.line.lets_pass(ticket)):
-            wait = decision.wait if state.line.lets_pass(ticket) else Wait("")
-            state.line.join(ticket, wait.text, now_ms)
+        if decision.verdict != STOP and (decision.wait or not state.queue.lets_pass(ticket)):
+            wait = decision.wait if state.queue.lets_pass(ticket) else Wait("")
+            state.queue.join(ticket, wait.text, now_ms)
             return self._reply(wait_ms=wait.retry_ms)
-        state.line.leave(ticket)
+        state.queue.leave(ticket)
         if decision.verdict == STOP:
             state.step.stop(decision.stop)
             return self._reply(refuse=decision.stop.text)
@@ -108,7 +108,7 @@ class CoreGate:
         return {
             **fields,
             "cap": cap,
-            "wake": None if "wait_ms" in fields else self.state.line.first,
+            "wake": None if "wait_ms" in fields else self.state.queue.first,
         }
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.meter.usage import Usage
+from mcp_cost.core.usage import Usage
 from mcp_cost.money import microcents
 from tests.support.lines import NOON_MS
 from tests.support.simulation.gates import PRICES, CoreGate

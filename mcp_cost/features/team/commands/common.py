@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_cost.cli.workspace import Workspace
+from mcp_cost.controls import editing
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import check_budget, check_url, routes
 from mcp_cost.features.team.rounds import NO_DRIVER
-from mcp_cost.guard import controls
 
 if TYPE_CHECKING:
     from mcp_cost.features.team.postgres import Connection
@@ -24,7 +24,7 @@ name_argument = click.argument("name", required=False)
 
 @contextmanager
 def database(here: Workspace, url: str | None, *, as_owner: bool = False) -> Iterator[Connection]:
-    if as_owner and controls.inside_claude(here.db, here.env):
+    if as_owner and editing.inside_claude(here.db, here.env):
         raise UserError(
             "Only a person changes a team's budget, in their own terminal. Nothing was changed."
         )

@@ -1,0 +1,1 @@
+"""The programs that spend: one folder each, behind one interface."""

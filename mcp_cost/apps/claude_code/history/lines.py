@@ -1,0 +1,242 @@
+"""What the lines of one transcript say about spend. Conversation text goes no further."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from mcp_cost import origins
+from mcp_cost.apps.claude_code.history.records import Loads, records
+from mcp_cost.clock import parse_iso
+from mcp_cost.core.usage import MAX_TOKENS, Counts, Usage
+from mcp_cost.fields import object_of
+from mcp_cost.money import MAX_USD, microcents
+from mcp_cost.providers.anthropic.usage import read_counts, read_usage
+from mcp_cost.text import storable
+
+# Real ids have 20 characters or more. Some gateways give every response the same short one.
+SHORT_ID = 16
+SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
+NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
+SIDE_CALLS = "model-calls"  # In place of an agent, for the requests that belong to no loop.
+REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
+
+# Plain tuples, because a first scan makes them by the hundred thousand and sends them between
+# processes, where named ones cost several times as much.
+#
+# One billed pass of a model: model, usage, and whether Claude Code's own total includes it.
+Pass = tuple[str, Counts, bool]
+# Of several lines for one request, the highest is believed: output tokens, whether it is final,
+# whether it is the main loop's, and its time.
+Rank = tuple[int, bool, bool, int]
+# Rank; agent (empty for the main loop); context size at the end (0 for a side call); passes; and
+# the model asked for, if a gateway answered under another's name.
+Request = tuple[Rank, str, int, tuple[Pass, ...], str]
+
+
+class Facts:
+    """Everything found in one stretch of one file."""
+
+    def __init__(self, session: str, agent: str, cursor: dict[str, Any], mtime_ms: int) -> None:
+        self.session, self.agent, self.mtime_ms = session, agent, mtime_ms
+        self.cursor = cursor  # What the next stretch needs to know about this one.
+        self.requests: dict[str, dict[str, Request]] = {}  # By session, then by key.
+        self._model = "unknown"
+        self.prompts: list[tuple[str, int]] = []
+        self.totals: list[tuple[str, int, int]] = []
+        self.compactions: list[tuple[str, int]] = []
+        self.uses: dict[str, tuple[str, str, int]] = {}
+        self.projects: dict[str, tuple[int, str]] = {}
+        self.branches: list[tuple[str, str, int, str]] = []
+        self.unmetered: dict[str, int] = {}  # When a session's response last came with no usage.
+        self.births: dict[str, int] = {}
+        self.agent_types: dict[tuple[str, str], str] = {}
+
+    def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
+        """A response takes a line for each block. Only the one that ranks highest is read whole."""
+        held: dict[str, Any] | None = None
+        for record in records(lines, loads, every=lambda: "at_ms" not in self.cursor):
+            if held is not None and not (self.projects and _is_superseded(held, record)):
+                self._add(held)
+            held = record if record.get("type") == "assistant" else None
+            if held is None:
+                self._add(record)
+        if held is not None:
+            self._add(held)
+
+    def _add(self, record: dict[str, Any]) -> None:
+        session = record.get("sessionId")
+        session = self.session if session == self.session else _name(session) or self.session
+        at_ms = parse_iso(record.get("timestamp"))
+        if at_ms:
+            if "at_ms" not in self.cursor and not self.agent and not record.get("isSidechain"):
+                self.births[session] = at_ms
+            self.cursor["at_ms"] = at_ms
+        else:
+            at_ms = self.cursor.get("at_ms") or self.mtime_ms
+        if session not in self.projects and (cwd := _name(record.get("cwd"), 1000)):
+            self.projects[session] = (at_ms, cwd)
+        agent = record.get("agentId", "")
+        agent = self.agent if agent == self.agent else _name(agent) or self.agent
+        if not agent and record.get("isSidechain"):
+            agent = "sidechain"
+
+        kind = record.get("type")
+        if kind == "assistant":
+            self._response(record, session, agent, at_ms)
+        elif kind == "user" and not agent:
+            self._prompt(record, session, at_ms)
+        elif kind == "progress":
+            data = object_of(record, "data")
+            inner = object_of(data, "message")
+            if data.get("type") == "agent_progress" and inner.get("type") == "assistant":
+                agent = _name(data.get("agentId")) or agent or "sidechain"
+                self._response(inner, session, agent, parse_iso(inner.get("timestamp")) or at_ms)
+        elif kind == "attachment":
+            self._side_call(record, session, agent or SIDE_CALLS, at_ms)
+        elif kind == "cost-state":
+            total = record.get("totalCostUSD")
+            # A total with guessed prices in it would turn the guess into unitemised spend.
+            guessed = record.get("hasUnknownModelCost")
+            if isinstance(total, (int, float)) and 0 < total <= MAX_USD and not guessed:
+                self.totals.append((session, at_ms, microcents(total)))
+        elif record.get("subtype") == "compact_boundary" and not agent:
+            self.compactions.append((session, at_ms))
+
+    def _response(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
+        message = record.get("message")
+        if type(message) is not dict:
+            return
+        model = message.get("model")
+        if model != self._model:  # Seldom; and one shared string is sent between processes once.
+            self._model = _name(model) or "unknown"
+        model = self._model
+        passes, context = _passes(model, object_of(message, "usage"))
+        if model == SYNTHETIC:
+            return
+        if not passes:
+            # Until it ends the counts may yet come. A plugin's answer, like our stop, is free.
+            if message.get("stop_reason") and not record.get("answeredWithoutRequest"):
+                self.unmetered[session] = at_ms
+            return
+        self._note_branch(session, agent, record.get("gitBranch"), at_ms)
+        key, usage = _name(message.get("id")), passes[0][1]
+        if len(key) < SHORT_ID:
+            counts = f"{session}:{usage[0]}:{usage[2]}:{usage[3] + usage[4]}"  # The input side.
+            key = f"{key}:{_name(record.get('requestId')) or counts}"
+        rank = (usage[1], message.get("stop_reason") is not None, not agent, at_ms)
+        requested = record.get("requestedModel", model)
+        requested = "" if requested == model else _name(requested)
+        keep(self.requests, session, key, (rank, agent, context, passes, requested))
+        if "attributionAgent" in record and (agent_type := _name(record["attributionAgent"])):
+            self.agent_types[session, agent] = agent_type
+        content = message.get("content")
+        for block in content if isinstance(content, list) else ():
+            if type(block) is dict and block.get("type") == "tool_use":
+                self._use(block, session, at_ms)
+
+    def _note_branch(self, session: str, agent: str, name: object, at_ms: int) -> None:
+        if type(name) is str and [session, agent, name] != self.cursor.get("branch"):
+            self.cursor["branch"] = [session, agent, _name(name)]
+            # Claude Code writes HEAD outside a repository, and where no branch is checked out.
+            self.branches.append((session, agent, at_ms, "" if name == "HEAD" else _name(name)))
+
+    def _side_call(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
+        """Compaction and `/btw`: the model is on one line and the usage on a later one."""
+        call = object_of(record, "attachment")
+        if call.get("type") != "model_call":
+            return
+        slot = f"model:{_name(call.get('source'), 20)}"
+        if model := _name(object_of(call, "sent").get("model")):
+            self.cursor[slot] = model
+        came = object_of(call, "came")
+        passes, _ = _passes(self.cursor.get(slot, "unknown"), object_of(came, "usage"))
+        if passes:
+            ours = (call.get("source"), call.get("plugin")) == ("complete", "mcp-cost")
+            name = _name(came.get("requestId")) or _name(record.get("uuid")) or at_ms
+            key = f"{REFRESH_KEY if ours else 'call:'}{name}"
+            rank = (passes[0][1][1], True, False, at_ms)
+            keep(self.requests, session, key, (rank, agent, 0, passes, ""))
+
+    def _prompt(self, record: dict[str, Any], session: str, at_ms: int) -> None:
+        content = object_of(record, "message").get("content")
+        if isinstance(content, list) and content:
+            first = content[0] if isinstance(content[0], dict) else {}
+            content = None if first.get("type") == "tool_result" else first.get("text", "")
+        if not isinstance(content, str) or record.get("isMeta") or record.get("isCompactSummary"):
+            return
+        if content.startswith("<command-") and (
+            command := re.search(r"<command-name>/([\w.-]+:[\w.:-]+)<", content[:400])
+        ):
+            self.uses[f"{_name(record.get('uuid'))}:{at_ms}"] = (command[1], session, at_ms)
+        kinds = (None, record.get("turnOrigin"), object_of(record, "origin").get("kind"))
+        if all(origins.of(kind, content) in origins.PROMPTERS for kind in kinds):
+            self.prompts.append((session, at_ms))
+
+    def _use(self, block: dict[str, Any], session: str, at_ms: int) -> None:
+        """Note the use of a plugin's skill or agent, or of an MCP tool, by name alone."""
+        name = block.get("name")
+        if name in NAMING_TOOLS:
+            given = object_of(block, "input")
+            name = _name(given.get("skill") or given.get("subagent_type")).lstrip("/")
+            if not re.fullmatch(r"[\w.-]+:[\w.:-]+", name):
+                return
+        elif not (isinstance(name, str) and name.startswith("mcp__")):
+            return
+        name = _name(name)
+        self.uses[_name(block.get("id")) or f"{name}:{at_ms}"] = (name, session, at_ms)
+
+
+def keep(requests: dict[str, dict[str, Request]], session: str, key: str, request: Request) -> None:
+    own = requests.get(session) or requests.setdefault(session, {})
+    if key not in own or request[0] > own[key][0]:
+        own[key] = request
+
+
+def _is_superseded(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
+    """Whether `later` is a later line of the same response, and `earlier` adds nothing to it."""
+    try:
+        old, new = earlier["message"], later["message"]
+        if old["id"] != new["id"]:
+            return False
+        (block,) = old["content"]
+        return bool(
+            block["type"] != "tool_use"
+            and len(new["id"]) >= SHORT_ID
+            and later["type"] == "assistant"
+            and earlier["sessionId"] == later["sessionId"]
+            and (old["stop_reason"] is None or new["stop_reason"] is not None)
+            and old["usage"]["output_tokens"] <= new["usage"]["output_tokens"] <= MAX_TOKENS
+        )
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+def _passes(model: str, raw: dict[str, Any]) -> tuple[tuple[Pass, ...], int]:
+    """The passes a response was billed for, and the context size it ended with."""
+    counts, listed = read_counts(raw), raw.get("iterations")
+    context = counts[0] + counts[2] + counts[3] + counts[4]
+    if not listed or not isinstance(listed, list):
+        return ((model, counts, True),) if context or counts[1] or counts[5] else (), context
+    top, extra = Usage(*counts), []
+    iterations = [item for item in listed if isinstance(item, dict)]
+    kinds = [item.get("type") for item in iterations]
+    fallback_at = max((i for i, kind in enumerate(kinds) if kind == "fallback_message"), default=0)
+    for index, (kind, item) in enumerate(zip(kinds, iterations)):
+        usage, own_model = read_usage(item), _name(item.get("model")) or model
+        usage = usage._replace(us=top.us, fast=top.fast if own_model == model else usage.fast)
+        if kind in ("advisor_message", "compaction"):
+            extra.append((own_model, usage[:], kind == "advisor_message"))
+        elif index >= fallback_at:
+            context = usage.prompt or context
+        elif usage.output:  # A declined attempt is billed only if it had begun to answer.
+            extra.append((own_model, usage[:], True))
+    return ((model, counts, True), *extra) if extra or any(top[:6]) else (), context
+
+
+def _name(value: object, most: int = 200) -> str:
+    """An id or name that SQLite can store: bounded, and with no lone surrogate."""
+    if type(value) is not str:
+        return ""
+    return value[:most] if value.isascii() else storable(value[:most])

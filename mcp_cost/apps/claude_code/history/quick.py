@@ -1,0 +1,172 @@
+"""A short cut through a long history. It needs msgspec, so only the terminal takes it.
+
+Nearly every line that counts is an ordinary response: one pass of a model, with sound counts and a
+real id. msgspec checks that, and skips every other field, in C. Any other line is left to `Facts`,
+which holds the rules. A test keeps the two to the same result.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.json import Decoder, decode
+
+from mcp_cost.apps.claude_code.history.lines import NAMING_TOOLS, SHORT_ID, SYNTHETIC, Facts, keep
+from mcp_cost.apps.claude_code.history.records import Loads, records_on, worth_decoding
+from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch, read_stretches
+from mcp_cost.core.usage import MAX_TOKENS
+
+Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+Name = Annotated[str, Meta(max_length=200)]
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+_FROM, _UNTIL = 10**11, 10**14  # From 1973 to 5138: well inside what `parse_iso` takes.
+
+
+class _Writes(Struct, gc=False):
+    ephemeral_5m_input_tokens: Count = 0
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class _Prompt(Struct, gc=False, kw_only=True):
+    input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation: _Writes | None = None
+    ephemeral_5m_input_tokens: None = None  # Out of its place, so not ordinary.
+    ephemeral_1h_input_tokens: None = None
+
+
+class _Pass(_Prompt):
+    type: Literal["message"]
+
+
+class _ServerTools(Struct, gc=False):
+    web_search_requests: Count = 0
+
+
+class _Usage(_Prompt):
+    output_tokens: Count = 0
+    server_tool_use: _ServerTools | None = None
+    inference_geo: str | None = None
+    iterations: Annotated[list[_Pass], Meta(max_length=1)] | None = None
+    speed: str | None = None
+
+
+class _Block(Struct, gc=False):
+    type: str
+    id: str = ""
+    name: str = ""
+
+
+class _Message(Struct, gc=False, kw_only=True):
+    model: Annotated[str, Meta(min_length=1, max_length=200)]
+    id: Annotated[str, Meta(min_length=SHORT_ID, max_length=200)]
+    content: Annotated[list[_Block], Meta(max_length=1)]
+    stop_reason: str | None = None
+    usage: _Usage
+
+
+class _Response(Struct, gc=False, kw_only=True, rename="camel"):
+    is_sidechain: bool = False
+    agent_id: Name = ""
+    git_branch: str | None = None
+    type: Literal["assistant"]
+    message: _Message
+    requested_model: Name = ""
+    attribution_agent: Name = ""
+    session_id: str
+    timestamp: Annotated[datetime, Meta(tz=True)]
+
+
+_decode_response = Decoder(_Response).decode
+_NO_WRITES = _Writes()
+
+
+class QuickFacts(Facts):
+    def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
+        """A response takes a line for each block. One that adds nothing to the next is dropped."""
+        held, held_line, placed = None, b"", None
+        for line in worth_decoding(lines, every=lambda: "at_ms" not in self.cursor):
+            try:
+                response = _decode_response(line)
+            except (ValueError, RecursionError):
+                response = None
+            if held and not (response and _gives_way(held, response)) and not self._take(held):
+                self._add_any(held_line, loads)
+            # The first lines of a session say where and when it began.
+            if response and (response.session_id == placed or self._is_placed(response)):
+                held, held_line, placed = response, line, response.session_id
+            else:
+                held = None
+                self._add_any(line, loads)
+        if held and not self._take(held):
+            self._add_any(held_line, loads)
+
+    def _is_placed(self, response: _Response) -> bool:
+        return response.session_id in self.projects and "at_ms" in self.cursor
+
+    def _add_any(self, line: bytes, loads: Loads) -> None:
+        for record in records_on(line, loads):
+            self._add(record)
+
+    def _take(self, response: _Response) -> bool:
+        """False, with nothing added, if the response turns out not to be ordinary."""
+        message, session = response.message, response.session_id
+        usage, model, blocks = message.usage, message.model, message.content
+        writes, tools = usage.cache_creation or _NO_WRITES, usage.server_tool_use
+        fresh, output, read = usage.input_tokens, usage.output_tokens, usage.cache_read_input_tokens
+        short, hour = writes.ephemeral_5m_input_tokens, writes.ephemeral_1h_input_tokens
+        if usage.cache_creation_input_tokens - hour > short:
+            short = usage.cache_creation_input_tokens - hour
+        context, at_ms = fresh + read + short + hour, (response.timestamp - _EPOCH) // _MILLISECOND
+        tool = blocks[0].name if blocks else ""
+        if not context or model == SYNTHETIC or tool in NAMING_TOOLS or not _FROM < at_ms < _UNTIL:
+            return False
+
+        cursor = self.cursor
+        cursor["at_ms"] = at_ms
+        agent = response.agent_id or self.agent or ("sidechain" if response.is_sidechain else "")
+        if [session, agent, response.git_branch] != cursor.get("branch"):
+            self._note_branch(session, agent, response.git_branch, at_ms)
+        if response.attribution_agent:
+            self.agent_types[session, agent] = response.attribution_agent
+        if "mcp__" in tool and blocks[0].type == "tool_use":
+            self._use({"id": blocks[0].id, "name": tool}, session, at_ms)
+        if usage.iterations:
+            context = _size(usage.iterations[0]) or context
+        if model != self._model:
+            self._model = model
+        searches = tools.web_search_requests if tools else 0
+        fast, us = usage.speed == "fast", usage.inference_geo == "us"
+        request = (
+            (output, message.stop_reason is not None, not agent, at_ms),
+            self.agent if agent == self.agent else agent,
+            context,
+            ((self._model, (fresh, output, read, short, hour, searches, fast, us), True),),
+            "" if response.requested_model == model else response.requested_model,
+        )
+        keep(self.requests, session, message.id, request)
+        return True
+
+
+def read_quickly(files: Iterable[tuple[str, Bookmark]]) -> list[Stretch]:
+    return read_stretches(files, decode, QuickFacts)
+
+
+def _gives_way(earlier: _Response, later: _Response) -> bool:
+    old, new = earlier.message, later.message
+    return (
+        old.id == new.id
+        and not (old.content and old.content[0].name)
+        and (old.stop_reason is None or new.stop_reason is not None)
+        and old.usage.output_tokens <= new.usage.output_tokens
+        and earlier.session_id == later.session_id
+    )
+
+
+def _size(prompt: _Prompt) -> int:
+    writes = prompt.cache_creation or _NO_WRITES
+    split = writes.ephemeral_5m_input_tokens + writes.ephemeral_1h_input_tokens
+    written = max(split, prompt.cache_creation_input_tokens)
+    return prompt.input_tokens + prompt.cache_read_input_tokens + written

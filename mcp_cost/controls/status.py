@@ -1,0 +1,117 @@
+"""A session's standing, as data for `balance` and `--json`, and as text for people."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp_cost import clock
+from mcp_cost.controls.context import context_use
+from mcp_cost.core import binding
+from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.periods import WINDOW
+from mcp_cost.core.session import Session
+from mcp_cost.core.standing import Gauge
+from mcp_cost.guard import estimates, gauges, grants, listeners
+from mcp_cost.guard.view import View
+from mcp_cost.money import USD, dollars, show_usd
+from mcp_cost.text import printable
+
+ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
+
+
+def describe(view: View, agent: str = "") -> dict[str, Any]:
+    state, context = view.state, context_use(view)
+    grants.take_up(view)
+    mode = view.mode
+    found: dict[str, Any] = {
+        "session": state.session or None,
+        "mode": view.settings["mode"],
+        "paused_until": clock.iso(binding.pause_ends_ms(state)) if mode == "paused" else None,
+        "way_in": state.way or None,
+        "stopped": view.stop.text if view.stop else None,
+        "limits": {g.key: _figures(view, g) for g in gauges.measure(view, agent, every=True)},
+        "context": {
+            "tokens": context.tokens,
+            "window": context.window,
+            "used_percentage": None if context.percent is None else round(context.percent, 1),
+        },
+        "next_request_usd": dollars(estimates.next_request(view, agent).likely),
+        "problems": view.settings.problems,
+    }
+    for listener in listeners.of(view):
+        found.update(listener.describe(view))
+    return found
+
+
+def render(view: View) -> str:
+    state, context = view.state, context_use(view)
+    grants.take_up(view)
+    opening = [line for listener in listeners.of(view) for line in listener.opening_lines(view)]
+    lines = [_heading(view), *([""] if opening else []), *opening, "", *limit_table(view), ""]
+    if context.tokens is not None:
+        lines.append(
+            f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
+        )
+    if state.session and (likely := estimates.next_request(view).likely) >= USD // 10_000:
+        lines.append(f"Next request: about {show_usd(likely)}.")
+    for listener in listeners.of(view):
+        lines += listener.status_lines(view)
+    lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
+    if state.queue.waiting:
+        lines.append(f"{state.queue.waiting_for}.")
+    if view.stop:
+        lines.append(view.stop.text)
+    return "\n".join([*lines, ESTIMATE_NOTE])
+
+
+def limit_table(view: View) -> list[str]:
+    rows = [("Limit", "Used", "Allowed", "Left", "Resets")]
+    for gauge in gauges.measure(view, every=True):
+        if gauge.limit is None and gauge.key not in ("session_usd", "day_usd"):
+            continue
+        key, amounts = gauge.key, (gauge.used, gauge.limit, gauge.remaining)
+        used, limit, left = ("off" if n is None else LIMITS[key].show(n) for n in amounts)
+        resets = ""
+        if gauge.resets_ms and gauge.row.period != WINDOW:
+            resets = f"in {clock.show_duration(gauge.resets_ms - view.now_ms)}"
+        rows.append((key, used, limit, "" if gauge.limit is None else left, resets))
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    return [
+        "  ".join([key.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), resets]).rstrip()
+        for key, *figures, resets in rows
+    ]
+
+
+def way_in(state: Session) -> str:
+    if state.can.gates:
+        return "the relay, which checks every request"
+    return "command hooks, which check between tool calls"
+
+
+def _heading(view: View) -> str:
+    state = view.state
+    mode = view.mode
+    doing = {"enforce": "Enforcing", "observe": "Observing only", "off": "Switched off"}.get(mode)
+    if doing is None:
+        until = clock.show_moment(binding.pause_ends_ms(state), view.now_ms, view.settings.zone)
+        doing = f"Paused until {until}"
+    if not state.way:
+        unguarded = f"Session {printable(state.session, 36)} ran without the guard."
+        return f"Mode: {mode}. {unguarded if state.session else 'No session has run yet.'}"
+    nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
+    return f"{doing}. Session {printable(state.session, 36)}{nested}."
+
+
+def _figures(view: View, gauge: Gauge) -> dict[str, Any]:
+    def shown(amount: int | None) -> float | None:
+        return None if amount is None else gauge.row.from_units(amount)
+
+    ceiling = gauge.limit and max(gauge.limit, binding.ceiling_of(view.state, gauge.key))
+    return {
+        "limit": shown(gauge.limit),
+        "used": shown(gauge.used),
+        "remaining": shown(gauge.remaining),
+        "held": shown(gauge.held),
+        "ceiling": shown(ceiling),
+        "resets_at": clock.iso(gauge.resets_ms) if gauge.resets_ms else None,
+    }

@@ -1,0 +1,38 @@
+"""Record what is in a session's context before any work, for `audit`."""
+
+from __future__ import annotations
+
+from mcp_cost.apps.claude_code.payloads import OWN_TOOL_PREFIX
+from mcp_cost.core import events
+from mcp_cost.guard.check import Check
+from mcp_cost.guard.listener import Listener
+from mcp_cost.guard.view import View
+
+# After a search, a deferred tool looks like one that is always loaded. So measure before it.
+_MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
+
+
+class Audit(Listener):
+    def on_event(self, check: Check) -> None:
+        event = check.event
+        if not check.state.can.draws:
+            return
+        if isinstance(event, events.Breakdown):
+            if check.memory("audit").pop("asked", None):  # Others ask too, later in the work.
+                from mcp_cost.features.audit import breakdown
+
+                breakdown.record(check, event.listing)
+        elif isinstance(event, events.SessionStart) and event.source in ("resume", "fork"):
+            check.memory("audit")["measured"] = True  # It has a past of searches.
+        elif check.at(events.TurnEnd) or (
+            isinstance(event, events.ToolCall) and event.tool in _MEASURE_BEFORE
+        ):
+            memory = check.memory("audit")
+            if not (memory.get("measured") or check.agent or check.state.nested):
+                memory["measured"] = memory["asked"] = check.answer.want_breakdown = True
+
+    def watched_calls(self, view: View) -> str:
+        return f"^({'|'.join(_MEASURE_BEFORE)}) "
+
+
+LISTENER = Audit()

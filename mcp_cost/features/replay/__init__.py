@@ -1,0 +1,5 @@
+"""History run again through the gate: `replay` and `suggest`."""
+
+from mcp_cost.manifest import Feature
+
+FEATURE = Feature(commands={"replay": "commands:replay", "suggest": "commands:suggest"})

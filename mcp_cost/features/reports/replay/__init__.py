@@ -1,1 +1,0 @@
-"""History run again through the gate: `replay` and `suggest`."""

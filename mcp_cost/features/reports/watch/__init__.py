@@ -1,1 +1,0 @@
-"""`watch`: the running sessions, live."""

@@ -1,1 +1,0 @@
-"""`why`: what put the tokens in the context. All but `commands` is standard library only."""

@@ -1,0 +1,5 @@
+"""`watch`: the running sessions, live."""
+
+from mcp_cost.manifest import Feature
+
+FEATURE = Feature(commands={"watch": "commands:watch"})

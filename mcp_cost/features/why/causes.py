@@ -1,0 +1,96 @@
+"""The causes of spend: what each is called, and what would lower it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+PREFIX, PROMPTS, OUTPUT, SUBAGENTS = "prefix", "prompts", "output", "subagents"
+REMINDERS, SUMMARIES, SIDE_CALLS, REFRESHES = "reminders", "summaries", "side_calls", "refreshes"
+PAUSE, MODEL_CHANGE, REWRITE, OTHER = "pause", "model_change", "rewrite", "other"
+REWRITES = (PAUSE, MODEL_CHANGE, REWRITE)
+_SUBAGENT_TOOLS = ("Agent", "Task", "TaskOutput", "AgentOutputTool", "Workflow")
+
+
+class Wording(NamedTuple):
+    name: str  # In a list, and in JSON.
+    subject: str  # In a sentence.
+    advice: str
+
+
+_WORDINGS = {
+    PREFIX: Wording(
+        "fixed prefix",
+        "the system prompt, tools and CLAUDE.md",
+        "`mcp-cost audit` shows what to trim",
+    ),
+    PROMPTS: Wording("prompts", "prompts", "name a file rather than pasting it"),
+    OUTPUT: Wording(
+        "model output", "the model's own output", "a lower effort or a smaller model costs less"
+    ),
+    SUBAGENTS: Wording(
+        "subagent results", "subagents' results", "ask subagents for shorter answers"
+    ),
+    REMINDERS: Wording(
+        "skills and reminders",
+        "text from skills, hooks and reminders",
+        "shorten the skills and hooks in use",
+    ),
+    SUMMARIES: Wording(
+        "compaction summaries", "what compaction kept", "/clear between tasks keeps nothing"
+    ),
+    SIDE_CALLS: Wording(
+        "side calls", "compaction, /btw and advisor calls", "/clear between tasks needs no summary"
+    ),
+    REFRESHES: Wording(
+        "cache refreshes", "keeping the cache warm", "`mcp-cost save` shows whether that paid"
+    ),
+    PAUSE: Wording(
+        "rewrite after a pause",
+        "caching the context again after a pause",
+        "/compact before a break, or see `mcp-cost save`",
+    ),
+    MODEL_CHANGE: Wording(
+        "rewrite after a change of model",
+        "caching the context again for another model",
+        "change model early, or hand the task to a subagent",
+    ),
+    REWRITE: Wording(
+        "unexplained rewrite",
+        "caching the context again",
+        "avoid changing tools, plugins or settings in mid-session",
+    ),
+    OTHER: Wording("other", "what no transcript explains", ""),
+}
+_TOOL_ADVICE = {
+    "Read": "read only the lines needed, or let a subagent read",
+    "Bash": "cut long output with tail, grep or a quiet flag",
+    "Grep": "search fewer files, or list only their names",
+    "WebFetch": "let a subagent read long pages",
+    "WebSearch": "let a subagent do the searching",
+}
+_ANY_TOOL_ADVICE = "ask it for less, or call it from a subagent"
+
+
+@lru_cache(maxsize=1024)
+def of_tool(name: str) -> str:
+    """The cause that a tool's results count toward. An MCP server's tools are one cause."""
+    if name in _SUBAGENT_TOOLS:
+        return SUBAGENTS
+    if name.startswith("mcp__"):
+        return f"mcp:{name.split('__')[1]}"
+    return f"tool:{name}" if name else OTHER
+
+
+def kind(cause: str) -> str:
+    """`tool`, `mcp`, or one of the constants above."""
+    return cause.partition(":")[0]
+
+
+def wording(cause: str) -> Wording:
+    group, _, name = cause.partition(":")
+    if group == "mcp":
+        return Wording(f"{name} (MCP server)", f"the {name} server's results", _ANY_TOOL_ADVICE)
+    if group == "tool":
+        return Wording(name, f"{name} results", _TOOL_ADVICE.get(name, _ANY_TOOL_ADVICE))
+    return _WORDINGS[cause]

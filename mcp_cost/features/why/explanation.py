@@ -1,0 +1,156 @@
+"""The answer to "why?": the two splits, and the sessions and steps that mattered."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from heapq import nlargest
+from typing import Any, NamedTuple
+
+from mcp_cost import clock
+from mcp_cost.features.reports import queries, words
+from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
+from mcp_cost.features.why import causes, splits, stored, titles
+from mcp_cost.features.why.attribution import Piece, attribute
+from mcp_cost.features.why.splits import Split, Splits
+from mcp_cost.ledger import charges, folders, sessions
+from mcp_cost.ledger.db import Db, Snapshot
+from mcp_cost.money import dollars
+from mcp_cost.providers.prices import Prices
+from mcp_cost.text import plural
+
+MOST_NAMED = 3
+LONG_CONTEXT_TOKENS = 200_000
+
+
+class Session(NamedTuple):
+    id: str
+    project: str
+    title: str
+    cost: int
+    advice: str
+
+
+class Step(NamedTuple):
+    session: str
+    number: int  # As `report --session` counts them.
+    at_ms: int
+    cost: int  # With every later read of what it added to the context.
+    advice: str
+
+
+class Explanation(NamedTuple):
+    total: Split
+    session_count: int
+    sessions: list[Session]
+    steps: list[Step]
+    unpriced_models: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "usd": dollars(self.total.cost),
+            "by_kind": {kind: dollars(cost) for kind, cost in self.total.by_kind.items()},
+            "causes": causes_json(self.total.by_cause),
+            "sessions": [
+                {
+                    "session": one.id,
+                    "project": one.project,
+                    "title": one.title,
+                    "usd": dollars(one.cost),
+                    "advice": one.advice,
+                }
+                for one in self.sessions
+            ],
+            "steps": [
+                {
+                    "session": step.session,
+                    "step": step.number,
+                    "first_at": clock.iso(step.at_ms),
+                    "usd": dollars(step.cost),
+                    "advice": step.advice,
+                }
+                for step in self.steps
+            ],
+            "unpriced_models": self.unpriced_models,
+        }
+
+
+def causes_json(by_cause: Mapping[str, int]) -> list[dict[str, Any]]:
+    return [
+        {"name": causes.wording(cause).name, "kind": causes.kind(cause), "usd": dollars(cost)}
+        for cause, cost in by_cause.items()
+    ]
+
+
+def explain(db: Db, prices: Prices, scope: Scope, found: Splits) -> Explanation:
+    named, steps = [], list[Step]()
+    folders.place(db)  # It may write, which a snapshot cannot.
+    with Snapshot(db):
+        for session in nlargest(MOST_NAMED, found.costs, key=found.costs.__getitem__):
+            attributed = attribute(db, prices, session, scope)
+            title = titles.of(session, stored.files(db, session))
+            advice = _for_session(splits.of_session(attributed))
+            project = folders.project_of(db, sessions.project(db, session))
+            named.append(Session(session, project, title, found.costs[session], advice))
+            # Steps are numbered from the session's start, whatever the scope.
+            unbilled: list[Piece] = [(causes.OTHER, c, 0, 0, 0) for c in attributed.own]
+            steps += _steps(session, queries.prompts(db, session), attributed.pieces + unbilled)
+    unpriced = charges.unpriced_models(db)
+    models = {cell.model for cell in queries.cells(db, "model", scope)} if unpriced else set()
+    return Explanation(
+        found.total,
+        len(found.costs),
+        named,
+        nlargest(MOST_NAMED, steps, key=lambda step: step.cost),
+        [model for model in unpriced if model in models],
+    )
+
+
+def _for_session(split: Split) -> str:
+    known = {cause: cost for cause, cost in split.by_cause.items() if cause != causes.OTHER}
+    if not known:
+        return "No transcript says what it was spent on." if split.cost else "It cost nothing."
+    cause = max(known, key=known.__getitem__)
+    share, reads = known[cause] / split.cost, split.by_kind["cache_read"] / split.cost
+    stands_out = share > 1 / 3 and cause != causes.OUTPUT  # Any long session piles up output.
+    if split.largest_context > LONG_CONTEXT_TOKENS and reads > 0.5 and not stands_out:
+        return (
+            f"{reads:.0%} went on re-reading a context of up to "
+            f"{words.tokens(split.largest_context)} tokens: /compact or /clear sooner."
+        )
+    wording = causes.wording(cause)
+    return f"{share:.0%} went on {wording.subject}: {wording.advice}."
+
+
+def _steps(session: str, prompts: list[int], pieces: list[Piece]) -> Iterator[Step]:
+    """A subagent stays with the step that started it. The main loop's prefix is no step's."""
+    began: dict[str, int] = {}
+    by_step: dict[int, list[Piece]] = defaultdict(list)
+    for piece in sorted(pieces, key=lambda piece: piece[1].at_ms):
+        cause, charge = piece[:2]
+        if charge.session != session:
+            continue  # A fork was born with it.
+        step = bisect_right(prompts, charge.at_ms)
+        if charge.agent not in ("", SIDE_CALL_AGENT):
+            step = began.setdefault(charge.agent, step)
+        if charge.agent or cause != causes.PREFIX:
+            by_step[step].append(piece)
+    for number, step in enumerate(sorted(by_step), 1):
+        own = by_step[step]
+        if any(cost for cause, *_, cost in own if cause != causes.OTHER):
+            cost = sum(piece[4] for piece in own)
+            yield Step(session, number, own[0][1].at_ms, round(cost), _for_step(own, cost))
+
+
+def _for_step(pieces: list[Piece], whole: float) -> str:
+    known = splits.summed((p[0], p[4]) for p in pieces if p[0] != causes.OTHER)
+    cause, cost = next(iter(known.items()))
+    wording = causes.wording(cause)
+    own = [piece for piece in pieces if piece[0] == cause]
+    detail = ""
+    if cause != causes.OUTPUT and (tokens := round(sum(piece[2] for piece in own))):
+        reads = max(own, key=lambda piece: piece[4])[3]
+        again = f", re-read {plural(reads, 'time')}" if reads else ""
+        detail = f" ({words.tokens(tokens)} tokens{again})"
+    return f"{cost / whole:.0%} went on {wording.subject}{detail}: {wording.advice}."

@@ -1,0 +1,94 @@
+"""The tables of `why`: its bookmarks, the sizes it has read, and its last results."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from mcp_cost.apps.claude_code.history.transcripts import Bookmark
+from mcp_cost.features.why.sizes import Entry
+from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.text import storable
+
+
+class Measured(NamedTuple):
+    """One stretch of one file, ready to store."""
+
+    path: str
+    began: int  # The offset. At 0, the file was read afresh.
+    bookmark: Bookmark
+    sessions: set[str]
+    entries: str  # JSON.
+
+
+def bookmark(db: Db, path: str) -> Bookmark:
+    row = db.execute("SELECT * FROM cause_files WHERE path = ?", (storable(path),)).fetchone()
+    return Bookmark(*row[1:]) if row else Bookmark()
+
+
+def add(db: Db, stretches: Iterable[Measured]) -> None:
+    """The sizes and the bookmark move together, so an interrupted pass resumes."""
+    with Transaction(db):
+        for stretch in stretches:
+            path = storable(stretch.path)
+            if stretch.began and stretch.began != bookmark(db, path).offset:
+                continue  # Another process is reading the same file.
+            db.execute(
+                "DELETE FROM cause_sizes WHERE path = ? AND offset >= ?", (path, stretch.began)
+            )
+            db.execute(
+                "INSERT INTO cause_sizes VALUES (?, ?, ?)", (path, stretch.began, stretch.entries)
+            )
+            db.execute(
+                "INSERT OR REPLACE INTO cause_files VALUES (?, ?, ?, ?, ?, ?)",
+                (path, *stretch.bookmark),
+            )
+            db.executemany(
+                "INSERT OR IGNORE INTO cause_sessions VALUES (?, ?)",
+                [(session, path) for session in stretch.sessions],
+            )
+
+
+def files(db: Db, session: str) -> list[str]:
+    rows = db.execute("SELECT path FROM cause_sessions WHERE session = ? ORDER BY 1", (session,))
+    return [path for (path,) in rows]
+
+
+def loops(db: Db, session: str) -> list[list[Entry]]:
+    """The responses of each loop in the session's files, in the order they were logged."""
+    found: dict[tuple[str, str], list[Entry]] = {}
+    rows = db.execute(
+        """SELECT path, entries FROM cause_sessions JOIN cause_sizes USING (path)
+        WHERE session = ? ORDER BY path, offset""",
+        (session,),
+    )
+    for path, entries in rows:
+        for loop, run in groupby(json.loads(entries), itemgetter(0)):
+            found.setdefault((path, loop), []).extend(run)
+    return list(found.values())
+
+
+def progress(db: Db) -> dict[str, int]:
+    """For each session, a number that changes whenever more of its files has been read."""
+    rows = db.execute(
+        """SELECT session, sum(offset + fingerprint)
+        FROM cause_sessions JOIN cause_files USING (path) GROUP BY session"""
+    )
+    return dict(rows.fetchall())
+
+
+def split(db: Db, session: str, stamp: str) -> str | None:
+    query = "SELECT split FROM cause_splits WHERE session = ? AND stamp = ?"
+    row = db.execute(query, (session, stamp)).fetchone()
+    return row[0] if row else None
+
+
+def keep_splits(db: Db, rows: Sequence[tuple[str, str, str]]) -> None:
+    """Session, stamp and split. A few at a time, so that no gate waits for the lock."""
+    for start in range(0, len(rows), 500):
+        with Transaction(db):
+            query = "INSERT OR REPLACE INTO cause_splits VALUES (?, ?, ?)"
+            db.executemany(query, rows[start : start + 500])

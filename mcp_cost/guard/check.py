@@ -1,0 +1,144 @@
+"""One event being handled, and the answer that is built up for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp_cost import command
+from mcp_cost.core import events
+from mcp_cost.core.events import Event
+from mcp_cost.core.queue import Question
+from mcp_cost.core.step import Stop
+from mcp_cost.guard.view import View
+from mcp_cost.ledger import decisions
+from mcp_cost.ledger.charges import Charge
+
+_SPEND = (events.Request, events.Prompt, events.ToolResults, events.SideCall, events.LoopEnd)
+# Only these can put words before the model without causing a request.
+_CARRY_CONTEXT = (events.SessionStart, events.Prompt, events.ToolResults)
+
+
+class Answer:
+    """What the guard decided. The app translates it; none of its fields can allow anything."""
+
+    def __init__(self) -> None:
+        self.refuse: str | None = None  # End this loop, or block this prompt or compaction.
+        self.deny: str | None = None  # Refuse this tool call, spawn or settings change.
+        self.reply: str | None = None  # A slash command's output.
+        self.for_user: list[str] = []
+        self.for_model: list[str] = []
+        self.subagent_model: str | None = None
+        self.status_line: str | None = None  # Empty clears it.
+        self.headroom: int | None = None  # The app stops by it, should no guard answer.
+        # These four only where the app `steers`. After the first three it asks again.
+        self.wait_ms: int | None = None
+        self.question: Question | None = None
+        self.measure = False  # It counts the prompt's tokens.
+        self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
+        self.refresh_at_ms: int | None = None  # When it is to propose a `SideCall` of that kind.
+        self.suggestion: str | None = None  # A prompt to offer the user.
+        self.watched_calls: list[str] | None = None  # See `Listener.watched_calls`.
+        self.want_breakdown = False  # The app follows up with a `Breakdown` event.
+
+    def spelled_out(self, env: Mapping[str, str]) -> Answer:
+        """Make each terminal command that it names one that this user has."""
+        for name in ("refuse", "deny", "reply"):
+            if text := getattr(self, name):
+                setattr(self, name, command.spelled_out(text, env))
+        self.for_user = [command.spelled_out(text, env) for text in self.for_user]
+        return self
+
+    @property
+    def is_final(self) -> bool:
+        return self.wait_ms is None and not self.question and not self.measure
+
+    def block(self, event: Event, why: str) -> None:
+        """`on_error: block`: refuse whatever would spend. Our own commands still answer."""
+        text = f'{why} Work is blocked because "on_error" is "block". `mcp-cost doctor` says more.'
+        if isinstance(event, (events.ToolCall, events.Spawn)):
+            self.deny = self.refuse = text
+        elif isinstance(event, _SPEND) and not is_own_command(event):
+            self.refuse = text
+
+
+class Check(View):
+    def __init__(self, view: View, event: Event) -> None:
+        super().__init__(view.db, view.paths, view.env, view.prices, view.state, view.now_ms)
+        self.event = event
+        self.agent = event.agent
+        self.answer = Answer()
+        self.booked: Charge | None = None  # The response that this event reported.
+        self.afterwards: Callable[[], None] | None = None  # Run once the lock is released.
+
+    def at(self, *kinds: type[Event]) -> bool:
+        return isinstance(self.event, kinds)
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.mode in ("off", "paused")
+
+    def memory(self, part: str) -> dict[str, Any]:
+        """A part's own JSON, saved with the session. Keep it small: every reply carries it."""
+        return self.state.features.setdefault(part, {})
+
+    def first_time(self, notice: str, again_after_ms: int | None = None) -> bool:
+        return self.state.notices.first_time(notice, self.now_ms, again_after_ms)
+
+    def tell_user(self, text: str) -> None:
+        self.answer.for_user.append(text)
+
+    def tell_model(self, text: str) -> None:
+        """The main loop always hears it, if need be later. A subagent hears what arose in it."""
+        if self.agent and self.at(*_CARRY_CONTEXT):
+            self.answer.for_model.append(text)
+        self.state.notices.keep_for_model(text)
+
+    def deliver_notes(self) -> None:
+        goes_on = self.answer.is_final and not self.answer.refuse
+        if self.at(*_CARRY_CONTEXT) and not self.agent and goes_on:
+            self.answer.for_model += self.state.notices.take_for_model()
+
+    def notify(self, key: str, text: str, advice: str = "") -> None:
+        """A notice to user and model. The advice is for the model alone."""
+        self.tell_user(text)
+        self.tell_model(f"{text} {advice}".strip())
+        self.log("notice", key, text)
+
+    def log(self, kind: str, key: str, text: str, actor: str = "guard") -> None:
+        entry = decisions.Decision(self.now_ms, self.state.session, kind, actor, key, text)
+        decisions.record(self.db, entry)
+
+    def deny(self, key: str, reason: str, *, managed: bool = False) -> bool:
+        """Refuse a tool call or spawn, if that binds now; return whether it was refused."""
+        if not self.binds(managed=managed):
+            self._observe(key, f"would have denied a call. {reason}")
+            return False
+        self.answer.deny = reason
+        self.log("denial", key, reason, "model")
+        return True
+
+    def halt(self, stop: Stop) -> bool:
+        """Refuse a request or prompt, if the stop binds now; return whether it was refused."""
+        if not self.binds(managed=stop.managed):
+            first_line = stop.text.partition("\n")[0].replace("Stopped", "stopped", 1)
+            self._observe(stop.keys[0], f"would have {first_line}")
+            return False
+        self.answer.refuse = stop.text
+        if stop != self.state.step.stopped:
+            self.log("stop", stop.keys[0], stop.text)
+            self.state.step.stop(stop)
+        return True
+
+    def _observe(self, key: str, what: str) -> None:
+        if self.mode == "observe" and self.first_time(f"observed:{key}"):
+            self.tell_user(f"Observing only; {what}")
+            self.log("notice", key, f"Observing only; {what}")
+
+
+def is_own_command(event: Event) -> bool:
+    return isinstance(event, events.Prompt) and event.is_own_command
+
+
+def signed(text: str) -> str:
+    return f"mcp-cost: {text}"

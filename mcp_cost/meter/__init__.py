@@ -1,1 +1,0 @@
-"""Transcript lines to priced requests."""

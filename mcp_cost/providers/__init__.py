@@ -1,0 +1,1 @@
+"""Who prices a request: usage shapes, model names and prices."""

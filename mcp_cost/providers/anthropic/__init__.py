@@ -1,0 +1,1 @@
+"""Anthropic's usage shapes, model names and prices."""

@@ -1,1 +1,0 @@
-"""SQLite: the schema, its migrations and every SQL statement."""
