@@ -154,12 +154,12 @@ def process_table(scratch):
             ("The same, with all that a hook may import", importing(*every), {}),
             (
                 "Command hook, PreToolUse",
-                [*launcher, "hook", "PreToolUse"],
+                [*launcher, "hook", "claude-code", "PreToolUse"],
                 home.event("PreToolUse", **call),
             ),
             (
                 "Command hook, PostToolBatch",
-                [*launcher, "hook", "PostToolBatch"],
+                [*launcher, "hook", "claude-code", "PostToolBatch"],
                 home.event("PostToolBatch", tool_calls=[call]),
             ),
             ("Status line", [*launcher, "statusline"], status),

@@ -197,7 +197,7 @@ async function talk($, event) {
     if (!worker) {
       pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
       env ??= (await $.state.get({ plugin: 'mcp-cost', key: 'env' })).value
-      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker']
+      const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker', 'claude-code']
       worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
       event = { ...event, pin, after_hang: hung, project: await $.session.root() }
       hung = false

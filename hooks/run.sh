@@ -1,4 +1,4 @@
-# Starts the guard (`worker`, `hook EVENT`, `statusline`) or any terminal command (`cli serve`).
+# Starts the guard (`worker APP`, `hook APP EVENT`, `statusline`) or any terminal command (`cli serve`).
 # hooks.json turns every failure of this script into exit 1: to Claude Code, exit 2 from a Stop
 # hook means "keep working".
 root=${0%/hooks/run.sh}
@@ -42,7 +42,7 @@ on_error=allow
 grep -qs '"on_error"[[:space:]]*:[[:space:]]*"block"' "$config" /etc/claude-code/mcp-cost.json \
     "/Library/Application Support/ClaudeCode/mcp-cost.json" && on_error=block
 blocked="mcp-cost: $problem Work is blocked because on_error is block."
-case $on_error:$2 in
+case $on_error:$3 in
     block:UserPromptSubmit | block:PreCompact)
         printf '{"decision": "block", "reason": "%s"}\n' "$blocked" ;;
     block:PostToolBatch | block:Stop | block:SubagentStop)

@@ -19,7 +19,11 @@ class Feature(NamedTuple):
     commands: Mapping[str, str] = {}  # For the terminal: a name, and its click command.
     slash: Mapping[str, str] = {}  # For `/mcp-cost:NAME`: a function (turn, arguments) to text.
     tools: str = ""  # A function that adds its tools to the MCP server.
-    listener: str = ""  # Its `guard.listener.Listener`.
+    listener: str = ""  # Its `guard.listeners.Listener`.
+    # Functions that the rest of the product calls by kind, each with a view of a session first:
+    # windows, status, diagnose, explain, room, week_worth, take_shares, hands_over, start_afresh.
+    # One of kind `unchecked` takes the environment and an event that the guard failed to check.
+    offers: Mapping[str, str] = {}
     # Whether the settings and the environment give any reason to load the listener.
     in_use: Callable[[Any, Mapping[str, str]], bool] | None = None
     rank: int = 0  # A listener with a higher rank is asked first.

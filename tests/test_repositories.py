@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.guard import gauges
+from mcp_cost.guard import facts
 from mcp_cost.ledger import folders, sums
 from mcp_cost.repositories import repository_of
 from tests.support import lines
@@ -144,7 +144,7 @@ def test_money_held_in_one_worktree_is_seen_from_another(home):
     for folder, seen in ((repo / "backend", True), (loose, False)):
         home.project = folder
         view = home.view(first.now_ms, folder.name)
-        (gauge,) = [g for g in gauges.measure(view) if g.row.key == "project_month_usd"]
+        (gauge,) = [g for g in facts.measure(view) if g.row.key == "project_month_usd"]
         assert (gauge.held > 0) == seen
 
 

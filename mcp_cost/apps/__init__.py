@@ -1,1 +1,57 @@
-"""The programs that spend: one folder each, behind one interface."""
+"""The programs that spend. Each has one folder, and one line in the list below.
+
+Code outside an app's folder asks only what the app can do (`core.events.Abilities`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mcp_cost import manifest
+
+
+class App(NamedTuple):
+    """Each folder sets APP in its `__init__.py`. The rest of it is imported when it is used."""
+
+    name: str  # As in `--app`, and in the ledger.
+    title: str  # What to call it in a sentence.
+    program: str
+    marks: tuple[str, ...]  # Variables that are set in its model's shell,
+    session_variable: str = ""  # and the one there that names the session.
+
+    def history(self, env: Mapping[str, str]) -> Any:
+        """What it has written down of its requests."""
+        return self._load("history:HISTORY")(env)
+
+    def hooks(self, env: Mapping[str, str]) -> Any:
+        """Its payloads as events, and answers as its output: a `driver.Hooks`."""
+        return self._load("hooks:HOOKS")(env)
+
+    def setup(self, env: Mapping[str, str]) -> Any:
+        """Finding it, installing into it, checking that, and starting it for a job."""
+        return self._load("setup:SETUP")(env)
+
+    def _load(self, target: str) -> Any:
+        return manifest.load(f"apps.{self.name.replace('-', '_')}.{target}")
+
+
+NAMES = ("claude-code",)
+
+
+def named(name: str) -> App:
+    app: App = manifest.load(f"apps.{name.replace('-', '_')}:APP")
+    return app
+
+
+def every() -> list[App]:
+    return [named(name) for name in NAMES]
+
+
+def calling(env: Mapping[str, str]) -> list[App]:
+    """The apps from whose model's shell this process may have been started."""
+    return [app for app in every() if any(map(env.get, app.marks))]
+
+
+def calling_session(env: Mapping[str, str]) -> str:
+    return next(filter(None, (env.get(app.session_variable) for app in every())), "")

@@ -8,7 +8,7 @@ from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
-from mcp_cost.controls import editing
+from mcp_cost.config.settings import show_value
 from mcp_cost.controls.slash import pause_length
 from mcp_cost.ledger.db import set_meta
 
@@ -27,12 +27,12 @@ def limit(key: str, value: str) -> None:
     name, parsed = edit.parse_setting(key, value)
     here.save(
         {name: parsed},
-        f"{name.removeprefix('limits.')} is now {editing.show(name, parsed)}.",
+        f"{name.removeprefix('limits.')} is now {show_value(name, parsed)}.",
     )
     now = layers.load(here.paths, here.env, here.project)
     if now[name] != parsed and now.source(name) != "the limit":
         click.echo(
-            f"Here the {now.source(name)} setting keeps it at {editing.show(name, now[name])}."
+            f"Here the {now.source(name)} setting keeps it at {show_value(name, now[name])}."
         )
 
 

@@ -12,10 +12,11 @@ from mcp_cost.apps.claude_code import install as registration
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
 from mcp_cost.controls import editing, status
+from mcp_cost.controls.sessions import view_of
 from mcp_cost.errors import UserError
 from mcp_cost.features.replay.suggest import enough_history
 from mcp_cost.features.statusline import commands
-from mcp_cost.guard.view import view_of
+from mcp_cost.guard.starting import acknowledge
 from mcp_cost.ledger.db import get_meta
 
 GET_CLAUDE = (
@@ -37,7 +38,7 @@ def install() -> None:
         command.link_to(here.paths, command.launcher(here.paths.installed_plugin))
 
     if get_meta(here.db, "acknowledged") is None:
-        editing.acknowledge(here.db, layers.load(here.paths, {}))
+        acknowledge(here.db, layers.load(here.paths, {}))
     here.warn_of_config_problems()
     here.catch_up()
     click.echo(
@@ -54,7 +55,7 @@ def install() -> None:
 def uninstall() -> None:
     """Remove the plugin from Claude Code. The ledger and config stay."""
     here = Workspace()
-    if editing.inside_claude(here.db, here.env):
+    if editing.inside_an_app(here.db, here.env):
         raise UserError("Run this in a terminal of your own, not from Claude Code.")
     if not shutil.which("claude"):
         raise UserError("Claude Code is not on PATH, so the plugin cannot be removed from it.")

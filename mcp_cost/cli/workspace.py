@@ -14,10 +14,11 @@ from typing import Any
 import click
 
 from mcp_cost import clock
+from mcp_cost.apps import prices
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
-from mcp_cost.controls import editing
-from mcp_cost.guard import view
+from mcp_cost.controls import editing, sessions
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import history
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
@@ -47,7 +48,7 @@ class Workspace:
 
     @cached_property
     def prices(self) -> Prices:
-        return view.load_prices(self.paths, self.settings)
+        return prices.load(self.paths, self.settings)
 
     def warn_of_config_problems(self) -> None:
         for problem in self.settings.problems:
@@ -71,17 +72,17 @@ class Workspace:
             stack.callback(gc.enable)
             history.catch_up(self.db, self.prices, self.paths, self.now_ms, show, readers=readers)
 
-    def view(self, session: str | None = None) -> view.View:
+    def view(self, session: str | None = None) -> View:
         """The named session, else the one the user most likely means."""
-        chosen = view.choose_session(self.db, self.env, self.project, session)
-        return view.view_of(self.db, self.paths, self.env, self.now_ms, chosen, self.project)
+        chosen = sessions.choose_session(self.db, self.env, self.project, session)
+        return sessions.view_of(self.db, self.paths, self.env, self.now_ms, chosen, self.project)
 
     def save(self, changes: Mapping[str, Any], done: str) -> None:
         """Change the user's config as a terminal command: a model's tool call may only tighten."""
-        by_user = not editing.inside_claude(self.db, self.env)
+        by_user = not editing.inside_an_app(self.db, self.env)
         looser = editing.change(self.db, self.paths, changes, self.now_ms, by_user=by_user)
         click.echo(done)
-        if looser and any(view.is_running(state) for state in view.recent_states(self.db)):
+        if looser and any(sessions.is_running(state) for state in sessions.recent_states(self.db)):
             click.echo("A running session keeps its limits until you type /mcp-cost:reload in it.")
 
 

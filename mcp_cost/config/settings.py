@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import tzinfo
 from typing import Any
 
@@ -80,3 +81,13 @@ class Settings:
 
 def is_secret(name: str) -> bool:
     return name in KEYS and KEYS[name].secret
+
+
+def show_value(name: str, value: Any) -> str:
+    if value is None:
+        return "off"
+    return "(hidden)" if is_secret(name) else json.dumps(value).strip('"')[:80]
+
+
+def show_change(name: str, before: Settings, after: Settings) -> str:
+    return f"{name} from {show_value(name, before[name])} to {show_value(name, after[name])}"

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_cost import processes
+from mcp_cost import apps, processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
 from mcp_cost.config.known import KEYS
-from mcp_cost.config.settings import Settings, is_secret
+from mcp_cost.config.settings import is_secret, show_value
 from mcp_cost.errors import UserError
-from mcp_cost.guard.pinning import SET_BY_USER
+from mcp_cost.guard.starting import SET_BY_USER, acknowledge, loosened
 from mcp_cost.ledger import decisions, guards
 from mcp_cost.ledger.db import Db, get_meta, set_meta
 from mcp_cost.paths import Paths
@@ -24,9 +23,9 @@ NOT_THE_USER = (
 )
 
 
-def inside_claude(db: Db, env: Mapping[str, str]) -> bool:
-    """Whether this process was started from a Claude Code session, and so perhaps by the model."""
-    if env.get("CLAUDECODE") or env.get("MCP_COST_PARENT"):
+def inside_an_app(db: Db, env: Mapping[str, str]) -> bool:
+    """Whether this process was started from an app's session, and so perhaps by the model."""
+    if apps.calling(env) or env.get("MCP_COST_PARENT"):
         return True
     return any(guards.state_in_process(db, name) for name in processes.lineage(os.getppid()))
 
@@ -56,38 +55,11 @@ def change(
     if not unannounced:
         acknowledge(db, layers.load(paths, {}))
     for name, value in changes.items():
-        text = f"{name} set to {show(name, KEYS[name].default if value is REMOVE else value)}."
+        text = (
+            f"{name} set to {show_value(name, KEYS[name].default if value is REMOVE else value)}."
+        )
         _log(db, now_ms, session, "change", "user" if by_user else "model", name, text)
     return looser
-
-
-def loosened(db: Db, own: Settings) -> list[str]:
-    """How the user's own settings have loosened since they last saw them."""
-    seen = get_meta(db, "acknowledged")
-    if seen is None:
-        return []
-    before = Settings.from_json(seen)
-    return [
-        show_change(name, before, own)
-        for name in own.looser_than(before)
-        if not is_secret(name) and own.source(name) != "the limit"
-        if not (name.startswith("ceilings.") and own[name] is None)
-    ]
-
-
-def acknowledge(db: Db, own: Settings) -> None:
-    if get_meta(db, "acknowledged") != own.to_json():
-        set_meta(db, "acknowledged", own.to_json())
-
-
-def show(name: str, value: Any) -> str:
-    if value is None:
-        return "off"
-    return "(hidden)" if is_secret(name) else json.dumps(value).strip('"')[:80]
-
-
-def show_change(name: str, before: Settings, after: Settings) -> str:
-    return f"{name} from {show(name, before[name])} to {show(name, after[name])}"
 
 
 def _log(db: Db, *entry: Any) -> None:

@@ -8,14 +8,16 @@ from functools import partial
 from mcp_cost import clock, manifest, origins, processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
+from mcp_cost.config.settings import show_change, show_value
 from mcp_cost.controls import editing, status
 from mcp_cost.core import binding, job, wording
 from mcp_cost.core.decide import breaches
 from mcp_cost.core.events import Command
 from mcp_cost.core.limits import LIMITS, SPAWNS, WEEK_SHARE
 from mcp_cost.errors import UserError
-from mcp_cost.guard import gauges, grants, pinning
+from mcp_cost.guard import asking, facts, starting
 from mcp_cost.guard.check import Check
+from mcp_cost.guard.starting import acknowledge
 from mcp_cost.money import USD
 
 DEFAULT_PAUSE_MS = clock.HOUR_MS
@@ -118,11 +120,11 @@ def _limit(check: Check, arguments: str) -> str:
     for each in changed if _by_user(check) else ():
         state.settings.set(each, loaded[each], loaded.source(each))
     state.settings.tighten_by(loaded)
-    pinning.forget_raises(check, name.removeprefix("limits."))
+    starting.forget_raises(check, name.removeprefix("limits."))
     if _by_user(check):
         state.step.go_on()
     key = name.removeprefix("limits.")
-    text = f"{key} is now {editing.show(name, value)}, for every session."
+    text = f"{key} is now {show_value(name, value)}, for every session."
     held_at, source = state.settings[name], state.settings.source(name)
     if held_at == value:
         return text
@@ -130,12 +132,12 @@ def _limit(check: Check, arguments: str) -> str:
         # What the user types outranks a project file or a variable, for as long as they are here.
         state.overrides.raise_to(key, LIMITS[key].to_units(value))
         return f"{text} New sessions here get {held_at:g}, from the {source} setting."
-    return f"{text} Here the {source} setting keeps it at {editing.show(name, held_at)}."
+    return f"{text} Here the {source} setting keeps it at {show_value(name, held_at)}."
 
 
 def _extend(check: Check, arguments: str) -> str:
     require_user(check, "extend")
-    stop, found = check.stop, gauges.standing_of(check)
+    stop, found = check.stop, facts.standing_of(check)
     if stop and "loop" not in stop.keys and not set(stop.keys) & set(LIMITS):
         return f"More dollars would not lift this stop, so nothing was changed.\n{stop.text}"
     keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
@@ -144,12 +146,12 @@ def _extend(check: Check, arguments: str) -> str:
         of_week = arguments.endswith("%") or check.limit("session_usd") is None
         keys = {WEEK_SHARE if of_week and check.limit(WEEK_SHARE) is not None else "session_usd"}
     if arguments:
-        meant, amount = grants.read_amount(arguments, keys)
+        meant, amount = asking.read_amount(arguments, keys)
         keys = set(meant)
     else:
         in_the_way = [g for g in found.gauges if g.key in keys and g.limit is not None]
         amount = USD * wording.sensible_usd(in_the_way, (stop and stop.estimate) or found.estimate)
-    lines = grants.extend(check, keys, amount)
+    lines = asking.extend(check, keys, amount)
     if stop and stop.managed:
         return "\n".join([*lines, "That does not lift the stop.", stop.text])
     check.state.step.go_on()
@@ -192,13 +194,13 @@ def _reload(check: Check, _: str) -> str:
     state = check.state
     loaded = layers.load(check.paths, check.env, state.project)
     changes = [
-        editing.show_change(name, state.settings, loaded)
+        show_change(name, state.settings, loaded)
         for name in loaded.looser_than(state.settings)
         if loaded.source(name) != "the limit"
     ]
     state.settings = loaded
     state.step.go_on()
-    editing.acknowledge(check.db, layers.load(check.paths, {}))
+    acknowledge(check.db, layers.load(check.paths, {}))
     text = f"Reloaded. {'; '.join(changes)}." if changes else "Reloaded. Nothing is looser."
     check.log("change", "reload", text, "user")
     return "\n".join([text, *loaded.problems])

@@ -11,8 +11,8 @@ from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.core.session import Session
 from mcp_cost.core.standing import Gauge
-from mcp_cost.guard import estimates, gauges, grants, listeners
-from mcp_cost.guard.view import View
+from mcp_cost.guard import asking, facts, listeners
+from mcp_cost.guard.check import View
 from mcp_cost.money import USD, dollars, show_usd
 from mcp_cost.text import printable
 
@@ -21,7 +21,7 @@ ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
 
 def describe(view: View, agent: str = "") -> dict[str, Any]:
     state, context = view.state, context_use(view)
-    grants.take_up(view)
+    asking.take_up(view)
     mode = view.mode
     found: dict[str, Any] = {
         "session": state.session or None,
@@ -29,33 +29,33 @@ def describe(view: View, agent: str = "") -> dict[str, Any]:
         "paused_until": clock.iso(binding.pause_ends_ms(state)) if mode == "paused" else None,
         "way_in": state.way or None,
         "stopped": view.stop.text if view.stop else None,
-        "limits": {g.key: _figures(view, g) for g in gauges.measure(view, agent, every=True)},
+        "limits": {g.key: _figures(view, g) for g in facts.measure(view, agent, every=True)},
         "context": {
             "tokens": context.tokens,
             "window": context.window,
             "used_percentage": None if context.percent is None else round(context.percent, 1),
         },
-        "next_request_usd": dollars(estimates.next_request(view, agent).likely),
+        "next_request_usd": dollars(facts.next_request(view, agent).likely),
         "problems": view.settings.problems,
     }
-    for listener in listeners.of(view):
-        found.update(listener.describe(view))
+    for more in listeners.gather("status", view):
+        found.update(more.fields)
     return found
 
 
 def render(view: View) -> str:
     state, context = view.state, context_use(view)
-    grants.take_up(view)
-    opening = [line for listener in listeners.of(view) for line in listener.opening_lines(view)]
+    asking.take_up(view)
+    added = listeners.gather("status", view)
+    opening = [line for more in added for line in more.above]
     lines = [_heading(view), *([""] if opening else []), *opening, "", *limit_table(view), ""]
     if context.tokens is not None:
         lines.append(
             f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
         )
-    if state.session and (likely := estimates.next_request(view).likely) >= USD // 10_000:
+    if state.session and (likely := facts.next_request(view).likely) >= USD // 10_000:
         lines.append(f"Next request: about {show_usd(likely)}.")
-    for listener in listeners.of(view):
-        lines += listener.status_lines(view)
+    lines += [line for more in added for line in more.below]
     lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
     if state.queue.waiting:
         lines.append(f"{state.queue.waiting_for}.")
@@ -66,7 +66,7 @@ def render(view: View) -> str:
 
 def limit_table(view: View) -> list[str]:
     rows = [("Limit", "Used", "Allowed", "Left", "Resets")]
-    for gauge in gauges.measure(view, every=True):
+    for gauge in facts.measure(view, every=True):
         if gauge.limit is None and gauge.key not in ("session_usd", "day_usd"):
             continue
         key, amounts = gauge.key, (gauge.used, gauge.limit, gauge.remaining)

@@ -45,6 +45,8 @@ class Event(Record):
     cwd: str = ""
     project: str = ""
     model: str = ""
+    provider: str = ""  # Whose prices apply, where the model's name does not tell.
+    payer: str = ""  # See `core.payers`. Empty if the event does not tell.
     window: int | None = None
     report: Report | None = None
     launched: tuple[str, ...] = ()  # Requests that have been sent since the last event.
@@ -74,6 +76,8 @@ class Spend(Event):
     ticket: str = ""
     began_ms: int | None = None
     size: Size = Size()
+    repeated: bool = False  # It has been held back, and the rest of the event is known already.
+    out_of_time: bool = False  # The app can hold it back no longer.
     measured: int | None = None  # The prompt's tokens, once the guard has asked for them.
     answered: bool = False  # The guard's question has been put to the user,
     choice: str | None = None  # who chose this, or nothing.
@@ -111,6 +115,7 @@ class Response(Event):
     kind: str = ""  # That of a side call, where its usage is reported.
 
 
+SIDE_CALLS = "model-calls"  # The agent under which calls outside any loop are booked.
 COMPACTION, SEARCH, ASIDE, PLUGIN = "compaction", "search", "aside", "plugin"
 REFRESH = "refresh"  # Our own, which reads the main loop's cache to keep it warm.
 

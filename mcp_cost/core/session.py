@@ -89,7 +89,8 @@ class Session:
         self.project = ""  # The folder it started in.
         self.transcript = ""
         self.process = ""
-        self.way = ""  # The app's name for itself; empty if no guard has seen the session.
+        self.app = ""
+        self.way = ""  # How its events reach the guard; empty if no guard has seen the session.
         self.can = Abilities()
         self.seen_ms = 0
         self.ended = False

@@ -1,29 +1,25 @@
-"""Run by path, with nothing installed: `worker`, `hook EVENT`, `scan` or `statusline`."""
+"""Run by path, with nothing installed: `hook APP EVENT`, `worker APP`, `scan` or `statusline`."""
 
 import gc
 import os
 import sys
 
+_JOBS = {
+    "hook": "apps.driver:main",
+    "scan": "apps.reading:scan_history",
+    "statusline": "features.statusline.draw:main",
+}
+
 
 def main(job: str, *arguments: str) -> None:
     if job in ("hook", "statusline"):
         gc.disable()  # The process is over in milliseconds.
+    from mcp_cost import manifest
+
     if job == "worker":
-        from mcp_cost.apps.claude_code import worker
-
-        worker.main()
-    elif job == "hook":
-        from mcp_cost.apps.claude_code import hook
-
-        hook.main(*arguments)
-    elif job == "statusline":
-        from mcp_cost.features.statusline import draw
-
-        draw.main()
+        manifest.load(f"apps.{arguments[0].replace('-', '_')}.worker:main")()
     else:
-        from mcp_cost.ledger import background
-
-        background.main()
+        manifest.load(_JOBS[job])(*arguments)
 
 
 if __name__ == "__main__":

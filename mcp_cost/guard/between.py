@@ -11,7 +11,7 @@ import os
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, LoopEnd, Prompt, Spawn, ToolCall, ToolResults
 from mcp_cost.core.limits import SPAWNS
-from mcp_cost.guard import estimates, gate, gauges, metering, notices, repeats, spawns, tools
+from mcp_cost.guard import facts, gate, metering, notices, repeats, spawns, tools
 from mcp_cost.guard.check import Check
 
 
@@ -51,7 +51,7 @@ def on_agent_start(check: Check, start: AgentStart) -> None:
             text = f"Stopped a workflow. {over.text}\nIt resets with your next prompt."
             check.halt(over._replace(text=text, alone=False))
         check.state.step.count_spawn(None, check.now_ms)
-    _hold(check, estimates.next_request(check, check.agent))
+    _hold(check, facts.next_request(check, check.agent))
 
 
 def on_loop_end(check: Check, end: LoopEnd) -> None:
@@ -60,7 +60,7 @@ def on_loop_end(check: Check, end: LoopEnd) -> None:
     check.state.tally.expect(check.agent, 0)
     spent = (
         g.used >= g.limit
-        for g in gauges.measure(check)
+        for g in facts.measure(check)
         if g.limit is not None and g.row.unit != SPAWNS
     )
     if not check.stop and (end.sent_back or any(spent)):
@@ -74,7 +74,7 @@ def _hold(check: Check, estimate: Estimate) -> None:
 
 
 def _release(check: Check) -> None:
-    unsettled = gauges.in_flight(check)
+    unsettled = facts.in_flight(check)
     for ticket, flight in list(check.state.tally.flights.items()):
         if flight.agent == check.agent or ticket not in unsettled:
             metering.release(check, ticket)

@@ -1,4 +1,4 @@
-"""One event being handled, and the answer that is built up for it."""
+"""A session at one moment, one event's check of it, and the answer that the check builds up."""
 
 from __future__ import annotations
 
@@ -6,13 +6,59 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcp_cost import command
-from mcp_cost.core import events
+from mcp_cost.config.settings import Settings
+from mcp_cost.core import binding, events
 from mcp_cost.core.events import Event
 from mcp_cost.core.queue import Question
+from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
-from mcp_cost.guard.view import View
 from mcp_cost.ledger import decisions
 from mcp_cost.ledger.charges import Charge
+from mcp_cost.ledger.db import Db, get_meta
+from mcp_cost.paths import Paths
+from mcp_cost.providers.prices import Prices
+
+
+class View:
+    def __init__(
+        self,
+        db: Db,
+        paths: Paths,
+        env: Mapping[str, str],
+        prices: Prices,
+        state: Session,
+        now_ms: int,
+    ) -> None:
+        self.db, self.paths, self.env = db, paths, env
+        self.prices, self.state, self.now_ms = prices, state, now_ms
+
+    @property
+    def settings(self) -> Settings:
+        return self.state.settings
+
+    @property
+    def mode(self) -> str:
+        """`enforce`, `observe`, `off` or `paused`."""
+        return binding.mode(self.state, self.now_ms)
+
+    def binds(self, *, managed: bool = False) -> bool:
+        return binding.binds(self.state, self.now_ms, managed=managed)
+
+    @property
+    def stop(self) -> Stop | None:
+        """The stop that is in force."""
+        return binding.stop_in_force(self.state, self.now_ms)
+
+    def limit(self, key: str) -> int | None:
+        return binding.limit_of(self.state, key, self.now_ms)
+
+
+def heed_resume(db: Db, state: Session) -> None:
+    """`mcp-cost resume` ends every session's pause. It only tightens, so the store may say so."""
+    overrides = state.overrides
+    if overrides.paused_until_ms and get_meta(db, "resumed_ms", 0) > overrides.paused_ms:
+        overrides.resume()
+
 
 _SPEND = (events.Request, events.Prompt, events.ToolResults, events.SideCall, events.LoopEnd)
 # Only these can put words before the model without causing a request.
@@ -31,14 +77,19 @@ class Answer:
         self.subagent_model: str | None = None
         self.status_line: str | None = None  # Empty clears it.
         self.headroom: int | None = None  # The app stops by it, should no guard answer.
-        # These four only where the app `steers`. After the first three it asks again.
+        # These five only where the app `steers`. After the middle three it asks again.
+        self.cap: int | None = (
+            None  # The lower maximum that an admitted request is to be sent with.
+        )
         self.wait_ms: int | None = None
         self.question: Question | None = None
         self.measure = False  # It counts the prompt's tokens.
         self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
         self.refresh_at_ms: int | None = None  # When it is to propose a `SideCall` of that kind.
         self.suggestion: str | None = None  # A prompt to offer the user.
-        self.watched_calls: list[str] | None = None  # See `Listener.watched_calls`.
+        # In answer to a request: the calls that a feature must hear of before they run, as
+        # regular expressions for `TOOL {input as JSON}`. Asking about every one slows each turn.
+        self.watched_calls: list[str] = []
         self.want_breakdown = False  # The app follows up with a `Breakdown` event.
 
     def spelled_out(self, env: Mapping[str, str]) -> Answer:
@@ -47,6 +98,12 @@ class Answer:
             if text := getattr(self, name):
                 setattr(self, name, command.spelled_out(text, env))
         self.for_user = [command.spelled_out(text, env) for text in self.for_user]
+        return self
+
+    def following(self, earlier: Answer) -> Answer:
+        """Where one hook puts several events, or one again and again, nothing said is lost."""
+        self.for_user[:0], self.for_model[:0] = earlier.for_user, earlier.for_model
+        self.deny = self.deny or earlier.deny
         return self
 
     @property

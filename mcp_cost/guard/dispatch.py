@@ -8,8 +8,7 @@ from typing import Any
 from mcp_cost import manifest
 from mcp_cost.core import events
 from mcp_cost.guard import between, gate, listeners, metering, spawns, tools
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.view import heed_resume
+from mcp_cost.guard.check import Check, heed_resume
 from mcp_cost.ledger import sessions
 
 

@@ -13,7 +13,7 @@ from mcp_cost.core.queue import Wait
 from mcp_cost.core.room import Room
 from mcp_cost.core.standing import Standing
 from mcp_cost.core.step import Stop
-from mcp_cost.guard import asking, estimates, gauges, grants, listeners, metering, notices, repeats
+from mcp_cost.guard import asking, facts, listeners, metering, notices, repeats
 from mcp_cost.guard.check import Check
 
 # Another plugin's call may come from inside a request that we hold money for.
@@ -37,7 +37,7 @@ def admit(check: Check) -> Estimate | None:
         if firm := _beyond_lifting(check, decision.stop, found.estimate):
             _halt(check, firm)
         else:
-            _refuse(check, listeners.explained(check, decision.stop), decision, found)
+            _refuse(check, _explained(check, decision.stop), decision, found)
         return None
     if decision.stop:
         _halt(check, decision.stop)  # It does not bind, but an observer is told.
@@ -64,16 +64,16 @@ def _weigh(check: Check) -> tuple[Standing, Decision]:
         state.step.go_on()
         take_up_grants(check)
         if state.can.remembers:
-            standing.keep_totals(state, check.now_ms, partial(gauges.recorded, check, ""))
-    estimate = estimates.of_event(check, event)
+            standing.keep_totals(state, check.now_ms, partial(facts.recorded, check, ""))
+    estimate = facts.of_event(check, event)
     measurable = estimate.unsure and state.can.steers and isinstance(event, Request)
     if measurable := measurable and not check.agent and not check.stop:
-        estimate = estimates.with_full_window(check, estimate, event.model)
-    rooms = listeners.ask(check, lambda listener: listener.room(check, estimate))
+        estimate = facts.with_full_window(check, estimate, event.model)
+    rooms = listeners.gather("room", check, estimate)
     held = sum(flight.bound for flight in state.tally.flights.values())
 
     def weighed() -> tuple[Standing, Decision]:
-        measured = gauges.measure(check, check.agent)
+        measured = facts.measure(check, check.agent)
         found = Standing(check.now_ms, measured, estimate, [Room(left, held) for left in rooms])
         return found, decide(event, state, found)
 
@@ -91,6 +91,11 @@ def _beyond_lifting(check: Check, stop: Stop, estimate: Estimate) -> Stop | None
         return None
     objections = listeners.ask(check, lambda listener: listener.on_request(check, estimate))
     return next((one for one in objections if isinstance(one, Stop) and one.managed), None)
+
+
+def _explained(check: Check, stop: Stop) -> Stop:
+    more = [] if stop == check.state.step.stopped else listeners.gather("explain", check, stop)
+    return stop._replace(text="\n".join([stop.text, *filter(None, more)]))
 
 
 def _refuse(check: Check, stop: Stop, decision: Decision, found: Standing) -> None:
@@ -134,11 +139,11 @@ def _hold_back(check: Check, ticket: str, wait: Wait) -> None:
 def restate_stop(check: Check) -> None:
     if stop := check.stop:
         zone = check.settings.zone
-        check.state.step.stop(wording.restated(stop, gauges.measure(check), check.now_ms, zone))
+        check.state.step.stop(wording.restated(stop, facts.measure(check), check.now_ms, zone))
 
 
 def take_up_grants(check: Check) -> None:
-    for key in grants.take_up(check):
+    for key in asking.take_up(check):
         limit = LIMITS[key].show(check.limit(key) or 0)
         check.tell_user(f"At Claude's request, {key} is {limit} for this session.")
 
@@ -150,9 +155,6 @@ def on_request(check: Check, request: Request) -> None:
     restate_stop(check)
     admit(check)
     if not answer.refuse:
-        answer.watched_calls = listeners.ask(
-            check, lambda listener: listener.watched_calls(check) or None
-        )
         return
     if not check.agent:
         if check.stop and state.can.attended and state.can.steers and not state.step.show_stop():
@@ -175,7 +177,7 @@ def on_prompt(check: Check, prompt: Prompt) -> Estimate | None:
     estimate = Estimate() if prompt.is_result and state.can.gates else admit(check)
     if estimate is None or not notices.cold_cache(check, prompt, estimate):
         return None
-    stops = listeners.ask(check, lambda listener: listener.on_prompt(check, prompt, by_user))
+    stops = listeners.ask(check, lambda listener: listener.judge(check, prompt))
     if not (prompt.is_result and state.can.gates) and any(map(check.halt, stops)):
         return None
     waiting = state.tally.pending.get("", 0) if state.can.gates else 0

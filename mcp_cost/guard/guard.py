@@ -4,44 +4,53 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping
+from typing import Protocol
 
 from mcp_cost import files, processes
-from mcp_cost.apps.claude_code import contract
-from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.core import events
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
-from mcp_cost.guard import listeners, metering, pinning, reading, saving
-from mcp_cost.guard.check import Answer, Check
+from mcp_cost.guard import listeners, metering, saving, starting
+from mcp_cost.guard.check import Answer, Check, View
 from mcp_cost.guard.dispatch import dispatch
-from mcp_cost.guard.storage import Storage
-from mcp_cost.guard.view import View
+from mcp_cost.guard.faults import Storage
 from mcp_cost.ledger import db as store
-from mcp_cost.ledger import decisions, guards, scan, sessions
+from mcp_cost.ledger import decisions, guards, sessions
 from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Prices, load_table
+from mcp_cost.providers.prices import Prices
 
-# An app that reports spend as it happens needs the transcript only when nobody is waiting.
-_READ_WHEN_GATED = (events.TurnEnd, events.SessionEnd)
-_NEVER_READ = (
-    *(events.ToolCall, events.ToolFailure, events.SettingsChange),
-    *(events.Dialog, events.DialogAnswer),
-)
+
+class Source(Protocol):
+    """Where a guard's events come from."""
+
+    app: str
+    way: str
+    can: Abilities
+    pid: int  # The process whose session it is.
+
+    def catch_up(self, check: Check, *, attaching: bool, on_disk: bool) -> None:
+        """Book what the app's history holds, before the lock is taken."""
+
+    def finish(self, check: Check) -> None:
+        """After an event at which nobody is waiting."""
+
+    def price_version(self, paths: Paths) -> str: ...
+
+    def prices(self, paths: Paths, settings: Settings, *, trusted: bool) -> Prices: ...
 
 
 class Guard:
-    def __init__(
-        self, env: Mapping[str, str], way: str, can: Abilities, cli_pid: int, *, scans: bool = True
-    ) -> None:
-        self.env, self.way, self.can, self.cli_pid, self.scans = env, way, can, cli_pid, scans
+    def __init__(self, env: Mapping[str, str], source: Source) -> None:
+        self.env, self.source, self.can = env, source, source.can
         self.paths = Paths(env)
         self.storage = Storage(self.paths.ledger)
         self.pin: str | None = None  # The state after the last event, if the app remembers it.
         self.state: Session | None = None
+        self._last: Event | None = None
         self._attached: tuple[Db, str] | None = None
         self._files: dict[str, list[str]] = {}  # Where each project's settings may be.
         self._loaded: tuple[object, Settings] | None = None
@@ -50,7 +59,7 @@ class Guard:
 
     def handle(self, event: Event, now_ms: int) -> Answer:
         """The error boundary: whatever fails, the user is told and `on_error` decides."""
-        without_file = False
+        self._last, without_file = event, False
         for attempt in range(3):
             try:
                 check = self._decide(event, now_ms)
@@ -72,7 +81,15 @@ class Guard:
         answer.for_user.append(text)
         if self.on_error(event) == "block":
             answer.block(event, text)
-        elif reason := listeners.on_failure(self._settings(event), self.env, event):
+        elif reason := " ".join(
+            filter(
+                None,
+                (
+                    deny(self.env, event)
+                    for deny in listeners.offered("unchecked", self._settings(event), self.env)
+                ),
+            )
+        ):
             answer.deny = f"{text} {reason}"
         try:
             entry = (now_ms, event.session, "error", "guard", "failure", text)
@@ -80,6 +97,15 @@ class Guard:
         except (sqlite3.Error, OSError, UserError):
             pass  # The user is told all the same.
         return answer.spelled_out(self.env)
+
+    def close(self) -> None:
+        """In the thick of a step the next hook follows at once, so the log is left to it."""
+        if isinstance(
+            self._last, (events.ToolCall, events.ToolResults, events.Request, events.Response)
+        ):
+            self.storage.leave()
+        else:
+            self.storage.close()
 
     def on_error(self, event: Event) -> str:
         settings = self._settings(event)
@@ -98,7 +124,7 @@ class Guard:
         db, remembers = self.storage.get(now_ms), self.can.remembers
         check, is_new = self._turn(db, event, now_ms)
         attaching = self._attached != (db, event.session) if remembers else is_new
-        self._read(check, attaching)
+        self.source.catch_up(check, attaching=attaching, on_disk=not self.storage.trouble)
         listeners.ask(check, lambda listener: listener.prepare(check))
         with Transaction(db):
             if not remembers:  # Another hook may have changed it since.
@@ -122,8 +148,8 @@ class Guard:
     def _finish(self, check: Check) -> Answer:
         """The event has been counted, so a failure here must not send it round again."""
         try:
-            if self._scanning and check.at(events.SessionStart, events.TurnEnd):
-                reading.scan_history_soon(check)
+            if not self.storage.trouble and check.at(events.SessionStart, events.TurnEnd):
+                self.source.finish(check)
             if check.afterwards:
                 check.afterwards()
             listeners.ask(check, lambda listener: listener.finish(check))
@@ -132,41 +158,23 @@ class Guard:
             check.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
         return check.answer.spelled_out(self.env)
 
-    @property
-    def _scanning(self) -> bool:
-        return self.scans and not self.storage.trouble
-
-    def _read(self, check: Check, attaching: bool) -> None:
-        state = check.state
-        if self.can.gates:
-            pin_suffices = self.storage.trouble and state.tally.run
-            due = (attaching or check.at(*_READ_WHEN_GATED)) and not pin_suffices
-        else:
-            reading.await_line(check.event)
-            due = attaching or not check.at(*_NEVER_READ)
-        if due and state.transcript:
-            own = transcripts.of_session(state.transcript)
-            scan.read_files(check.db, check.prices, own, check.now_ms)
-        if self._scanning and check.at(events.SessionStart):
-            reading.catch_up_briefly(check)
-
     def _turn(self, db: Db, event: Event, now_ms: int) -> tuple[Check, bool]:
         source = event.source if isinstance(event, events.SessionStart) else None
         if self.can.remembers:
             state = self.state or saving.loads(self.pin)
         elif source in (None, "compact"):
-            saved = guards.state(db, pinning.side_slot(event.session, self.cli_pid))
+            saved = guards.state(db, starting.side_slot(event.session, self.source.pid))
             state = saving.loads(saved or guards.state(db, event.session))
         else:
             state = None
         is_new = state is None or state.session != event.session
         if state is None or is_new:
-            loaded, lineage = self._load(event.project), processes.lineage(self.cli_pid)
-            state = pinning.begin(db, self.env, event.session, loaded, lineage, state, now_ms)
-            state.project, state.price_file = event.project, self._price_file()
+            loaded, lineage = self._load(event.project), processes.lineage(self.source.pid)
+            state = starting.begin(db, self.env, event.session, loaded, lineage, state, now_ms)
+            state.project, state.price_file = event.project, self.source.price_version(self.paths)
         state.seen_ms, state.ended = now_ms, isinstance(event, events.SessionEnd)
         if not (state.ended and state.way):  # The last event is always a command hook's.
-            state.way, state.can = self.way, self.can
+            state.app, state.way, state.can = self.source.app, self.source.way, self.can
         state.transcript = event.transcript or state.transcript
         state.forked_ms = now_ms if source == "fork" else state.forked_ms
         view = View(db, self.paths, self.env, self._priced(state), state, now_ms)
@@ -183,7 +191,7 @@ class Guard:
         metering.record_run(check, reconciled=not self.storage.trouble)
         guards.prune(db, check.now_ms)
         if is_new and not state.nested:
-            pinning.announce_loosening(check)
+            starting.announce_loosening(check)
         aside = [] if self.storage.trouble else store.kept_aside(self.paths.ledger)
         if aside and store.get_meta(db, "announced_aside") != aside[-1]:
             store.set_meta(db, "announced_aside", aside[-1])
@@ -212,24 +220,16 @@ class Guard:
     def _follow_files(self, check: Check) -> None:
         loaded = self._load(check.state.project)
         if self._followed != (check.state.session, loaded):
-            pinning.follow_files(check, loaded)
+            starting.follow_files(check, loaded)
             self._followed = (check.state.session, loaded) if self.can.remembers else None
-
-    def _price_file(self) -> str:
-        """Changes with either source of prices that the model could write to."""
-        version, rates = str(files.stamp(self.paths.refreshed_prices)), contract.load(self.paths)
-        if rates.source in self.paths.server_settings:  # Claude Code rewrites it, changed or not.
-            from hashlib import sha256
-
-            version += sha256(repr(rates).encode()).hexdigest()[:16]
-        return version
 
     def _priced(self, state: Session) -> Prices:
         """A table that changed since the session began could be forged, so it is passed over."""
         overrides = state.settings["prices"]
         if self._prices is None or self._prices[0] != overrides:
-            unchanged = state.price_file == self._price_file()
-            table = load_table(self.paths.refreshed_prices if unchanged else None)
-            rates = contract.load(self.paths, from_server=unchanged)
-            self._prices = (overrides, Prices(table, overrides, rates))
+            trusted = state.price_file == self.source.price_version(self.paths)
+            self._prices = (
+                overrides,
+                self.source.prices(self.paths, state.settings, trusted=trusted),
+            )
         return self._prices[1]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from mcp_cost import processes
-from mcp_cost.apps.claude_code.history.lines import SIDE_CALLS
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, Estimate, Sample
-from mcp_cost.core.events import COMPACTION, REFRESH, Response, SideCall, Spend
+from mcp_cost.core.events import COMPACTION, REFRESH, SIDE_CALLS, Response, SideCall, Spend
 from mcp_cost.core.settle import Allowed, Flight
 from mcp_cost.core.usage import Usage
-from mcp_cost.guard import estimates
+from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import booking, guards, reconcile, totals
 from mcp_cost.ledger.charges import Charge
@@ -27,6 +26,7 @@ def hold(check: Check, ticket: str, estimate: Estimate, allowed: Allowed | None 
     kind = event.kind if isinstance(event, SideCall) else ""
     given = (check.agent, event.model, estimate, check.now_ms, allowed, longest, kind)
     _share(check, ticket, tally.hold(ticket, *given))
+    check.answer.cap = allowed.tokens if allowed and allowed.capped else None
 
 
 def release(check: Check, ticket: str) -> Flight | None:
@@ -59,7 +59,7 @@ def settle(check: Check, response: Response) -> None:
     at_ms = max(at_ms, tally.run.since_ms if tally.run else 0)  # It may predate a /clear.
     requested = (flight and flight.model) or model
     usage = _with_surcharges(check, requested, usage, flight)
-    past = estimates.samples(check, check.agent)
+    past = facts.samples(check, check.agent)
     if response.kind == REFRESH:  # It is no sample of what the loop's requests are like.
         model = past[-1].model if past else model
         if any(one.usage.cache_write_1h for one in past):  # The app does not split its writes.
@@ -71,7 +71,7 @@ def settle(check: Check, response: Response) -> None:
     row = Charge(response.ticket, 0, "request", *place, **usage._asdict(), context=usage.prompt)
     row = _book(check, row, requested)
     if not past and not check.agent:
-        estimates.note_opening(check.db, at_ms, row.cost)
+        facts.note_opening(check.db, at_ms, row.cost)
     tally.remember(check.agent, past, Sample(at_ms, model, usage))
     if row.priced and not check.prices.knows(requested):
         tally.note_model(requested, model)
@@ -79,7 +79,7 @@ def settle(check: Check, response: Response) -> None:
         _check_length(check, flight, usage.output, response.hit_maximum)
     # Subagents that started together were guessed at. Now there is something to go by.
     for ticket, other in tally.flights.items():
-        estimate = estimates.next_request(check, other.agent, other.model) if other.guess else None
+        estimate = facts.next_request(check, other.agent, other.model) if other.guess else None
         if estimate and estimate.likely > other.cost:
             other.cost, other.output = estimate.likely, estimate.output
             _share(check, ticket, other)
@@ -157,11 +157,11 @@ def _with_surcharges(check: Check, model: str, usage: Usage, flight: Flight | No
     charged = ((report and report.total) or 0) - (flight.total if flight else 0)
     kinds = [(False, False), (True, False), (False, True), (True, True)]
     if check.state.tally.flights:  # Another response's cost may be in the total, and look like one.
-        main = [one.usage for one in estimates.samples(check, "")[-1:]] or [Usage()]
+        main = [one.usage for one in facts.samples(check, "")[-1:]] or [Usage()]
         kinds = [kind for kind in kinds if kind[0] <= main[0].fast and kind[1] <= main[0].us]
     for fast, us in kinds:
         candidate = usage._replace(fast=fast, us=us)
         if abs(check.prices.price(model, candidate, check.now_ms).list_cost - charged) <= 2:
             return candidate
-    own = estimates.samples(check, check.agent)
+    own = facts.samples(check, check.agent)
     return usage._replace(fast=own[-1].usage.fast, us=own[-1].usage.us) if own else usage

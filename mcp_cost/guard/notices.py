@@ -7,7 +7,7 @@ from mcp_cost.core import notices
 from mcp_cost.core.decide import ASK, STOP, decide
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Prompt
-from mcp_cost.guard import asking, estimates, gauges, listeners
+from mcp_cost.guard import asking, facts, listeners
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import sums
 from mcp_cost.money import microcents, show_usd
@@ -16,7 +16,7 @@ from mcp_cost.money import microcents, show_usd
 def give(check: Check) -> None:
     if check.is_quiet:
         return
-    found = gauges.standing_of(check, check.agent)
+    found = facts.standing_of(check, check.agent)
     if decide(check.event, check.state, found).verdict in (ASK, STOP):
         return  # The stop that comes next says it all.
     since_ms = check.now_ms - round(check.settings["notices.burn_minutes"] * MINUTE_MS)
@@ -37,6 +37,6 @@ def cold_cache(check: Check, prompt: Prompt, estimate: Estimate) -> bool:
         if not asking.was_told_to_send(prompt):
             asking.about_cold_cache(check, prompt, text)
         return not check.answer.question
-    if check.first_time(f"cold:{estimates.samples(check, '')[-1].at_ms}"):
+    if check.first_time(f"cold:{facts.samples(check, '')[-1].at_ms}"):
         check.notify("cold_cache", f"{text} After a break, /clear is cheaper for a new task.")
     return True

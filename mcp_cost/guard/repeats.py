@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mcp_cost.core.events import ToolResults
 from mcp_cost.core.step import Stop
-from mcp_cost.guard import estimates
+from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
 from mcp_cost.money import microcents, show_usd
 
@@ -38,5 +38,5 @@ def watch(check: Check, results: ToolResults) -> None:
 
 
 def _last_cost(check: Check) -> int:
-    last = estimates.samples(check, check.agent)[-1:]
+    last = facts.samples(check, check.agent)[-1:]
     return sum(check.prices.price(one.model, one.usage, one.at_ms).cost for one in last)

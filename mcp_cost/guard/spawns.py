@@ -7,7 +7,7 @@ from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import AgentStart, Event, Spawn
 from mcp_cost.core.standing import Standing
 from mcp_cost.core.step import Stop
-from mcp_cost.guard import estimates, gauges, listeners
+from mcp_cost.guard import facts, listeners
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import sessions
 
@@ -23,22 +23,20 @@ def on_spawn(check: Check, spawn: Spawn) -> None:
         if check.first_time(f"spawns:{step.step_ms}"):
             check.tell_user(f"{stop.text} /mcp-cost:limit {stop.keys[0]} N changes the limit.")
     else:
-        listeners.ask(check, lambda listener: listener.on_spawn(check, spawn))
+        listeners.ask(check, lambda listener: listener.judge(check, spawn))
         if not check.answer.deny:
             step.count_spawn(spawn.id, check.now_ms)
             check.state.tally.brief(spawn.tokens)
 
 
 def weigh(check: Check, spawn: Spawn) -> Stop | None:
-    return decide(
-        spawn, check.state, Standing(check.now_ms, gauges.measure(check), Estimate())
-    ).stop
+    return decide(spawn, check.state, Standing(check.now_ms, facts.measure(check), Estimate())).stop
 
 
 def on_start(check: Check, start: AgentStart) -> None:
     check.state.step.start_agent(check.agent, check.now_ms)
-    if start.is_fork and not estimates.samples(check, check.agent):
-        check.state.tally.fork(check.agent, estimates.samples(check, ""))
+    if start.is_fork and not facts.samples(check, check.agent):
+        check.state.tally.fork(check.agent, facts.samples(check, ""))
     sessions.note_agent(check.db, check.state.session, check.agent, start.agent_type)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mcp_cost.core.events import Dialog, DialogAnswer, ToolCall
-from mcp_cost.guard import grants, listeners
+from mcp_cost.guard import asking, listeners
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import guards
 
@@ -16,12 +16,12 @@ def on_tool(check: Check, call: ToolCall) -> None:
     if call.searches and check.stop:
         check.answer.deny = check.stop.text
     listeners.ask(
-        check, lambda listener: None if check.answer.deny else listener.on_tool(check, call)
+        check, lambda listener: None if check.answer.deny else listener.judge(check, call)
     )
 
 
 def on_dialog(check: Check, dialog: Dialog) -> None:
-    if not check.state.nested and (asked := grants.read_question(dialog.message)):
+    if not check.state.nested and (asked := asking.read_question(dialog.message)):
         check.state.overrides.open_dialog(*asked)
 
 

@@ -8,10 +8,10 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
-from mcp_cost.controls import status
+from mcp_cost.controls import other_work, status
 from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT
 from mcp_cost.core.periods import WINDOW
-from mcp_cost.guard import grants, other_work
+from mcp_cost.guard import asking
 from mcp_cost.ledger import decisions
 from mcp_cost.money import dollars, microcents
 from mcp_cost.server.calls import NO_SESSION, Call, CallView, calling_session
@@ -108,13 +108,13 @@ def _ask_user(
     ctx: Call, usd: float, reason: str, limit: str, session: str
 ) -> Elicit[Consent] | Consent:
     with calling_session(ctx, session) as view:
-        ask = grants.weigh(view, limit, microcents(usd))
+        ask = asking.weigh(view, limit, microcents(usd))
     if ask.limit is None or ask.wanted <= ask.ceiling or _why_not_ask(ctx, view, ask):
         return NotAsked()
-    return Elicit(grants.question(ask, microcents(usd), reason), Consent)
+    return Elicit(asking.question(ask, microcents(usd), reason), Consent)
 
 
-def _why_not_ask(ctx: Call, view: CallView, ask: grants.Ask) -> str:
+def _why_not_ask(ctx: Call, view: CallView, ask: asking.Ask) -> str:
     if not ask.possible:
         return "not_allowed"
     if view.from_outside and view.state.session != NO_SESSION:
@@ -134,14 +134,14 @@ def request_budget(
     """Raise a limit for this session: at once up to the user's ceiling, past it if they agree."""
     row = LIMITS[limit]
     with calling_session(ctx, session) as view:
-        ask = grants.weigh(view, limit, microcents(usd))
+        ask = asking.weigh(view, limit, microcents(usd))
         answer = partial(Grant, session=view.state.session)
         if ask.limit is None:
             message = f"{limit} is off; nothing was needed."
             return answer(granted=True, outcome="not_needed", limit=None, message=message)
         agreed = consent.action == "accept" and not isinstance(consent.data, NotAsked)
         if ask.possible and (agreed or ask.wanted <= ask.ceiling):
-            grants.grant(view, ask, "user" if agreed else "model")
+            asking.grant(view, ask, "user" if agreed else "model")
             raised = row.from_units(ask.wanted)
             message = f"{limit} is now {row.show(ask.wanted)} for this session."
             return answer(granted=True, outcome="granted", limit=raised, message=message)

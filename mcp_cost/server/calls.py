@@ -13,11 +13,13 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
+from mcp_cost.apps import reading
 from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.controls.sessions import choose_session, view_of
 from mcp_cost.core import periods
 from mcp_cost.errors import UserError
-from mcp_cost.guard import grants, pinning, reading, saving
-from mcp_cost.guard.view import View, choose_session, view_of
+from mcp_cost.guard import asking, saving, starting
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import guards, history, scan
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
@@ -40,7 +42,7 @@ def calling_session(ctx: Call, named: str = "", *, or_latest: bool = False) -> I
     A client that has none gets the one it `named`, else NO_SESSION. `or_latest` is for a tool that
     only reads, and whose answer names the session.
     """
-    env = pinning.with_parent_home(os.environ, clock.now_ms())
+    env = starting.with_parent_home(os.environ, clock.now_ms())
     paths = Paths(env)
     project = own_project()
     try:
@@ -79,7 +81,7 @@ def _stand_in_for_a_guard(view: View) -> None:
     view.state.forked_ms = today_ms
     view.state.step.date(today_ms)
     view.state.overrides.approved.update(guards.grants(view.db, NO_SESSION))
-    grants.take_up(view)
+    asking.take_up(view)
 
 
 def _own_session(db: Db) -> str:

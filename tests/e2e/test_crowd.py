@@ -13,7 +13,7 @@ from tests.support.worker import Worker
 @pytest.fixture
 def patient(plugin):
     """How long a crowd waits for the ledger depends on the machine, so these never give up."""
-    with (plugin / "mcp_cost/guard/storage.py").open("a") as file:
+    with (plugin / "mcp_cost/guard/faults.py").open("a") as file:
         file.write("LOCK_WAIT_S = 600\n")
     return plugin
 

@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
+from mcp_cost.controls import other_work
 from mcp_cost.features.handoff.listener import LISTENER as A_PART
-from mcp_cost.guard import other_work
 from mcp_cost.ledger import sums
 from mcp_cost.money import USD
 from tests.support import lines

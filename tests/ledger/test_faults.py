@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.guard import storage
+from mcp_cost.guard import faults
 from mcp_cost.ledger import db as store
 from tests.support import lines
 from tests.support.home import DATA, REPO
@@ -45,7 +45,7 @@ def unusable(home, how):
 @pytest.mark.parametrize("how", ["newer", "locked", "not a file"])
 @pytest.mark.parametrize(("on_error", "requests"), [("allow", 2), ("block", 0)])
 def test_without_a_usable_store_on_error_decides(home, monkeypatch, how, on_error, requests):
-    monkeypatch.setattr(storage, "LOCK_WAIT_S", 0.05)
+    monkeypatch.setattr(faults, "LOCK_WAIT_S", 0.05)
     home.configure(on_error=on_error, limits={"session_usd": 1})
     unusable(home, how)
     relay = Relay(home)
@@ -57,7 +57,7 @@ def test_without_a_usable_store_on_error_decides(home, monkeypatch, how, on_erro
 
 
 def test_what_was_spent_while_the_store_was_away_is_booked_when_it_returns(home, monkeypatch):
-    monkeypatch.setattr(storage, "LOCK_WAIT_S", 0.05)
+    monkeypatch.setattr(faults, "LOCK_WAIT_S", 0.05)
     relay = Relay(home)
     relay.request(0.4)
     home.db.execute("BEGIN EXCLUSIVE")
@@ -73,10 +73,8 @@ def test_a_command_hook_guards_from_the_transcript_on_a_read_only_file_system(ho
     home.append(lines.response(2, clock.now_ms()))
     home.scan()
     home.db.close()
-    read_only = (
-        'mount --bind "$1" "$1" && mount -o remount,ro,bind "$1" && sh "$2" hook PostToolBatch'
-    )
-    done = subprocess.run(
+    read_only = 'mount --bind "$1" "$1" && mount -o remount,ro,bind "$1" && sh "$2" hook claude-code PostToolBatch'
+    done = subprocess.run(  # noqa: E501
         [
             "unshare",
             "-m" if os.geteuid() == 0 else "-rm",

@@ -2,10 +2,10 @@
 
 import pytest
 
+from mcp_cost.apps import reading
 from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionStart
-from mcp_cost.guard import reading
 from mcp_cost.guard.check import Check
 from tests.support import lines
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import anyio
 
 from mcp_cost import clock
+from mcp_cost.apps import prices as app_prices
 from mcp_cost.config import layers
-from mcp_cost.guard.view import load_prices, view_of
+from mcp_cost.controls.sessions import view_of
 from mcp_cost.ledger import history
 from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
@@ -93,7 +94,7 @@ class Home:
         return connect(self.paths.ledger, 0)
 
     def scan(self):
-        prices = load_prices(self.paths, layers.load(self.paths, self.env))
+        prices = app_prices.load(self.paths, layers.load(self.paths, self.env))
         history.catch_up(self.db, prices, self.paths, clock.now_ms())
 
     def view(self, now_ms, session=lines.SESSION):
@@ -133,7 +134,7 @@ class Home:
     def hook(self, name, env=None, **fields):
         """Run one command hook as a process, on bare Python 3.9, and return its answer."""
         done = subprocess.run(
-            ["sh", REPO / "hooks/run.sh", "hook", name],
+            ["sh", REPO / "hooks/run.sh", "hook", "claude-code", name],
             input=json.dumps(self.event(name, **fields)),
             env={**self.env, "MCP_COST_PYTHON": str(BARE_PYTHON), **(env or {})},
             capture_output=True,

@@ -5,7 +5,7 @@ import tarfile
 from typing import NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.guard import gauges
+from mcp_cost.guard import facts
 from mcp_cost.providers.anthropic.usage import read_usage
 from tests.support.home import SHARED
 from tests.support.simulation.gates import PRICES
@@ -66,7 +66,7 @@ def play(home, name, records):
 def _request(home, relay, answer):
     model, usage = answer["model"], read_usage(answer["usage"])
     cost, relay.prompt_tokens = PRICES.price(model, usage, relay.now_ms).cost, usage.prompt
-    standing = gauges.measure(home.view(relay.now_ms, relay.session))
+    standing = facts.measure(home.view(relay.now_ms, relay.session))
     fitted = all(g.used + cost <= g.limit for g in standing if g.limit and g.row.unit == "money")
     asked = relay.ask(model=model)
     if asked.verdict in ("stop", "wait"):

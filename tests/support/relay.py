@@ -25,7 +25,7 @@ class Relay:
 
     def restart(self):
         """A new worker, as after the old one was killed."""
-        self.guard = Guard(self.env, *ways.relay(self.env), self.pid, scans=False)
+        self.guard = Guard(self.env, ways.relay(self.env, self.pid, scans=False))
 
     def send(self, name, **fields):
         usage = {"cost": {"usd": self.total_usd}, **self.reading}

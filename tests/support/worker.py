@@ -21,7 +21,7 @@ class Worker:
     def send(self, name, kill_after=None, **fields):
         while True:
             self.process = self.process or subprocess.Popen(
-                ["sh", self.plugin / "hooks/run.sh", "worker"],
+                ["sh", self.plugin / "hooks/run.sh", "worker", "claude-code"],
                 env={**self.home.env, "MCP_COST_PYTHON": str(BARE_PYTHON)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

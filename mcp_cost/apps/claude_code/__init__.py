@@ -1,1 +1,5 @@
-"""All that knows Claude Code: its payloads, the relay's worker, the command hooks, its settings."""
+"""All that knows Claude Code: its payloads, its relay's worker, its transcripts, its install."""
+
+from mcp_cost.apps import App
+
+APP = App("claude-code", "Claude Code", "claude", ("CLAUDECODE",), "CLAUDE_CODE_SESSION_ID")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from mcp_cost import origins
 from mcp_cost.apps.claude_code import answers
 from mcp_cost.apps.claude_code.ways import is_attended
+from mcp_cost.apps.driver import Payload
 from mcp_cost.core import events
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Event
@@ -17,34 +16,17 @@ from mcp_cost.core.usage import count
 from mcp_cost.fields import object_of, objects_of, text_of
 from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.providers.anthropic.usage import read_usage
-from mcp_cost.text import decode
 
-MAX_BYTES = 64 * 2**20
 OWN_SERVER = "plugin:mcp-cost:cost"
 OWN_TOOL_PREFIX = "mcp__plugin_mcp-cost_cost__"
 # The guard itself must hear of these tools before they run.
 WATCHED = f"^(WebSearch|CronCreate|ScheduleWakeup|{OWN_TOOL_PREFIX})"
-Payload = dict[str, Any]
 # A picture is scaled down before it is sent, and Read takes ten pages of a PDF whole.
 _MEDIA_TOKENS = {"image": 4_000, "document": 30_000}
 _WAITING_TOOLS = ("TaskOutput", "BashOutput", "Monitor", "Sleep")
 _WAITING_COMMAND = re.compile(
     r"\bsleep\s+(?!0+(\s|;|$))[\d.$]|(^|[\s;&|(-])(wait|watch)\b|\bgh (run (view|list)|pr checks)"
 )
-
-
-def read(data: bytes) -> Payload | str:
-    """The payload, or why it cannot be used."""
-    if len(data) > MAX_BYTES:
-        return f"a hook's input is over the limit of {MAX_BYTES >> 20} MiB"
-    try:
-        given = json.loads(decode(data, "replace"))
-    except (ValueError, RecursionError):
-        return "a hook's input is not JSON"
-    named = isinstance(given, dict) and all(
-        isinstance(given.get(field), str) for field in ("hook_event_name", "session_id")
-    )
-    return given if named else "a hook's input names no event or session"
 
 
 def parse(given: Payload, env: Mapping[str, str]) -> Event:

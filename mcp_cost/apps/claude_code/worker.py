@@ -9,11 +9,12 @@ from importlib import import_module
 from typing import Any
 
 from mcp_cost import clock, origins
+from mcp_cost.apps import driver
 from mcp_cost.apps.claude_code import environment, payloads, ways
 from mcp_cost.core import room
 from mcp_cost.core.events import Request, Spend, ToolResults
 from mcp_cost.core.settle import NOISE
-from mcp_cost.guard import pinning
+from mcp_cost.guard import starting
 from mcp_cost.guard.check import Answer, signed
 from mcp_cost.guard.guard import Guard
 from mcp_cost.money import dollars
@@ -26,19 +27,19 @@ def main() -> None:
     environment.restore()
     prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
     once = {"env": environment.for_successors(), "prompters": prompters}
-    env = pinning.with_parent_home(dict(os.environ), clock.now_ms())
-    guard = Guard(env, *ways.relay(env), os.getppid())
-    while line := sys.stdin.buffer.readline(payloads.MAX_BYTES + 1):
-        given = payloads.read(line)
+    env = starting.with_parent_home(dict(os.environ), clock.now_ms())
+    guard = Guard(env, ways.relay(env, os.getppid()))
+    while line := sys.stdin.buffer.readline(driver.MAX_BYTES + 1):
+        given = driver.read(line)
         while line and not line.endswith(b"\n"):
             line = sys.stdin.buffer.readline(2**20)
         del line
         print(json.dumps({**exchange(guard, given, clock.now_ms()), **once}), flush=True)
         once = {}
-    guard.storage.close()
+    guard.close()
 
 
-def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[str, Any]:
+def exchange(guard: Guard, given: driver.Payload | str, now_ms: int) -> dict[str, Any]:
     if isinstance(given, str):
         event = payloads.parse(
             {"hook_event_name": "PreToolUse"}, guard.env
@@ -65,7 +66,7 @@ def exchange(guard: Guard, given: payloads.Payload | str, now_ms: int) -> dict[s
             )
         # A nested run starts from a tool call, which follows a response or overtakes its end.
         if not isinstance(event, (Request, ToolResults)):
-            reply["parent"] = pinning.bequest(state, guard.paths.home)
+            reply["parent"] = starting.bequest(state, guard.paths.home)
         if state.tally.run and answer.headroom is not None:
             reply["backstop"] = dollars(state.tally.run.total + answer.headroom + NOISE)
     return {name: value for name, value in reply.items() if value is not None}
@@ -87,6 +88,8 @@ def translate(answer: Answer) -> dict[str, Any]:
         "afresh": answer.afresh or None,
         "refresh_at_ms": answer.refresh_at_ms,
         "suggest": answer.suggestion,
-        "watched": answer.watched_calls and "|".join([payloads.WATCHED, *answer.watched_calls]),
+        "watched": "|".join([payloads.WATCHED, *answer.watched_calls])
+        if answer.watched_calls
+        else None,
         "breakdown": answer.want_breakdown or None,
     }

@@ -5,8 +5,7 @@ from __future__ import annotations
 from mcp_cost.apps.claude_code.payloads import OWN_TOOL_PREFIX
 from mcp_cost.core import events
 from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
-from mcp_cost.guard.view import View
+from mcp_cost.guard.listeners import Listener
 
 # After a search, a deferred tool looks like one that is always loaded. So measure before it.
 _MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
@@ -17,7 +16,9 @@ class Audit(Listener):
         event = check.event
         if not check.state.can.draws:
             return
-        if isinstance(event, events.Breakdown):
+        if check.at(events.Request):
+            check.answer.watched_calls.append(f"^({'|'.join(_MEASURE_BEFORE)}) ")
+        elif isinstance(event, events.Breakdown):
             if check.memory("audit").pop("asked", None):  # Others ask too, later in the work.
                 from mcp_cost.features.audit import breakdown
 
@@ -30,9 +31,6 @@ class Audit(Listener):
             memory = check.memory("audit")
             if not (memory.get("measured") or check.agent or check.state.nested):
                 memory["measured"] = memory["asked"] = check.answer.want_breakdown = True
-
-    def watched_calls(self, view: View) -> str:
-        return f"^({'|'.join(_MEASURE_BEFORE)}) "
 
 
 LISTENER = Audit()

@@ -8,8 +8,8 @@ from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.core.windows import mode_now, way_for
 from mcp_cost.features.crew import costs, members, routing
-from mcp_cost.guard import gauges, listeners
-from mcp_cost.guard.view import View
+from mcp_cost.guard import facts, listeners
+from mcp_cost.guard.check import View
 from mcp_cost.money import dollars, show_usd
 
 
@@ -61,7 +61,7 @@ def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
 def _budget(view: View, cost: costs.Expected) -> tuple[int | None, list[str], bool]:
     """What the tightest dollar limit has left, what to say of it, and whether the run fits."""
     # A subagent that does not exist yet has the whole of its own limit.
-    left = {gauge.key: gauge.remaining for gauge in gauges.measure(view, "new subagent")}
+    left = {gauge.key: gauge.remaining for gauge in facts.measure(view, "new subagent")}
     notes = ["This step may start no more subagents."] * (left.get("subagents_per_step") == 0)
     fits = not notes
     # The rate limit's room comes back within minutes, so it bounds no total.

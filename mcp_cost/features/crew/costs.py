@@ -9,8 +9,8 @@ from mcp_cost.clock import DAY_MS
 from mcp_cost.core.usage import Usage
 from mcp_cost.features.crew import routing
 from mcp_cost.features.crew.members import Member
-from mcp_cost.guard import estimates
-from mcp_cost.guard.view import View
+from mcp_cost.guard import facts
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import loops
 
 HISTORY_MS = 90 * DAY_MS
@@ -73,7 +73,7 @@ def inline_and_delegated(
     view: View, loop: str, member: Member, files: int
 ) -> tuple[str, int, int] | None:
     """The caller's model and the price of the same work both ways, once the caller has a past."""
-    own = estimates.samples(view, loop)
+    own = facts.samples(view, loop)
     if not own:
         return None
     model, usage, shape = own[-1].model, own[-1].usage, _sized(member.role, files)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from mcp_cost.core.events import Spawn
+from mcp_cost.core.events import Event, Spawn
 from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
+from mcp_cost.guard.listeners import Listener
 
 
 class Crew(Listener):
-    def on_spawn(self, check: Check, spawn: Spawn) -> None:
-        if check.settings["routing.enforce"] and not check.is_quiet:
+    def judge(self, check: Check, event: Event) -> None:
+        if isinstance(event, Spawn) and check.settings["routing.enforce"] and not check.is_quiet:
             from mcp_cost.features.crew import tier_cap
 
-            tier_cap.apply(check, spawn)
+            tier_cap.apply(check, event)
 
 
 LISTENER = Crew()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mcp_cost.apps.claude_code import definitions
 from mcp_cost.features.crew import routing
-from mcp_cost.guard import estimates
-from mcp_cost.guard.view import View
+from mcp_cost.guard import facts
+from mcp_cost.guard.check import View
 
 _INHERITING = ("general-purpose", "claude", "Explore", "Plan", "workflow-subagent")
 
@@ -35,12 +35,12 @@ def model_of(view: View, loop: str, agent_type: str, parent_model: str = "") -> 
     model = (fields or {}).get("model") or view.env.get("CLAUDE_CODE_SUBAGENT_MODEL")
     if model and model != "inherit":
         return model
-    own = estimates.samples(view, loop) if loop else []
+    own = facts.samples(view, loop) if loop else []
     parent = own[-1].model if own else view.state.conversation.model
     return parent_model or parent or _last_model(view)
 
 
 def _last_model(view: View) -> str:
     """The oldest command hooks are told no model."""
-    main = estimates.samples(view, "")
+    main = facts.samples(view, "")
     return main[-1].model if main else ""

@@ -12,14 +12,14 @@ from typing import Any
 from mcp_cost import __version__, clock, command
 from mcp_cost.config.document import load_json
 from mcp_cost.config.known import KEYS
-from mcp_cost.config.settings import is_secret
-from mcp_cost.controls import editing, status
+from mcp_cost.config.settings import is_secret, show_value
+from mcp_cost.controls import status
+from mcp_cost.controls.sessions import choose_session, is_running, recent_states, view_of
 from mcp_cost.errors import UserError
 from mcp_cost.features.doctor import selftest
 from mcp_cost.guard import listeners, metering
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Finding
-from mcp_cost.guard.view import View, choose_session, is_running, recent_states, view_of
+from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.listeners import Finding
 from mcp_cost.ledger import charges
 from mcp_cost.ledger import db as store
 from mcp_cost.paths import Paths, plugin_root
@@ -62,8 +62,8 @@ def examine(view: View) -> list[Finding]:
     else:
         findings = [Finding("platform", "failure", command.NEEDS_WSL)]
     findings += [*_store(view), *_prices(view)]
-    for listener in listeners.of(view):
-        findings += listener.diagnose(view)
+    for more in listeners.gather("diagnose", view):
+        findings += more
     return findings
 
 
@@ -91,7 +91,7 @@ def render(findings: list[Finding], view: View) -> str:
     ]
     lines += ["", f"Config ({view.paths.config}); keys not listed have their defaults:"]
     lines += [
-        f"  {name} = {editing.show(name, view.settings[name])}  ({entry['source']})"
+        f"  {name} = {show_value(name, view.settings[name])}  ({entry['source']})"
         for name, entry in config(view).items()
         if entry["source"] not in ("default", "the limit") or name in ("mode", "on_error")
     ]

@@ -30,7 +30,13 @@ def run(plugin: str, env: Mapping[str, str], now_ms: int) -> str | None:
                 file.write(lines)
             try:
                 done = subprocess.run(
-                    ["sh", os.path.join(plugin, "hooks", "run.sh"), "hook", "PostToolBatch"],
+                    [
+                        "sh",
+                        os.path.join(plugin, "hooks", "run.sh"),
+                        "hook",
+                        "claude-code",
+                        "PostToolBatch",
+                    ],
                     input=json.dumps({**event, "transcript_path": transcript}),
                     env={**kept, **own},
                     capture_output=True,

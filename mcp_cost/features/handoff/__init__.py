@@ -48,4 +48,9 @@ KEYS = [
         "Also write each handoff into CONTINUE_SESSION.md at the project's root.",
     ),
 ]
-FEATURE = Feature(keys=KEYS, tools="tools:register", listener="listener:LISTENER")
+FEATURE = Feature(
+    keys=KEYS,
+    tools="tools:register",
+    listener="listener:LISTENER",
+    offers={"hands_over": "listener:hands_over", "start_afresh": "listener:start_afresh"},
+)

@@ -11,9 +11,8 @@ from mcp_cost.controls.context import context_use
 from mcp_cost.core import events
 from mcp_cost.core.step import Stop
 from mcp_cost.features.handoff import compaction, saved
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.listeners import Listener
 
 _NEARING, _FULL = 1, 2
 
@@ -32,9 +31,11 @@ class Context(Listener):
         if check.at(events.TurnEnd, events.Breakdown) and not check.is_quiet:
             self.on_notices(check)
 
-    def on_prompt(self, check: Check, prompt: events.Prompt, by_user: bool) -> Stop | None:
+    def judge(self, check: Check, event: events.Event) -> Stop | None:
+        if not isinstance(event, events.Prompt):
+            return None
         # A finished agent's result is let through, since it cannot be sent again.
-        if not check.settings["context.block"] or prompt.is_result:
+        if not check.settings["context.block"] or event.is_result:
             return None
         stage, standing = _stage(check)
         if stage < _FULL:
@@ -55,14 +56,6 @@ class Context(Listener):
             check.notify("context", f"{standing} It is time to /clear or /compact.", advice)
         elif risen:
             check.notify("context", standing, "Keep reads and output small.")
-
-    def hands_over(self, view: View) -> bool:
-        return not saved.why_not(view)
-
-    def before_fresh_start(self, check: Check) -> None:
-        if self.hands_over(check):
-            check.memory("context").update(written=True, left_ms=check.state.step.step_ms)
-            saved.write_for_fresh_start(check)
 
     def finish(self, check: Check) -> None:
         state, event, memory = check.state, check.event, check.state.features.get("context", {})
@@ -97,6 +90,16 @@ def _stage(check: Check) -> tuple[int, str]:
             share = 100 * use.tokens // use.window
             return stage, f"The context is {share}% full ({use.tokens:,} of {use.window:,} tokens)."
     return 0, ""
+
+
+def hands_over(view: View) -> bool:
+    return not saved.why_not(view)
+
+
+def start_afresh(check: Check) -> None:
+    if hands_over(check):
+        check.memory("context").update(written=True, left_ms=check.state.step.step_ms)
+        saved.write_for_fresh_start(check)
 
 
 LISTENER = Context()

@@ -9,7 +9,7 @@ import zlib
 
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import get_meta, set_meta
 from mcp_cost.text import decode
 

@@ -17,9 +17,8 @@ from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
 from mcp_cost.features.handoff import project_file
 from mcp_cost.files import read_small, write_whole
-from mcp_cost.guard import estimates
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.view import View
+from mcp_cost.guard import facts
+from mcp_cost.guard.check import Check, View
 
 KEPT_MS = 7 * clock.DAY_MS
 MOST_NOTES = 4000
@@ -51,7 +50,7 @@ def write_at_stop(check: Check, stop: Stop) -> None:
     """Once a step, and again at `Stop`, by when the transcript has caught up."""
     saved = _load(path_of(check))
     occasion = [check.state.step.step_ms, check.at(events.TurnEnd)]
-    if saved.get("occasion", []) < occasion and estimates.samples(check, ""):
+    if saved.get("occasion", []) < occasion and facts.samples(check, ""):
         why = stop.text.partition("\n")[0]
         _write_and_say(check, saved, _SAVED_AT_STOP, why=why, occasion=occasion)
 

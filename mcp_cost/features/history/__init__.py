@@ -28,4 +28,5 @@ FEATURE = Feature(
         )
     ],
     listener="listener:LISTENER",
+    offers={"diagnose": "listener:diagnose"},
 )

@@ -10,7 +10,7 @@ import click
 
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config import document, edit, layers
-from mcp_cost.controls.editing import show
+from mcp_cost.config.settings import show_value
 from mcp_cost.errors import UserError
 from mcp_cost.features.importing import translate
 from mcp_cost.features.importing.translate import PROJECT, USER, Plan
@@ -72,7 +72,7 @@ def _show(plan: Plan, changes: list[dict[str, Any]], here: Workspace) -> None:
         lines += [f"From {source.tool}: {source.path}", *(f"Into {c['file']}" for c in own[:1])]
         for change in own:
             key = change["key"]
-            old, new = show(key, change["from"]), show(key, change["to"])
+            old, new = show_value(key, change["from"]), show_value(key, change["to"])
             effect = f"stays {new}" if old == new else f"{old} -> {new}"
             lines.append(f"  {key}: {effect} ({change['source_key']})")
         left = [entry for entry in plan.left if entry.source is source]
@@ -97,5 +97,7 @@ def _save(here: Workspace, plan: Plan, targets: dict[str, str]) -> None:
     now = layers.load(here.paths, here.env, here.project)
     for key, value in {**values[USER], **values[PROJECT]}.items():
         if now[key] != value and now.source(key) != "the limit":
-            click.echo(f"Here the {now.source(key)} setting keeps {key} at {show(key, now[key])}.")
+            click.echo(
+                f"Here the {now.source(key)} setting keeps {key} at {show_value(key, now[key])}."
+            )
     click.echo("Disable the other plugins, or their limits will apply as well.")

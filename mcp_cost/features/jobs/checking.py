@@ -9,7 +9,7 @@ from mcp_cost import clock
 from mcp_cost.errors import UserError
 from mcp_cost.features.jobs import outcome, queries
 from mcp_cost.features.jobs.outcome import Outcome, Stop
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 
 
 def one(view: View) -> list[Outcome]:

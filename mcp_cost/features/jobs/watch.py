@@ -36,7 +36,7 @@ OUTSIDE = f"Claude Code ran outside the job's cap, because {VARIABLE} did not re
 class Watch:
     def __init__(self, job: Job, env: Mapping[str, str], db: Db, prices: Prices) -> None:
         self.job, self.db, self.prices = job, db, prices
-        self.guard = Guard(env, *ways.hooks(env), os.getpid(), scans=False)
+        self.guard = Guard(env, ways.hooks(env, os.getpid(), scans=False))
         listeners.active(layers.load(self.guard.paths, env), env)  # Loaded now, not after the job.
         self.config_dirs = {self.guard.paths.claude_dir}
         self.seen: dict[str, Running] = {}  # The job's sessions.

@@ -27,5 +27,12 @@ FEATURE = Feature(
     slash={"pace": "current:slash"},
     tools="tools:register",
     listener="listener:LISTENER",
+    offers={
+        "windows": "survey:windows",
+        "status": "current:status",
+        "explain": "step_share:why_dollars_apply",
+        "week_worth": "worth:of_week",
+        "take_shares": "intake:take_shares",
+    },
     rank=1,
 )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mcp_cost.core.windows import SHORT, WEEKLY
 from mcp_cost.features.pace import queries
 from mcp_cost.features.pace.allowance import LIVE_MS, WEEK_MS, Reading
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db, get_meta
 
 LOGIN = "pace_login"

@@ -11,7 +11,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.features.pace import accounts, promotions, readings, usage_screen
 from mcp_cost.features.pace.allowance import BY_HAND, Reading, family
 from mcp_cost.features.pace.current import current_pace
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions
 from mcp_cost.ledger.db import Transaction
 

@@ -66,7 +66,7 @@ def calibrate(as_json: bool, **typed: str | None) -> None:
     done = calibration.calibrate(
         view,
         calibration.Figures(**{field: text or "" for field, text in typed.items()}),
-        "model" if editing.inside_claude(here.db, here.env) else "user",
+        "model" if editing.inside_an_app(here.db, here.env) else "user",
         lambda field: f"--{field.replace('_', '-')}",
     )
     if as_json:

@@ -11,7 +11,8 @@ from mcp_cost.errors import UserError
 from mcp_cost.features.pace import RESERVE, forecast, words
 from mcp_cost.features.pace import plan as account
 from mcp_cost.features.pace.survey import Survey, detects_plan
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
+from mcp_cost.guard.listeners import Status
 from mcp_cost.text import printable
 
 
@@ -139,3 +140,19 @@ def _describe(view: View, window: pace.Window) -> dict[str, Any]:
     if window.key in LENGTH_MS:
         found["budget_weighted_tokens"] = window.size or None
     return {**found, "model": window.model} if window.model else found
+
+
+def status(view: View) -> Status:
+    found = current_pace(view)
+    brief = ("mode", "signal_quality", "governing_window", "max_subagents", "outlook")
+    return Status(
+        {"pace": {one: found[one] for one in brief}}, standing_lines(view), _closing(view)
+    )
+
+
+def _closing(view: View) -> list[str]:
+    found = Survey(view)
+    window = pace.tightest([*found.allowance(), *found.dollars()])
+    if window and window.key in pace.ALLOWANCES:  # Its figures open the page.
+        return [] if window.doubt == pace.ANOTHERS else [f"Pace is {pace.mode_of(window)}."]
+    return [words.headline(view, pace.mode_of(window), window)] if window else []

@@ -8,7 +8,7 @@ from mcp_cost.features.pace import promotions, queries, sizes
 from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, TRUSTED_MS, Calibration, Reading
 from mcp_cost.features.pace.readings import floors_name
 from mcp_cost.features.pace.sizes import STATED, Budget
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import get_meta, set_meta
 from mcp_cost.ledger.sums import SLOT_MS
 

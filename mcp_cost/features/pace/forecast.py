@@ -18,7 +18,7 @@ from mcp_cost.core.windows import (
 from mcp_cost.features.pace import queries, rhythm
 from mcp_cost.features.pace.allowance import AHEAD_MS, LONGEST_MS, WEEK_MS
 from mcp_cost.features.pace.rhythm import Rhythm
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges, sessions, sums
 from mcp_cost.ledger.db import get_meta, set_meta
 from mcp_cost.ledger.sums import SLOT_MS

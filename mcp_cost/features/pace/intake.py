@@ -12,8 +12,7 @@ from mcp_cost.core import events
 from mcp_cost.core.windows import LENGTH_MS, SHORT, SPEND_LIMIT, WEEKLY
 from mcp_cost.features.pace import accounts, allowance, queries, readings, state_file
 from mcp_cost.features.pace.allowance import Reading
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.db import get_meta
 

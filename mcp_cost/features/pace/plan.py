@@ -13,7 +13,7 @@ from mcp_cost.features.pace.allowance import CLAUDE_CODE_NAMES
 from mcp_cost.features.pace.survey import DETECTED_PLAN
 from mcp_cost.fields import object_of
 from mcp_cost.files import read_small
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import get_meta, set_meta
 
 _MOST_BYTES = 16 * 2**20

@@ -17,8 +17,7 @@ from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import LENGTH_MS, WEEKLY
 from mcp_cost.features.pace import pacing, queries, worth
 from mcp_cost.features.pace.allowance import AHEAD_MS, LIVE_MS, Reading
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
 from mcp_cost.ledger import sums
 from mcp_cost.money import USD, dollars
 

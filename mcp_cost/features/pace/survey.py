@@ -21,8 +21,8 @@ from mcp_cost.core.windows import (
 )
 from mcp_cost.features.pace import accounts, queries, readings, state_file
 from mcp_cost.features.pace.allowance import AHEAD_MS, BY_HAND, STALE_MS, Calibration, Reading
-from mcp_cost.guard import gauges, listeners
-from mcp_cost.guard.view import View
+from mcp_cost.guard import facts, listeners
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.db import get_meta
 
@@ -162,7 +162,7 @@ class Survey:
     def dollars(self) -> list[Window]:
         own = [
             in_dollars(g.key, g.limit, g.used, g.resets_ms, "ledger")
-            for g in gauges.measure(self.view, among=_BY_CALENDAR)
+            for g in facts.measure(self.view, among=_BY_CALENDAR)
             if g.limit is not None
         ]
         return [*own, *listeners.windows(self.view, but="pace")]
@@ -193,3 +193,7 @@ class Survey:
 def detects_plan(view: View) -> bool:
     switch = view.env.get("CLAUDE_PACE_DETECT_PLAN", "")
     return switch.strip().lower() not in ("0", "false", "no", "off")
+
+
+def windows(view: View) -> list[Window]:
+    return Survey(view).windows()

@@ -8,7 +8,7 @@ from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.core import windows as pace
 from mcp_cost.core.windows import MEASURED, Window
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 
 SLOW_DOWN = (
     "To make it last: run fewer subagents, give routine work to a cheaper model, keep reads and "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mcp_cost.core.windows import WEEKLY
 from mcp_cost.features.pace import accounts, queries
 from mcp_cost.features.pace.allowance import AHEAD_MS, WEEK_MS
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.sums import SLOT_MS
 
 

@@ -2,4 +2,8 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"prices": "commands:prices"}, listener="listener:LISTENER")
+FEATURE = Feature(
+    commands={"prices": "commands:prices"},
+    listener="listener:LISTENER",
+    offers={"explain": "listener:explain", "diagnose": "listener:diagnose"},
+)

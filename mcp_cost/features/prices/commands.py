@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from mcp_cost import clock
+from mcp_cost.apps import prices as app_prices
 from mcp_cost.cli import tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config import layers
 from mcp_cost.features.prices import own
-from mcp_cost.guard.view import load_prices
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.booking import reprice
 from mcp_cost.providers.prices import RATE_NAMES, Prices, canonical, span_at
@@ -72,7 +72,7 @@ def set_rates(words: tuple[str, ...]) -> None:
     """
     here, given = Workspace(), own.parse(words, "mcp-cost prices set")
     here.save(own.change(here.paths, given), own.confirm(given))
-    reprice(here.db, load_prices(here.paths, layers.load(here.paths, here.env)))
+    reprice(here.db, app_prices.load(here.paths, layers.load(here.paths, here.env)))
 
 
 @prices.command()
@@ -86,7 +86,7 @@ def refresh(ctx: click.Context, url: str | None, as_json: bool) -> None:
     here = Workspace()
     before, unpriced = here.prices.table["models"], charges.unpriced_models(here.db)
     fetch(here.paths.state("prices.json"), _today(here), url)
-    fresh = load_prices(here.paths, here.settings)
+    fresh = app_prices.load(here.paths, here.settings)
     reprice(here.db, fresh)
     after = fresh.table["models"]
     news = {

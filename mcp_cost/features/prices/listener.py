@@ -8,9 +8,8 @@ from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.step import Stop
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices import own
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Finding, Listener
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.listeners import Finding, Listener
 from mcp_cost.ledger import booking, charges, sessions
 from mcp_cost.text import printable
 
@@ -51,36 +50,8 @@ class Pricing(Listener):
     def finish(self, check: Check) -> None:
         """Beside the dialog, since more budget is the wrong answer to a wrong price."""
         question = check.answer.question
-        if (
-            question
-            and question.times == 1
-            and (text := self.explain(check, Stop(question.keys, "")))
-        ):
+        if question and question.times == 1 and (text := explain(check, Stop(question.keys, ""))):
             check.tell_user(text)
-
-    def explain(self, view: View, stop: Stop) -> str:
-        guessed = _guessed_models(view, stop)
-        if not guessed:
-            return ""
-        names, first = printable(", ".join(guessed[:3])), printable(guessed[0])
-        text = f"The price of {names} is a guess: that of {view.prices.table['default']}."
-        if any(view.settings[f"managed.{key}"] is not None for key in LIMITS):
-            return f"{text} {own.OVERRULED}"
-        from shlex import quote
-
-        return (
-            f"{text} Set it, in USD per million tokens: /mcp-cost:prices {first} INPUT OUTPUT "
-            f"(0 0 if it is free). In a terminal: `mcp-cost prices set {quote(first)} 0 0`."
-        )
-
-    def diagnose(self, view: View) -> list[Finding]:
-        rates, findings = view.prices.contract, []
-        if rates.source:
-            text = f"your organisation's rates apply, from modelPricing in {rates.source}"
-            findings.append(Finding("prices", "ok", text))
-        if _is_unmetered(view):
-            findings.append(Finding("usage", "warning", NO_USAGE))
-        return findings
 
 
 def _rates(check: Check) -> str:
@@ -126,6 +97,32 @@ def _set_rates(check: Check, command: events.Command) -> str:
     state.settings.set("prices", own.merged(state.settings["prices"], given), "user")
     state.step.go_on()
     return own.confirm(given)
+
+
+def explain(view: View, stop: Stop) -> str:
+    guessed = _guessed_models(view, stop)
+    if not guessed:
+        return ""
+    names, first = printable(", ".join(guessed[:3])), printable(guessed[0])
+    text = f"The price of {names} is a guess: that of {view.prices.table['default']}."
+    if any(view.settings[f"managed.{key}"] is not None for key in LIMITS):
+        return f"{text} {own.OVERRULED}"
+    from shlex import quote
+
+    return (
+        f"{text} Set it, in USD per million tokens: /mcp-cost:prices {first} INPUT OUTPUT "
+        f"(0 0 if it is free). In a terminal: `mcp-cost prices set {quote(first)} 0 0`."
+    )
+
+
+def diagnose(view: View) -> list[Finding]:
+    rates, findings = view.prices.contract, []
+    if rates.source:
+        text = f"your organisation's rates apply, from modelPricing in {rates.source}"
+        findings.append(Finding("prices", "ok", text))
+    if _is_unmetered(view):
+        findings.append(Finding("usage", "warning", NO_USAGE))
+    return findings
 
 
 LISTENER = Pricing()

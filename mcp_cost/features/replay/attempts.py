@@ -25,7 +25,7 @@ from mcp_cost.features.replay import timeline
 from mcp_cost.features.replay.family import SHARED, Books, Family, Marks
 from mcp_cost.features.reports import queries
 from mcp_cost.features.reports.queries import SIDE_CALL_AGENT
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions, folders
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.decisions import Decision

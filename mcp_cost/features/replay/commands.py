@@ -23,7 +23,7 @@ from mcp_cost.features.reports.commands import unbound
 from mcp_cost.features.reports.options import prepare, since_option
 from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Filters
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.money import parse_amount, show_usd
 from mcp_cost.text import plural
 

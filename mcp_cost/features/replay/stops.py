@@ -14,7 +14,7 @@ from mcp_cost.core import binding
 from mcp_cost.core.decide import decide
 from mcp_cost.core.limits import LIMITS, PRESETS, SPAWNS
 from mcp_cost.features.replay.attempts import Replay, enforcing, session_under
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.money import dollars
 
 Limits = dict[str, int]  # Those that are on, in the gate's units.

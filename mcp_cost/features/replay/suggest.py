@@ -11,7 +11,7 @@ from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.standing import need
 from mcp_cost.features.replay import timeline
 from mcp_cost.features.replay.attempts import Replay, enforcing
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import MAX_USD
 

@@ -10,11 +10,12 @@ import click
 import orjson
 
 from mcp_cost.cli.workspace import Workspace, json_option
+from mcp_cost.controls.sessions import view_of
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports import options, summary, tree, week, words
 from mcp_cost.features.reports.scope import Filters
 from mcp_cost.files import write_whole
-from mcp_cost.guard.view import View, view_of
+from mcp_cost.guard.check import View
 from mcp_cost.text import printable
 
 

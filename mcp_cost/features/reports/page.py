@@ -15,7 +15,7 @@ from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.reports.scope import Calendar
 from mcp_cost.features.reports.summary import Summary, summarise
 from mcp_cost.features.why import screen
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions
 from mcp_cost.money import show_usd
 from mcp_cost.text import plural, printable

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from mcp_cost import clock
 from mcp_cost.config.settings import Settings
+from mcp_cost.controls.sessions import choose_session
 from mcp_cost.core import dates
 from mcp_cost.core.periods import period_bounds
 from mcp_cost.errors import UserError
 from mcp_cost.features.reports.queries import Scope
-from mcp_cost.guard.view import choose_session
 from mcp_cost.ledger import folders
 from mcp_cost.ledger.db import Db
 from mcp_cost.repositories import spelt

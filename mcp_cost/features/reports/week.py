@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mcp_cost.guard import listeners
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.money import dollars
 
 FIELD = "estimated_week_percent"
@@ -15,7 +15,7 @@ def size(view: View) -> int | None:
     """What a whole week's allowance is worth at list price, if that has been measured."""
     if not view.state.conversation.subscriber:
         return None
-    return listeners.week_worth(view)
+    return next(iter(listeners.gather("week_worth", view)), None)
 
 
 def add_shares(report: dict[str, Any], week: int | None) -> dict[str, Any]:

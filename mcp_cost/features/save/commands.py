@@ -10,7 +10,8 @@ import click
 
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
-from mcp_cost.controls import editing
+from mcp_cost.config.settings import show_value
+from mcp_cost.controls.sessions import choose_session
 from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.core import dates
 from mcp_cost.errors import UserError
@@ -18,7 +19,6 @@ from mcp_cost.features.save import CACHE, COMPACT_AT, choices, forecast, history
 from mcp_cost.features.save.forecast import Forecast
 from mcp_cost.features.save.history import Period
 from mcp_cost.features.save.plan import FEWEST_REQUESTS
-from mcp_cost.guard.view import choose_session
 from mcp_cost.money import show_usd
 
 
@@ -103,7 +103,7 @@ def _apply(here: Workspace, found: Forecast, *, ask: bool) -> bool:
     click.echo(f"\nThe replay saves {show_usd(found.best.saving)} with, in {here.paths.config}:")
     for name, value in changes.items():
         click.echo(
-            f"  {name}: {editing.show(name, here.settings[name])} -> {editing.show(name, value)}"
+            f"  {name}: {show_value(name, here.settings[name])} -> {show_value(name, value)}"
         )
     if COMPACT_AT in changes:
         click.echo(f"{words.MEMORY} To leave it out, add --compact-at off.")

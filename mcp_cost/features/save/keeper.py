@@ -15,7 +15,7 @@ from mcp_cost.core.estimate import Sample
 from mcp_cost.features.save import CACHE, cache, plan
 from mcp_cost.features.save.cache import Lifetime
 from mcp_cost.features.save.habits import MOST_REFRESHES, Habits
-from mcp_cost.guard import estimates
+from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
 from mcp_cost.money import show_usd
 from mcp_cost.providers.prices import canonical
@@ -119,7 +119,7 @@ class Keeper:
         return int(made) if began_ms == held.last.at_ms else 0
 
     def _cached(self) -> Cached | None:
-        conversation, past = self.check.state.conversation, estimates.samples(self.check, "")
+        conversation, past = self.check.state.conversation, facts.samples(self.check, "")
         if not past or conversation.compacted_ms >= past[-1].at_ms:
             return None
         shown = [cache.lifetime_of(one.usage) for one in reversed(past)]

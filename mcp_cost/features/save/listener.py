@@ -9,7 +9,7 @@ from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.step import Stop
 from mcp_cost.features.save import CACHE, COMPACT_AT, WINDOW_MARGIN
 from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
+from mcp_cost.guard.listeners import Listener
 
 if TYPE_CHECKING:
     from mcp_cost.features.save.keeper import Keeper

@@ -11,6 +11,7 @@ from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.controls.context import context_size
+from mcp_cost.controls.sessions import view_of
 from mcp_cost.core.usage import count
 from mcp_cost.core.windows import MEASURED, Window, left
 from mcp_cost.errors import UserError
@@ -18,7 +19,7 @@ from mcp_cost.features.statusline import intake, words
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import listeners
-from mcp_cost.guard.view import View, view_of
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
 from mcp_cost.providers.anthropic.usage import read_usage

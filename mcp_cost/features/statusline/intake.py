@@ -8,7 +8,7 @@ from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.core.usage import count
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.guard import listeners
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges, copies, reconcile, scan, sessions, totals
 from mcp_cost.ledger.db import Transaction, get_meta, set_meta
 from mcp_cost.money import MAX_USD, microcents
@@ -29,8 +29,7 @@ def take_in(view: View, given: dict[str, Any]) -> None:
         if subscriber != get_meta(db, "subscriber", False):
             set_meta(db, "subscriber", subscriber)
     if limits:
-        for listener in listeners.of(view):
-            listener.take_shares(view, limits)
+        listeners.gather("take_shares", view, limits)
 
 
 def _book_total(view: View, usd: object, *, answered: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mcp_cost.core import events
 from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
+from mcp_cost.guard.listeners import Listener
 
 # Nobody waits on these. In the thick of a step, the line is drawn once a second at most.
 _AT_REST = (events.SessionStart, events.Command, events.TurnEnd)

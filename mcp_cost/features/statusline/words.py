@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mcp_cost import clock
+from mcp_cost.controls.sessions import is_running
 from mcp_cost.core import binding
 from mcp_cost.core import windows as pace
 from mcp_cost.core.limits import LIMITS, WEEK_SHARE
@@ -15,8 +16,8 @@ from mcp_cost.core.standing import Gauge
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY, Window
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
-from mcp_cost.guard import estimates, gauges, listeners
-from mcp_cost.guard.view import View, is_running
+from mcp_cost.guard import facts, listeners
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import sums
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
@@ -69,7 +70,7 @@ def _settings(paths: Paths) -> bytes:
 def compact(view: View) -> str:
     """Only what is worth a glance. The relay has neither colours nor a width."""
     windows = listeners.windows(view)
-    measured = {gauge.key: gauge for gauge in gauges.measure(view)}
+    measured = {gauge.key: gauge for gauge in facts.measure(view)}
     session, state, mode = measured["session_usd"], _state(view), _mode(windows)
     pieces = [state] if state.colour != GREEN else []
     pieces += [*map(partial(_allowance, view), _allowances(windows)), _spend(session)]
@@ -80,7 +81,7 @@ def compact(view: View) -> str:
 
 
 def full(view: View, windows: list[Window], columns: int, *, colour: bool) -> str:
-    measured = {gauge.key: gauge for gauge in gauges.measure(view, every=True)}
+    measured = {gauge.key: gauge for gauge in facts.measure(view, every=True)}
     # The relay says why and for how long, on a line of its own.
     waits = view.state.queue.waiting and is_running(view.state)
     state = Piece("waiting", "waiting", AMBER, 99) if waits else _state(view)
@@ -124,7 +125,7 @@ def _state(view: View) -> Piece:
     if mode != "enforce":
         text = "observing" if mode == "observe" else "off"
         return Piece(text, text, AMBER, 99)
-    if not state.way and estimates.samples(view, ""):
+    if not state.way and facts.samples(view, ""):
         return Piece("active, but no hook has run", "no hooks", AMBER, 99)
     return Piece("active", "active", GREEN, 99)
 

@@ -5,27 +5,27 @@ from __future__ import annotations
 import json
 import os
 
-from mcp_cost.core.events import SettingsChange, ToolCall
+from mcp_cost.core.events import Event, Request, SettingsChange, ToolCall
 from mcp_cost.errors import UserError
 from mcp_cost.features.tamper import rules
 from mcp_cost.files import read_small
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Listener
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.listeners import Listener
 
 
 class Tamper(Listener):
     def on_event(self, check: Check) -> None:
         if isinstance(check.event, SettingsChange):
             _on_config_change(check, check.event)
+        elif check.at(Request):
+            check.answer.watched_calls.append(rules.suspects(_guarded(check)))
 
-    def on_tool(self, check: Check, call: ToolCall) -> None:
-        if reason := rules.objection(call.tool, call.input, _places(check)):
+    def judge(self, check: Check, event: Event) -> None:
+        if not isinstance(event, ToolCall):
+            return
+        if reason := rules.objection(event.tool, event.input, _places(check)):
             advice = "For more budget, call request_budget or ask the user."
             check.deny("tamper", f"Denied: {reason}. {advice}")
-
-    def watched_calls(self, view: View) -> str:
-        return rules.suspects(_guarded(view))
 
 
 def _on_config_change(check: Check, change: SettingsChange) -> None:

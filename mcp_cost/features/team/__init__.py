@@ -66,6 +66,13 @@ FEATURE = Feature(
     keys=KEYS,
     commands={"team": "commands:team"},
     listener="listener:LISTENER",
+    offers={
+        "room": "listener:room",
+        "unchecked": "listener:unchecked",
+        "windows": "standing:windows",
+        "status": "status:status",
+        "diagnose": "status:diagnose",
+    },
     in_use=in_use,
     rank=2,
 )

@@ -12,7 +12,7 @@ from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import Account
 from mcp_cost.features.team.routes import Route
 from mcp_cost.features.team.slices import OPENING
-from mcp_cost.guard import gauges
+from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import guards
 
@@ -74,7 +74,7 @@ def in_flight(check: Check, account: Account) -> int:
 
     With command hooks, a loop's own hold stands for a response that is counted already.
     """
-    flights, hooks = gauges.in_flight(check).values(), not check.state.can.gates
+    flights, hooks = facts.in_flight(check).values(), not check.state.can.gates
     own = (f.bound or OPENING for f in flights if not (hooks and f.agent == check.agent))
     return sum(own) + beyond_own(check, account)
 

@@ -20,7 +20,7 @@ from mcp_cost.clock import SECOND_MS
 from mcp_cost.features.team import link
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import is_on_disk
 from mcp_cost.paths import plugin_root
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import Any
 
 from mcp_cost.core import events
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.queue import Wait
 from mcp_cost.core.step import Stop
-from mcp_cost.core.windows import Window
 from mcp_cost.features.team import (
     courier,
     cycles_settings,
@@ -18,14 +16,12 @@ from mcp_cost.features.team import (
     link,
     routes,
     spend_gate,
-    standing,
     status,
     tool_gate,
 )
 from mcp_cost.features.team import queries as rows
 from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Finding, Listener
-from mcp_cost.guard.view import View
+from mcp_cost.guard.listeners import Listener
 
 # These bring no model spend, and none follows from them.
 _NO_SPEND = (
@@ -53,14 +49,7 @@ class Team(Listener):
             spend_gate.keep_account(check, route)
         if cycles_settings.opted_in(check.env):
             tool_gate.on_event(check)
-
-    def on_prompt(self, check: Check, prompt: events.Prompt, by_user: bool) -> None:
-        if by_user and cycles_settings.opted_in(check.env):
-            tool_gate.on_human_prompt(check)
-
-    def room(self, check: Check, estimate: Estimate) -> int | None:
-        rooms = (spend_gate.room_in(check, route) for route in routes.for_spend(check))
-        return min((left for left in rooms if left is not None), default=None)
+            check.answer.watched_calls += ["."] * check.at(events.Request)
 
     def on_request(self, check: Check, estimate: Estimate) -> Stop | Wait | None:
         said = [
@@ -68,12 +57,13 @@ class Team(Listener):
         ]
         return min(filter(None, said), key=lambda one: isinstance(one, Wait), default=None)
 
-    def on_tool(self, check: Check, call: events.ToolCall) -> None:
-        if cycles_settings.opted_in(check.env):
-            tool_gate.judge(check, call)
-
-    def watched_calls(self, view: View) -> str:
-        return "." if cycles_settings.opted_in(view.env) else ""
+    def judge(self, check: Check, event: events.Event) -> None:
+        if not cycles_settings.opted_in(check.env):
+            return
+        if isinstance(event, events.ToolCall):
+            tool_gate.judge(check, event)
+        elif isinstance(event, events.Prompt) and check.state.is_user(event):
+            tool_gate.on_human_prompt(check)
 
     def on_notices(self, check: Check) -> None:
         status.give_notices(check)
@@ -99,25 +89,19 @@ class Team(Listener):
             else:
                 courier.start_if_due(check, route)
 
-    def on_failure(self, env: Mapping[str, str], event: events.Event) -> str:
-        gated = isinstance(event, events.ToolCall) and cycles_settings.opted_in(env)
-        return "Cycles could not be asked, so the call is denied." if gated else ""
-
-    def windows(self, view: View) -> list[Window]:
-        return standing.windows(view)
-
-    def describe(self, view: View) -> dict[str, Any]:
-        return status.describe(view)
-
-    def status_lines(self, view: View) -> list[str]:
-        return status.lines(view)
-
-    def diagnose(self, view: View) -> list[Finding]:
-        return list(status.diagnose(view))
-
 
 def _spent_from(check: Check) -> list[routes.Route]:
     return [] if check.at(*_NO_SPEND) else routes.for_spend(check)
+
+
+def room(check: Check, estimate: Estimate) -> int | None:
+    rooms = (spend_gate.room_in(check, route) for route in routes.for_spend(check))
+    return min((left for left in rooms if left is not None), default=None)
+
+
+def unchecked(env: Mapping[str, str], event: events.Event) -> str:
+    gated = isinstance(event, events.ToolCall) and cycles_settings.opted_in(env)
+    return "Cycles could not be asked, so the call is denied." if gated else ""
 
 
 LISTENER = Team()

@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
 from mcp_cost import clock
+from mcp_cost.apps import prices as app_prices
 from mcp_cost.config import layers
 from mcp_cost.features.team import courier, link, sweep
 from mcp_cost.features.team.backend import REFUSED, Backend, Outcome
 from mcp_cost.features.team.outbox import Sender
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.view import load_prices
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Prices
@@ -103,7 +103,7 @@ def _round(paths: Paths, route: Route, afterwards: ThreadPoolExecutor) -> set[in
             conclude(db, route, began_ns)
 
     began_ns = time.time_ns()
-    prices = load_prices(paths, layers.load(paths, os.environ))
+    prices = app_prices.load(paths, layers.load(paths, os.environ))
     with closing(connect(paths.ledger, clock.now_ms())) as db:
         with backend_of(route) as backend:
             deliver(db, paths, route.id, backend, prices, clock.now_ms)

@@ -20,7 +20,7 @@ from mcp_cost.features.team import (
     cycles_settings,
 )
 from mcp_cost.features.team.cycles_settings import USD_UNIT, CyclesSettings
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 from mcp_cost.text import printable
 
 

@@ -16,7 +16,7 @@ from mcp_cost.features.team.account import PATIENCE_MS, Account
 from mcp_cost.features.team.backend import EXCEEDED, HELD, REFUSED, Outcome
 from mcp_cost.features.team.routes import Route
 from mcp_cost.features.team.slices import OPENING, Need
-from mcp_cost.guard import estimates
+from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger.db import Transaction, is_on_disk
 from mcp_cost.money import show_usd
@@ -40,7 +40,7 @@ def await_slice(check: Check, route: Route, began_s: float) -> bool:
     if check.state.queue.waiting:  # `judge` asks for those, and keeps no other loop waiting.
         _is_answered(check, route, account.asked)
         return False
-    need = _need(check, account, estimates.of_event(check, check.event))
+    need = _need(check, account, facts.of_event(check, check.event))
     if account.room(check.now_ms) >= need.whole:
         return False
     known = link.load(db, route.id)

@@ -7,7 +7,7 @@ from mcp_cost.features.team import checkout, link, routes
 from mcp_cost.features.team.account import Account
 from mcp_cost.features.team.backend import Balance, applying
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import View
 
 
 def windows(view: View) -> list[Window]:

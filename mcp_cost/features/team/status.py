@@ -18,9 +18,8 @@ from mcp_cost.features.team import (
     words,
 )
 from mcp_cost.features.team.routes import Route
-from mcp_cost.guard.check import Check
-from mcp_cost.guard.listener import Finding
-from mcp_cost.guard.view import View
+from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.listeners import Finding, Status
 
 LOW_PERCENT = 15
 _DOCTOR_WAIT_S = 15
@@ -147,3 +146,7 @@ def _problems(view: View, route: Route) -> Iterator[tuple[str, str]]:
     if known.undercharged:
         amount = words.show(known.undercharged, route.unit)
         yield "warning", f"Cycles has charged {amount} less than was spent, as no more was left."
+
+
+def status(view: View) -> Status:
+    return Status(describe(view), below=lines(view))

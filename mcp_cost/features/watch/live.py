@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mcp_cost.controls import status
+from mcp_cost.controls.sessions import is_running, recent_states, view_of
 from mcp_cost.core.limits import (
     FAMILY,
     LIMITS,
@@ -14,8 +15,8 @@ from mcp_cost.core.limits import (
 from mcp_cost.core.periods import WINDOW_MS
 from mcp_cost.core.standing import Gauge
 from mcp_cost.core.windows import pace_now
-from mcp_cost.guard import gauges, grants, listeners
-from mcp_cost.guard.view import View, is_running, recent_states, view_of
+from mcp_cost.guard import asking, facts, listeners
+from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
 from mcp_cost.paths import Paths
@@ -55,8 +56,8 @@ def running(db: Db, paths: Paths, env: Mapping[str, str], now_ms: int) -> list[R
     views = [view_of(db, paths, env, now_ms, state.session, "") for state in states]
     measured = []
     for view in views:
-        grants.take_up(view)
-        measured.append({gauge.key: gauge for gauge in gauges.measure(view, every=True)})
+        asking.take_up(view)
+        measured.append({gauge.key: gauge for gauge in facts.measure(view, every=True)})
     # By root, because a nested run's rate is its parent's.
     burns = {v.state.root: (v.state.project, m[RATE].used) for v, m in zip(views, measured)}
     return [

@@ -7,12 +7,12 @@ import random
 import pytest
 
 from mcp_cost import clock
-from mcp_cost.apps.claude_code import hook, payloads, ways
+from mcp_cost.apps import driver, reading
+from mcp_cost.apps.claude_code import hooks, ways
 from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.features.tamper import shell
-from mcp_cost.guard import reading
 from mcp_cost.guard.guard import Guard
 from mcp_cost.ledger import decisions
 from mcp_cost.money import MAX_USD, parse_amount
@@ -89,12 +89,16 @@ def test_no_transcript_line_stops_the_meter_or_lowers_a_total(home, seed):
 def test_no_hook_payload_makes_the_guard_fail_or_allow(home, monkeypatch, seed):
     monkeypatch.setattr(reading, "LINE_WAIT_S", 0)
     monkeypatch.setattr(reading.time, "sleep", lambda _: None)
-    dice, guard = random.Random(seed), Guard(home.env, *ways.hooks(home.env), 0, scans=False)
+    dice, guard = random.Random(seed), Guard(home.env, ways.hooks(home.env, 0, scans=False))
     place = {"transcript_path": str(home.transcript()), "cwd": str(home.project)}
     for step in range(500):
         event = json.dumps(mutate({**dice.choice(PAYLOADS), **place}, dice)).encode()
-        if isinstance(payloads.read(event), dict):
-            output = json.dumps(hook.respond(guard, "", event, lines.NOON_MS + step))
+        if isinstance(driver.read(event), dict):
+            output = json.dumps(
+                driver.respond(
+                    guard, hooks.HOOKS(home.env), "", event, lambda _, at=lines.NOON_MS + step: at
+                )
+            )
             assert "failed" not in output, event
             assert "cannot be used" not in output, event
             assert '"allow"' not in output

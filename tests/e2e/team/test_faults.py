@@ -26,7 +26,7 @@ class Mortal(Session):
     """A session that the sweep can tell is dead."""
 
     def restart(self):
-        self.guard = Guard(self.env, *ways.relay(self.env), os.getpid(), scans=False)
+        self.guard = Guard(self.env, ways.relay(self.env, os.getpid(), scans=False))
 
 
 def killed_at(step, work, home):

@@ -229,6 +229,6 @@ def test_bad_input_is_named_and_changes_nothing(database, owner, arguments, mess
         ("remove", "ben"),
     ],
 )
-def test_a_command_run_from_inside_claude_code_changes_nothing(owner, arguments):
+def test_a_command_run_from_inside_an_app_code_changes_nothing(owner, arguments):
     with pytest.raises(UserError, match="Only a person"):
         owner(*arguments, CLAUDECODE="1")

@@ -3,7 +3,7 @@
 import pytest
 
 from mcp_cost.features.history import mounts
-from mcp_cost.features.history.listener import LISTENER
+from mcp_cost.features.history.listener import diagnose
 from tests.support import lines
 from tests.support.relay import Relay
 
@@ -47,14 +47,14 @@ def test_a_session_is_told_once_and_doctor_always(home, monkeypatch):
     (told,) = relay.for_user
     assert "network file system (nfs4)" in told
     assert "MCP_COST_HOME" in told
-    assert LISTENER.diagnose(home.view(relay.now_ms))[-1][:2] == ("store", "warning")
+    assert diagnose(home.view(relay.now_ms))[-1][:2] == ("store", "warning")
 
 
 def test_doctor_lists_what_is_read_and_a_pattern_that_matches_nothing(home):
     home.append(lines.response(1))
     (home.root / "home/tasks/a/projects").mkdir(parents=True)
     home.configure(history_folders=["~/tasks/*", "~/typo"])
-    assert [(f.level, f.text) for f in LISTENER.diagnose(home.view(0)) if f.name == "history"] == [
+    assert [(f.level, f.text) for f in diagnose(home.view(0)) if f.name == "history"] == [
         ("ok", f"{home.claude_dir}/projects: 1 transcript"),
         ("ok", f"{home.root}/home/tasks/a/projects: 0 transcripts"),
         ("warning", "~/typo in history_folders matches no folder with projects/"),

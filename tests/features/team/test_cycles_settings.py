@@ -120,7 +120,7 @@ def test_an_invalid_setting_denies_every_tool_and_is_named(fake, start, variable
 )
 def test_malformed_hook_input_denies_unless_cycles_is_not_configured(home, fake, payload):
     def answer(env):
-        command = ["sh", REPO / "hooks/run.sh", "hook", "PreToolUse"]
+        command = ["sh", REPO / "hooks/run.sh", "hook", "claude-code", "PreToolUse"]
         env = {**home.env, "MCP_COST_PYTHON": str(BARE_PYTHON), **env}
         done = subprocess.run(command, input=payload, env=env, capture_output=True, text=True)
         return denial(json.loads(done.stdout or "{}"))
@@ -151,7 +151,9 @@ def test_the_client_runs_from_a_clone_with_spaces_and_nothing_installed(tmp_path
         ("SessionEnd", {}),
     ):
         payload = json.dumps(home.event(name, **fields)).encode()
-        subprocess.run(["sh", clone / "hooks/run.sh", "hook", name], input=payload, env=env)
+        subprocess.run(
+            ["sh", clone / "hooks/run.sh", "hook", "claude-code", name], input=payload, env=env
+        )
     eventually(lambda: fake.spent["CREDITS"] == 1)
     attribute = ["git", "-C", REPO, "check-attr", "eol", "hooks/run.sh"]
     if (REPO / ".git").exists():

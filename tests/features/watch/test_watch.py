@@ -23,7 +23,7 @@ def running(home):
 
             class InProcess(Relay):
                 def restart(self):
-                    self.guard = Guard(self.env, *ways.relay(self.env), process.pid, scans=False)
+                    self.guard = Guard(self.env, ways.relay(self.env, process.pid, scans=False))
 
             relay = InProcess(home, session, now_ms)
             relay.prompt()

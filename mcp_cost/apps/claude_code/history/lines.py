@@ -9,6 +9,7 @@ from typing import Any
 from mcp_cost import origins
 from mcp_cost.apps.claude_code.history.records import Loads, records
 from mcp_cost.clock import parse_iso
+from mcp_cost.core.events import SIDE_CALLS
 from mcp_cost.core.usage import MAX_TOKENS, Counts, Usage
 from mcp_cost.fields import object_of
 from mcp_cost.money import MAX_USD, microcents
@@ -19,7 +20,6 @@ from mcp_cost.text import storable
 SHORT_ID = 16
 SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
 NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
-SIDE_CALLS = "model-calls"  # In place of an agent, for the requests that belong to no loop.
 REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
 
 # Plain tuples, because a first scan makes them by the hundred thousand and sends them between

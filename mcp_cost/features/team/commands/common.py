@@ -24,7 +24,7 @@ name_argument = click.argument("name", required=False)
 
 @contextmanager
 def database(here: Workspace, url: str | None, *, as_owner: bool = False) -> Iterator[Connection]:
-    if as_owner and editing.inside_claude(here.db, here.env):
+    if as_owner and editing.inside_an_app(here.db, here.env):
         raise UserError(
             "Only a person changes a team's budget, in their own terminal. Nothing was changed."
         )

@@ -6,18 +6,46 @@ import os
 import sys
 import time
 
+from mcp_cost import clock, guard
+from mcp_cost.apps import prices
 from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.clock import MINUTE_MS
+from mcp_cost.config import layers
+from mcp_cost.core import events
 from mcp_cost.core.events import Event, LoopEnd, ToolResults
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import scan, sources
-from mcp_cost.ledger.db import get_meta, set_meta
+from mcp_cost.ledger.db import connect, get_meta, set_meta
+from mcp_cost.paths import Paths
 
 # A response's lines follow the end of its stream by about 100 ms.
 LINE_WAIT_S = 1.0
 RESCAN_MS = 10 * MINUTE_MS
 _BRIEF_S, _BRIEF_BYTES, _BRIEF_FILES = 0.05, 2**22, 50
 _TAIL_BYTES = 2**18
+
+
+# An app that reports spend as it happens needs the transcript only when nobody is waiting.
+_READ_WHEN_GATED = (events.TurnEnd, events.SessionEnd)
+_NEVER_READ = (
+    *(events.ToolCall, events.ToolFailure, events.SettingsChange),
+    *(events.Dialog, events.DialogAnswer),
+)
+
+
+def catch_up(check: Check, *, attaching: bool, on_disk: bool, scans: bool) -> None:
+    state = check.state
+    if state.can.gates:
+        state_suffices = not on_disk and state.tally.run
+        due = (attaching or check.at(*_READ_WHEN_GATED)) and not state_suffices
+    else:
+        await_line(check.event)
+        due = attaching or not check.at(*_NEVER_READ)
+    if due and state.transcript:
+        own = transcripts.of_session(state.transcript)
+        scan.read_files(check.db, check.prices, own, check.now_ms)
+    if scans and on_disk and check.at(events.SessionStart):
+        catch_up_briefly(check)
 
 
 def await_line(event: Event) -> None:
@@ -64,7 +92,7 @@ def scan_history_soon(check: Check) -> None:
     set_meta(check.db, "scan_started_ms", check.now_ms)
     import subprocess
 
-    entry = os.path.join(os.path.dirname(__file__), "__main__.py")
+    entry = os.path.join(os.path.dirname(guard.__file__), "__main__.py")
     quiet = subprocess.DEVNULL
     subprocess.Popen(
         [sys.executable, "-SI", entry, "scan"],
@@ -74,6 +102,15 @@ def scan_history_soon(check: Check) -> None:
         stderr=quiet,
         start_new_session=True,
     )
+
+
+def scan_history() -> None:
+    """On one core, and not at a lower priority: it holds the write lock from time to time."""
+    from mcp_cost.ledger import history
+
+    paths, now_ms = Paths(os.environ), clock.now_ms()
+    table = prices.load(paths, layers.load(paths, os.environ))
+    history.catch_up(connect(paths.ledger, now_ms), table, paths, now_ms, parallel=False)
 
 
 def _ends_with_call(path: str, call_id: bytes, reach: int) -> bool:

@@ -10,8 +10,8 @@ from mcp_cost.core.decide import STOP, decide
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.standing import Gauge, Standing
 from mcp_cost.errors import UserError
-from mcp_cost.guard import gauges, grants
-from mcp_cost.guard.view import View
+from mcp_cost.guard import asking, facts
+from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges, guards
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Transaction
@@ -38,8 +38,8 @@ def reserve(view: View, name: str, amount: int, lifetime_ms: int) -> Reservation
                         f"{name!r} already holds {show_usd(hold.amount)}. Use a new id."
                     )
                 return Reservation("held", hold.expires_ms)
-        grants.take_up(view)
-        found = Standing(view.now_ms, gauges.measure(view), Estimate(amount, amount))
+        asking.take_up(view)
+        found = Standing(view.now_ms, facts.measure(view), Estimate(amount, amount))
         decision = decide(events.Reservation(), state, found)
         if decision.verdict == STOP:
             return Reservation("refused", breached=decision.breached)

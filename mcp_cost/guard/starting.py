@@ -9,7 +9,7 @@ from mcp_cost import processes
 from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
-from mcp_cost.config.settings import Settings
+from mcp_cost.config.settings import Settings, is_secret, show_change
 from mcp_cost.core import job
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.overrides import Overrides
@@ -18,7 +18,7 @@ from mcp_cost.core.session import Allowance, Session
 from mcp_cost.guard import saving
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import guards, sessions
-from mcp_cost.ledger.db import Db, get_meta
+from mcp_cost.ledger.db import Db, get_meta, set_meta
 
 PARENT_VARIABLE = "MCP_COST_PARENT"
 SET_BY_USER = (
@@ -147,14 +147,31 @@ def side_slot(session: str, pid: object) -> str:
 
 def announce_loosening(check: Check) -> None:
     """At the start of a session, say if the limits were loosened other than by a command."""
-    from mcp_cost.controls import editing
-
     own = layers.load(check.paths, {})
-    if changes := editing.loosened(check.db, own):
+    if changes := loosened(check.db, own):
         text = f"Limits were loosened other than by a command: {'; '.join(changes[:5])}."
         check.tell_user(f"{text} If that was not you, check {check.paths.config}.")
         check.log("change", "config", text, "unknown")
-    editing.acknowledge(check.db, own)
+    acknowledge(check.db, own)
+
+
+def loosened(db: Db, own: Settings) -> list[str]:
+    """How the user's own settings have loosened since they last saw them."""
+    seen = get_meta(db, "acknowledged")
+    if seen is None:
+        return []
+    before = Settings.from_json(seen)
+    return [
+        show_change(name, before, own)
+        for name in own.looser_than(before)
+        if not is_secret(name) and own.source(name) != "the limit"
+        if not (name.startswith("ceilings.") and own[name] is None)
+    ]
+
+
+def acknowledge(db: Db, own: Settings) -> None:
+    if get_meta(db, "acknowledged") != own.to_json():
+        set_meta(db, "acknowledged", own.to_json())
 
 
 def follow_files(check: Check, loaded: Settings) -> None:
