@@ -5,10 +5,14 @@ Code outside an app's folder asks only what the app can do (`core.events.Abiliti
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_cost import manifest
+
+if TYPE_CHECKING:
+    from mcp_cost.apps.setup import Setup
 
 
 class App(NamedTuple):
@@ -19,6 +23,10 @@ class App(NamedTuple):
     program: str
     marks: tuple[str, ...]  # Variables that are set in its model's shell,
     session_variable: str = ""  # and the one there that names the session.
+    package: str = ""  # On npm.
+    # The files that can hold our hooks or switch them off, given the environment and a project.
+    # The weakest comes first. It is not in `setup`, which is too slow for a hook to import.
+    settings_files: Callable[[Mapping[str, str], str], list[str]] = lambda env, project: []
 
     def history(self, env: Mapping[str, str]) -> Any:
         """What it has written down of its requests."""
@@ -28,9 +36,15 @@ class App(NamedTuple):
         """Its payloads as events, and answers as its output: a `driver.Hooks`."""
         return self._load("hooks:HOOKS")(env)
 
-    def setup(self, env: Mapping[str, str]) -> Any:
+    def setup(self, env: Mapping[str, str]) -> Setup:
         """Finding it, installing into it, checking that, and starting it for a job."""
-        return self._load("setup:SETUP")(env)
+        setup: Setup = self._load("setup:SETUP")(env)
+        return setup
+
+    def has(self, module: str) -> bool:
+        """An app that is only reported on has no `hooks` and no `setup`."""
+        folder = os.path.join(os.path.dirname(__file__), self.name.replace("-", "_"))
+        return os.path.exists(os.path.join(folder, f"{module}.py"))
 
     def _load(self, target: str) -> Any:
         return manifest.load(f"apps.{self.name.replace('-', '_')}.{target}")
@@ -46,6 +60,10 @@ def named(name: str) -> App:
 
 def every() -> list[App]:
     return [named(name) for name in NAMES]
+
+
+def having(module: str) -> list[App]:
+    return [app for app in every() if app.has(module)]
 
 
 def calling(env: Mapping[str, str]) -> list[App]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from mcp_cost import command
-from mcp_cost.apps.claude_code import install as registration
+from mcp_cost import apps, command
+from mcp_cost.apps.setup import copy_plugin
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
 from mcp_cost.controls import editing, status
@@ -19,21 +19,38 @@ from mcp_cost.features.statusline import commands
 from mcp_cost.guard.starting import acknowledge
 from mcp_cost.ledger.db import get_meta
 
-GET_CLAUDE = (
-    "Claude Code is not on PATH, so nothing is guarded yet. Get it with "
-    "`npm install -g @anthropic-ai/claude-code`, then run `mcp-cost install`."
+USUAL = apps.named(apps.NAMES[0])
+app_option = click.option(
+    "--app",
+    type=click.Choice([app.name for app in apps.having("setup")]),
+    default=USUAL.name,
+    show_default=True,
+    callback=lambda context, option, name: apps.named(name),
+    help="The coding agent.",
 )
 
 
 @click.command()
-def install() -> None:
-    """Register the plugin with Claude Code. Safe to repeat."""
+@app_option
+def install(app: apps.App) -> None:
+    """Add the hooks and the MCP server to an app. Safe to repeat."""
     here = Workspace()
+    setup = app.setup(here.env)
+    others = [
+        f"{other.title} is on this machine. Guard it with `{_install_command(other)}`."
+        for other in apps.having("setup")
+        if other != app and (its := other.setup(here.env)).is_here() and not its.is_installed()
+    ]
     if not command.can_enforce(here.env):
         raise UserError(command.NEEDS_WSL)
-    if not shutil.which("claude"):
-        raise UserError(GET_CLAUDE)
-    registration.install(Path(here.paths.installed_plugin))
+    if not setup.is_here():
+        missing = (
+            f"{app.title} is not on PATH, so nothing was installed. Get it with "
+            f"`npm install -g {app.package}`, then run `{_install_command(app)}`."
+        )
+        raise UserError(" ".join([missing, *others]))
+    copy_plugin(Path(here.paths.installed_plugin))
+    notes = setup.install(here.paths.installed_plugin)
     if command.linked(here.paths):  # The copy that it led to may just have been removed.
         command.link_to(here.paths, command.launcher(here.paths.installed_plugin))
 
@@ -41,9 +58,8 @@ def install() -> None:
         acknowledge(here.db, layers.load(here.paths, {}))
     here.warn_of_config_problems()
     here.catch_up()
-    click.echo(
-        f"Installed. New Claude Code sessions are guarded (mode: {here.settings['mode']}).\n"
-    )
+    click.echo(f"Installed. New {app.title} sessions are guarded (mode: {here.settings['mode']}).")
+    click.echo("\n".join([*notes, *others, ""]))
     fresh = view_of(here.db, here.paths, here.env, here.now_ms, "", here.project)
     click.echo("\n".join(status.limit_table(fresh)))
     click.echo(f"\nChange one with `mcp-cost limit session_usd 40`, or in {here.paths.config}.")
@@ -52,17 +68,24 @@ def install() -> None:
 
 
 @click.command()
-def uninstall() -> None:
-    """Remove the plugin from Claude Code. The ledger and config stay."""
+@app_option
+def uninstall(app: apps.App) -> None:
+    """Take the hooks and the MCP server out of an app. The ledger and config stay."""
     here = Workspace()
     if editing.inside_an_app(here.db, here.env):
-        raise UserError("Run this in a terminal of your own, not from Claude Code.")
-    if not shutil.which("claude"):
-        raise UserError("Claude Code is not on PATH, so the plugin cannot be removed from it.")
-    registration.uninstall()
-    if restored := commands.restore(here.paths):
+        raise UserError("Run this in a terminal of your own, not from a coding agent.")
+    app.setup(here.env).uninstall()
+    if app == USUAL and (restored := commands.restore(here.paths)):
         click.echo(restored)
+    others = [other for other in apps.having("setup") if other != app]
+    if left := [other.title for other in others if other.setup(here.env).is_installed()]:
+        click.echo(f"Uninstalled from {app.title}. It is still in {', '.join(left)}.")
+        return
     if command.linked(here.paths):
         Path(command.link(here.paths)).unlink()
     shutil.rmtree(here.paths.installed_plugin, ignore_errors=True)
     click.echo(f"Uninstalled. Your ledger and config are still in {here.paths.home}.")
+
+
+def _install_command(app: apps.App) -> str:
+    return "mcp-cost install" if app == USUAL else f"mcp-cost install --app {app.name}"
