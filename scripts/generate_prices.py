@@ -1,4 +1,4 @@
-"""Rewrite the shipped price table from the installed genai-prices and the overlay."""
+"""Rewrite the shipped price table from the installed genai-prices."""
 
 import json
 from datetime import date

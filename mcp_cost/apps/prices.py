@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from mcp_cost import files
 from mcp_cost.apps.claude_code import contract
 from mcp_cost.config.settings import Settings
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Prices, load_table
+from mcp_cost.providers.prices import Prices, load_table, mark_ups
 
 
 def load(paths: Paths, settings: Settings, *, trusted: bool = True) -> Prices:
     """Unless `trusted`, it passes over the sources that a model could have written to."""
     table = load_table(paths.refreshed_prices if trusted else None)
-    return Prices(table, settings["prices"], contract.load(paths, from_server=trusted))
+    return Prices(table, own_rates(settings), contract.load(paths, from_server=trusted))
+
+
+def own_rates(settings: Settings) -> Mapping[str, Mapping[str, float]]:
+    """Under an administrator's limit they may only raise a price, or they would lift the limit."""
+    rates: Mapping[str, Mapping[str, float]] = settings["prices"]
+    if not rates or settings.source("prices") == "managed":
+        return rates
+    return mark_ups(rates) if is_managed(settings) else rates
+
+
+def is_managed(settings: Settings) -> bool:
+    return any(settings[f"managed.{key}"] is not None for key in LIMITS)
 
 
 def version(paths: Paths) -> str:

@@ -1,1 +1,1 @@
-"""Who prices a request: usage shapes, model names and prices."""
+"""Who prices a request. Each provider has one folder: its model names, and its usage shapes."""

@@ -9,21 +9,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp_cost.fields import object_of
 from mcp_cost.files import read_small
 from mcp_cost.paths import Paths
+from mcp_cost.providers.prices import Contract
 from mcp_cost.text import decode
 
 _RATES = ("input", "output", "cacheRead", "cacheWrite5m", "cacheWrite1h")
 _MOST_RATE, _MOST_MULTIPLIER = 10_000, 10
-
-
-class Contract(NamedTuple):
-    multiplier: float = 1
-    rows: Mapping[str, dict[str, Any]] = {}  # By model id: `rates` and `tier`, as in the table.
-    source: str = ""  # Empty if there is none.
 
 
 def load(paths: Paths, *, from_server: bool = True) -> Contract:

@@ -13,10 +13,11 @@ from mcp_cost.cli import tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config import layers
+from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.features.prices import own
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.booking import reprice
-from mcp_cost.providers.prices import RATE_NAMES, Prices, canonical, span_at
+from mcp_cost.providers.prices import Prices, canonical, span_at
 from mcp_cost.text import plural, printable
 
 _COLUMNS = [
@@ -57,7 +58,7 @@ def prices(ctx: click.Context, as_json: bool) -> None:
     if unpriced:
         names = printable(", ".join(unpriced), 300)
         console.print(
-            f"Not in the table, and so estimated as {table['default']}: {names}. "
+            f"Not in the table, and so guessed at a high price: {names}. "
             "`mcp-cost prices set MODEL INPUT OUTPUT` gives one its rates."
         )
 
@@ -113,7 +114,7 @@ def _in_force(known: Prices, now_ms: int) -> dict[str, dict[str, Any]]:
     listed = known.table["models"]
     others = [name for name in known.contract.rows if canonical(name) not in listed]
     for name in sorted({*listed, *known.overrides, *others}):
-        span = span_at(known.spans(f"claude-{name}" if name in listed else name), now_ms)
+        span = span_at(known.spans(name), now_ms)
         tier = span.get("tier")
         found[name] = {
             **dict(zip(RATE_NAMES, span["rates"])),

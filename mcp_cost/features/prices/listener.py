@@ -104,7 +104,7 @@ def explain(view: View, stop: Stop) -> str:
     if not guessed:
         return ""
     names, first = printable(", ".join(guessed[:3])), printable(guessed[0])
-    text = f"The price of {names} is a guess: that of {view.prices.table['default']}."
+    text = f"The price of {names} is a guess: that of {view.prices.guessed_as(guessed[0])}."
     if any(view.settings[f"managed.{key}"] is not None for key in LIMITS):
         return f"{text} {own.OVERRULED}"
     from shlex import quote

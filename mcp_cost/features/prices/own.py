@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mcp_cost.apps.prices import own_rates
 from mcp_cost.config import document, layers
 from mcp_cost.config.keys import check
 from mcp_cost.config.known import KEYS
+from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.errors import UserError
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import RATE_NAMES, canonical
+from mcp_cost.providers.prices import canonical
 from mcp_cost.text import printable
 
 Rates = dict[str, Any]
@@ -38,7 +40,7 @@ def merged(held: Mapping[str, Any], given: Rates) -> Rates:
 def change(paths: Paths, given: Rates) -> dict[str, Rates]:
     """What to save in the user's config, unless it would be ignored there."""
     changes = {"prices": merged(document.read(paths.config)[0].get("prices", {}), given)}
-    if not given.items() <= layers.with_changes(paths, changes)["prices"].items():
+    if not given.items() <= own_rates(layers.with_changes(paths, changes)).items():
         raise UserError(f"{OVERRULED} Nothing was changed.")
     return changes
 

@@ -11,7 +11,7 @@ from genai_prices import UpdatePrices
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices.table import build_table
 from mcp_cost.files import write_whole
-from mcp_cost.providers.prices import load_table
+from mcp_cost.providers.prices import load_table, merged
 
 MOST_USD_PER_MILLION = 100_000
 
@@ -34,15 +34,13 @@ def refresh(path: str, today: date, url: str | None = None) -> None:
         raise UserError(
             f"Prices could not be refreshed: {reason}. The table of {held['as_of']} stays in use."
         ) from error
-    # A model that the publisher has dropped may still be in someone's history.
-    table["models"] = {**held["models"], **table["models"]}
-    write_whole(path, json.dumps(table).encode())
+    write_whole(path, json.dumps(merged(held, table)).encode())
 
 
 def _check(table: dict[str, Any]) -> None:
     for name, spans in table["models"].items():
         for span in spans:
-            rates = [*span["rates"], *span.get("tier", span)["rates"], span["fast"]]
+            rates = [*span["rates"], *(span.get("tier") or span)["rates"], span["fast"]]
             # A model at no price would be free to run past every limit.
             if not all(0 <= rate <= MOST_USD_PER_MILLION for rate in rates) or not all(rates[:2]):
                 raise UserError(f"the data gives {name} an impossible price")

@@ -1,84 +1,131 @@
-"""Check genai-prices' Anthropic data and the overlay into the table that the meter reads."""
+"""Turn genai-prices' data, and what each provider's folder adds, into the table the meter reads."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from genai_prices.types import ModelInfo, Provider, StartDateConstraint, TieredPrices
+from genai_prices import types
 
 from mcp_cost import clock
+from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.errors import UserError
-from mcp_cost.features.prices import overlay
-from mcp_cost.providers.prices import RATE_NAMES, canonical, full_rates, version_of
-
-_FIELDS = dict(
-    zip(
-        RATE_NAMES,
-        ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok"),
-    )
+from mcp_cost.money import microcents
+from mcp_cost.providers import anthropic
+from mcp_cost.providers.prices import (
+    PROVIDERS,
+    SEARCH_FEE,
+    Provider,
+    Span,
+    canonical,
+    full_rates,
+    provider_of,
 )
 
+_DEFAULT_MODEL = "opus-5-6"
+_FIELDS = (
+    "input_mtok",
+    "output_mtok",
+    "cache_read_mtok",
+    "cache_write_mtok",
+    "cache_write_1h_mtok",
+)
+_FAST = ({"speed": "fast"}, {"service_tier": "priority"}, {"service_tier": "fast"})
+# Sound and pictures have rates of their own, so the rates for text would err low. So would a base
+# model's for one that is fine-tuned.
+_NOT_TEXT = r"audio|image|banana|tts|live|realtime|transcribe|omni|robotics|ft[:-]|:extended"
 
-def build_table(providers: Iterable[Provider], source: str, as_of: date) -> dict[str, Any]:
-    listed = [model for p in providers if p.id == "anthropic" for model in p.models]
-    models = {canonical(model.id): spans for model in listed if (spans := _spans(model))}
+
+def build_table(published: Iterable[types.Provider], source: str, as_of: date) -> dict[str, Any]:
+    listed = {provider.id: provider.models for provider in published}
+    models, aliases = {}, {}
+    for provider in PROVIDERS:
+        for model in listed.get(provider.NAME, ()):
+            name = canonical(model.id)
+            is_text = provider_of(model.id) == provider.NAME and not re.search(_NOT_TEXT, model.id)
+            if is_text and (spans := _spans(provider, model)):
+                models[name] = [_completed(provider, name, span) for span in spans]
+                if provider is not anthropic:  # Whose list takes `opus-4-10` for `opus-4-1`.
+                    aliases.update(dict.fromkeys(map(canonical, _other_ids(model.match)), name))
     if not models:
-        raise UserError("The price data holds no Anthropic models.")
-    for name, rates in overlay.MISSING_MODELS.items():
-        models.setdefault(name, [{"from_ms": 0, "rates": rates, "fast": 1, "window": 1_000_000}])
-    for name, spans in models.items():
-        version = version_of(name)
-        for span in spans:
-            span["fast"] = overlay.FAST_MULTIPLES.get(name, span["fast"])
-            span["us"] = overlay.US_MULTIPLE if version >= overlay.US_FROM_VERSION else 1
-            span["window"] = overlay.WINDOWS.get(name, span["window"])
-            if name in overlay.LONG_PROMPT_TIERS:
-                span.setdefault("tier", overlay.LONG_PROMPT_TIERS[name])
+        raise UserError("The price data holds no models of Anthropic, OpenAI or Google.")
+    for name, rates in anthropic.UNPUBLISHED.items():
+        span = {"from_ms": 0, "rates": rates, "window": 1_000_000}
+        models.setdefault(name, [_completed(anthropic, name, span)])
     return {
         "source": source,
         "as_of": as_of.isoformat(),
-        "default": overlay.DEFAULT_MODEL,
+        "default": _DEFAULT_MODEL,
+        "aliases": {name: aliases[name] for name in sorted(aliases) if name not in models},
         "models": dict(sorted(models.items())),
     }
 
 
-def _spans(model: ModelInfo) -> list[dict[str, Any]]:
-    dated = (
-        [(entry.constraint, entry.prices) for entry in model.prices]
-        if isinstance(model.prices, list)
-        else [(None, model.prices)]
-    )
+def _completed(provider: Provider, name: str, span: Span) -> Span:
+    whole = {**span, **provider.facts(name, span)}
+    return {key: value for key, value in whole.items() if value is not None}
+
+
+def _other_ids(match: object) -> list[str]:
+    """The whole names among those that a model answers to."""
+    if clauses := getattr(match, "or_", None) or getattr(match, "and_", None):
+        return [name for clause in clauses for name in _other_ids(clause)]
+    name = getattr(match, "equals", "") or getattr(match, "starts_with", "").rstrip("-")
+    return [name] if provider_of(name) else []
+
+
+def _spans(provider: Provider, model: types.ModelInfo) -> list[Span]:
+    dated = model.prices if isinstance(model.prices, list) else [model]
+    fast = [variant for variant in model.price_variants or () if variant.when in _FAST]
     spans = []
-    for constraint, prices in dated:
-        start = constraint.start_date if isinstance(constraint, StartDateConstraint) else None
-        base, above, upper = _rates(prices)
-        if (constraint and not start) or "input" not in base or "output" not in base:
+    for entry in dated:
+        base, above, upper = _rates(provider, entry.prices)
+        if (from_ms := _start_ms(entry)) is None or not base:
             continue
-        span: dict[str, Any] = {
-            "from_ms": clock.parse_iso(start.isoformat()) if start else 0,
-            "rates": full_rates(base),
-            "fast": 1,
-            "window": model.context_window or 200_000,
-        }
+        span: Span = {"from_ms": from_ms, "rates": base}
+        if model.context_window:
+            span["window"] = model.context_window
         if above:
-            span["tier"] = {"above": above, "rates": full_rates(upper)}
-        for variant in model.price_variants or ():
-            if variant.when == {"speed": "fast"} and base["input"]:
-                span["fast"] = _rates(variant.prices)[0].get("input", base["input"]) / base["input"]
+            span["tier"] = {"above": above, "rates": upper}
+        fee = microcents(float(getattr(entry.prices, "web_searches_kcount", None) or 0) / 1000)
+        if fee and fee != SEARCH_FEE:
+            span["search"] = fee
         spans.append(span)
-    return sorted(spans, key=lambda span: span["from_ms"])
+    spans.sort(key=lambda span: span["from_ms"])
+    # A tier's dates are mostly those on which it was first recorded, so one multiple serves all.
+    newest = max(fast, key=lambda variant: _start_ms(variant) or 0, default=None)
+    if newest and spans and (rate := _base(newest.prices.input_mtok)) and spans[-1]["rates"][0]:
+        for span in spans:
+            span["fast"] = round(rate / spans[-1]["rates"][0], 2)
+    return spans
 
 
-def _rates(prices: object) -> tuple[dict[str, float], int, dict[str, float]]:
+def _start_ms(entry: object) -> int | None:
+    """None for a price that goes by something else, such as the time of day."""
+    constraint = getattr(entry, "constraint", None)
+    if isinstance(constraint, types.StartDateConstraint):
+        return clock.parse_iso(constraint.start_date.isoformat())
+    return None if constraint else 0
+
+
+def _base(value: Any) -> float:
+    return float(getattr(value, "base", value) or 0)
+
+
+def _rates(provider: Provider, prices: object) -> tuple[list[float], int, list[float]]:
     """Base rates, the prompt size above which the upper rates apply (or 0), and those rates."""
     base, above, upper = {}, 0, {}
-    for name, field in _FIELDS.items():
-        value = getattr(prices, field, None)
-        if isinstance(value, TieredPrices):
-            tier = value.tiers[0]
-            base[name], above, upper[name] = float(value.base), tier.start, float(tier.price)
-        elif value is not None:
-            base[name] = upper[name] = float(value)
-    return base, above, upper
+    for name, field in zip(RATE_NAMES, _FIELDS):
+        if (value := getattr(prices, field, None)) is not None:
+            base[name] = upper[name] = _base(value)
+        if isinstance(value, types.TieredPrices):
+            above, upper[name] = value.tiers[0].start, float(value.tiers[0].price)
+    if not {"input", "output"} <= base.keys():
+        return [], 0, []
+    if provider is not anthropic:  # With no rate of its own, a cached token is plain input.
+        for rates in (base, upper):
+            rates.setdefault("cache_read", rates["input"])
+            rates["cache_write_1h"] = rates.setdefault("cache_write_5m", rates["input"])
+    return full_rates(base), above, full_rates(upper)

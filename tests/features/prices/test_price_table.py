@@ -65,7 +65,7 @@ def test_the_table_shows_its_age_and_the_users_own_rates(home, command, monkeypa
 def test_a_refresh_reprices_unpriced_history_and_nothing_else(home, command, mirror, with_units):
     home.append(response(1, model="claude-novel-9"), response(1))
     before = command("report", "--json")
-    assert (before["totals"]["usd"], before["unpriced_models"]) == (3, ["claude-novel-9"])
+    assert (before["totals"]["usd"], before["unpriced_models"]) == (6, ["claude-novel-9"])
     home.transcript().unlink()
 
     data = published(novel=7)
@@ -83,7 +83,7 @@ def test_a_refresh_reprices_unpriced_history_and_nothing_else(home, command, mir
 
 def test_a_price_of_the_users_own_also_reprices_history(home, command):
     home.append(response(1, model="local-model"))
-    assert command("report", "--json")["totals"]["usd"] == 2
+    assert command("report", "--json")["totals"]["usd"] == 5
     assert command("prices", "--json")["unpriced_models"] == ["local-model"]
     home.configure(prices={"local-model": {"input": 1, "output": 1}})
     assert command("report", "--json")["totals"]["usd"] == 0.1
