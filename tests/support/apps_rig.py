@@ -335,6 +335,8 @@ def run(
         "steps": steps,
     }
     unshare = [shutil.which("unshare") or "unshare", "-n" if os.geteuid() == 0 else "-rn"]
+    if steps:  # Codex's terminal UI starts a daemon, which must end with the run.
+        unshare += ["--pid", "--fork", "--mount-proc"]
     inner = subprocess.run(
         [*unshare, sys.executable, __file__],
         input=json.dumps(job),
@@ -376,7 +378,7 @@ def _in_a_terminal(job: Json) -> Json:
         return done.stdout + done.stderr
 
     tmux = ("tmux", "-S", os.path.join(job["env"]["TMPDIR"], "tmux"))
-    screen = (*tmux, "capture-pane", "-pJ")
+    screen = (*tmux, "capture-pane", "-p")
     call(*tmux, "new-session", "-d", "-x", "160", "-y", "50", shlex.join(job["argv"]) + "; cat")
     deadline, seen = time.monotonic() + job["timeout"], []
     try:
