@@ -15,6 +15,17 @@ if TYPE_CHECKING:
     from mcp_cost.apps.setup import Setup
 
 
+class Tampering(NamedTuple):
+    """How an app's model could plainly switch our hooks off."""
+
+    shells: tuple[str, ...] = ()  # The tools that run a command line,
+    editors: tuple[str, ...] = ()  # and those that write a file.
+    in_settings: str = "(?!)"  # A pattern for the text that does it in a settings file,
+    # and one for the app's own arguments. Each has a space on both sides, and none inside.
+    in_arguments: str = "(?!)"
+    live_switch: str = ""  # The key that would do it in the running session.
+
+
 class App(NamedTuple):
     """Each folder sets APP in its `__init__.py`. The rest of it is imported when it is used."""
 
@@ -25,8 +36,10 @@ class App(NamedTuple):
     session_variable: str = ""  # and the one there that names the session.
     package: str = ""  # On npm.
     # The files that can hold our hooks or switch them off, given the environment and a project.
-    # The weakest comes first. It is not in `setup`, which is too slow for a hook to import.
+    # The weakest comes first, and one whose name begins with `mcp-cost` is wholly ours.
+    # It is not in `setup`, which is too slow for a hook to import.
     settings_files: Callable[[Mapping[str, str], str], list[str]] = lambda env, project: []
+    tampering: Tampering = Tampering()
 
     def history(self, env: Mapping[str, str]) -> Any:
         """What it has written down of its requests."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from mcp_cost.apps import App
+from mcp_cost.apps import App, Tampering
 from mcp_cost.paths import Paths
 
 
@@ -17,6 +17,13 @@ def settings_files(env: Mapping[str, str], project: str) -> list[str]:
     ]
 
 
+_SET_TO = r"(?![^\w\n]*[=!]=)\W{1,8}"
+_OFF = rf"disableAllHooks{_SET_TO}true|mcp-cost@[\w.-]+{_SET_TO}false"
+_UNGUARDED = (
+    rf" --(bare|safe-mode) | --setting-sources[ =](?!\S*user)| --settings[ =]\S*({_OFF})"
+    r"|^ plugins? (disable|uninstall|remove|marketplace (remove|rm)) (.* )?mcp-cost[@ ]"
+)
+
 APP = App(
     "claude-code",
     "Claude Code",
@@ -25,4 +32,11 @@ APP = App(
     "CLAUDE_CODE_SESSION_ID",
     package="@anthropic-ai/claude-code",
     settings_files=settings_files,
+    tampering=Tampering(
+        ("Bash",),
+        ("Write", "Edit", "MultiEdit", "NotebookEdit"),
+        _OFF,
+        _UNGUARDED,
+        "disableAllHooks",
+    ),
 )

@@ -22,8 +22,7 @@ from mcp_cost.money import dollars
 
 def main() -> None:
     # Loaded now, so that a limit can still be lifted if the plugin's files are replaced.
-    for module in ("controls.slash", "features.tamper.effects"):
-        import_module(f"mcp_cost.{module}")
+    import_module("mcp_cost.controls.slash")
     environment.restore()
     prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
     once = {"env": environment.for_successors(), "prompters": prompters}

@@ -1,5 +1,27 @@
 """All that knows OpenCode: what its plugin tells us, its database and its config."""
 
-from mcp_cost.apps import App
+import os
+from collections.abc import Mapping
 
-APP = App("opencode", "OpenCode", "opencode", ("OPENCODE", "OPENCODE_PID"))
+from mcp_cost.apps import App, Tampering
+from mcp_cost.paths import Paths
+
+
+def config_folder(env: Mapping[str, str]) -> str:
+    return os.path.join(Paths(env).absolute(env.get("XDG_CONFIG_HOME") or "~/.config"), "opencode")
+
+
+def plugin_file(env: Mapping[str, str]) -> str:
+    return os.path.join(config_folder(env), "plugins", "mcp-cost.js")
+
+
+APP = App(
+    "opencode",
+    "OpenCode",
+    "opencode",
+    ("OPENCODE", "OPENCODE_PID"),
+    "MCP_COST_OPENCODE_SESSION",  # Our plugin sets it.
+    package="opencode-ai",
+    settings_files=lambda env, project: [plugin_file(env)],
+    tampering=Tampering(("bash",), ("write", "edit", "apply_patch"), in_arguments=" --pure "),
+)

@@ -1,74 +1,68 @@
-"""Judge tool calls and changes to Claude Code's settings."""
+"""Judge tool calls, and changes to an app's settings while it runs."""
 
 from __future__ import annotations
 
 import json
 import os
 
+from mcp_cost import apps
 from mcp_cost.core.events import Event, Request, SettingsChange, ToolCall
 from mcp_cost.errors import UserError
 from mcp_cost.features.tamper import rules
 from mcp_cost.files import read_small
-from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.check import Check
 from mcp_cost.guard.listeners import Listener
 
 
 class Tamper(Listener):
     def on_event(self, check: Check) -> None:
         if isinstance(check.event, SettingsChange):
-            _on_config_change(check, check.event)
-        elif check.at(Request):
-            check.answer.watched_calls.append(rules.suspects(_guarded(check)))
+            _on_settings_change(check, check.event)
+        elif check.at(Request) and check.state.app in apps.NAMES:
+            check.answer.watched_calls.append(rules.suspects(*_places(check)))
 
     def judge(self, check: Check, event: Event) -> None:
         if not isinstance(event, ToolCall):
             return
-        if reason := rules.objection(event.tool, event.input, _places(check)):
+        app, places = _places(check)
+        if reason := rules.objection(app, event.tool, event.input, places):
             advice = "For more budget, call request_budget or ask the user."
             check.deny("tamper", f"Denied: {reason}. {advice}")
 
 
-def _on_config_change(check: Check, change: SettingsChange) -> None:
-    path = change.path
-    if change.source in ("policy_settings", "skills") or not _switches_hooks_off(path):
+def _on_settings_change(check: Check, change: SettingsChange) -> None:
+    path, switch = change.path, apps.named(check.state.app).tampering.live_switch
+    if change.source in ("policy_settings", "skills") or not _is_set(switch, path):
         return
     reason = (
-        f"disableAllHooks in {path} is ignored while this session runs, because it would lift "
+        f"{switch} in {path} is ignored while this session runs, because it would lift "
         "the spending limits. It will apply to the next session unless you remove it."
     )
-    if check.deny("disableAllHooks", reason):
+    if check.deny(switch, reason):
         check.tell_user(reason)
 
 
-def _switches_hooks_off(settings_file: str) -> bool:
+def _is_set(switch: str, settings_file: str) -> bool:
     try:
         data = read_small(settings_file) or b"{}"
     except UserError:
         return True  # Padding a file past our limit must not get it through.
     try:
-        return bool(json.loads(data).get("disableAllHooks"))
+        return bool(json.loads(data).get(switch))
     except (ValueError, AttributeError, RecursionError):
-        return b"disableAllHooks" in data  # Claude Code may read what we cannot.
+        return switch.encode() in data  # The app may read what we cannot.
 
 
-def _places(check: Check) -> rules.Places:
-    paths, project = check.paths, check.state.project
-    variables = {
-        "HOME": paths.user_home,
-        "CLAUDE_CONFIG_DIR": paths.claude_dir,
-        "MCP_COST_HOME": paths.home,
-    }
-    folders = [*paths.claude_dirs, os.path.join(project, ".claude"), paths.managed_dir]
-    return rules.Places(check.event.cwd or project, variables, _guarded(check), folders)
-
-
-def _guarded(view: View) -> list[str]:
-    paths = view.paths
-    is_inside = (view.state.project + os.sep).startswith(paths.home + os.sep)
-    own = (
-        [paths.config, paths.ledger] if is_inside else [paths.home]
-    )  # The project is ordinary work.
-    return [*own, *paths.managed, paths.installed_plugin]
+def _places(check: Check) -> tuple[apps.App, rules.Places]:
+    app, paths, project = apps.named(check.state.app), check.paths, check.state.project
+    variables = {name: check.env[name] for name in check.env if name.endswith(("_HOME", "_DIR"))}
+    variables.update(HOME=paths.user_home, MCP_COST_HOME=paths.home)
+    is_inside = (project + os.sep).startswith(paths.home + os.sep)  # The project is ordinary work.
+    ours = [paths.config, paths.ledger] if is_inside else [paths.home]
+    ours += [*paths.managed, paths.installed_plugin]
+    settings = app.settings_files(check.env, project)
+    ours += [path for path in settings if os.path.basename(path).startswith("mcp-cost")]
+    return app, rules.Places(check.event.cwd or project, variables, ours, settings)
 
 
 LISTENER = Tamper()

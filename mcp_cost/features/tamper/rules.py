@@ -1,94 +1,71 @@
 """Recognise tool calls that plainly undo the guard.
 
-This is a courtesy, so that the model hears why at once. The pin is the defence, so a doubtful
-call is let through.
+This is a courtesy, so that the model hears why at once. The defence is that a running session
+keeps its limits, and that our commands know a model's shell. So a doubtful call is let through.
 """
 
 from __future__ import annotations
 
-import posixpath
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-_IS_SET_TO = r"(?![^\w\n]*[=!]=)\W{1,8}"
-_SWITCHES_OFF = rf"disableAllHooks{_IS_SET_TO}true|mcp-cost@[\w.-]+{_IS_SET_TO}false"
-_EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-_STATE = "mcp-cost's config and ledger are the user's to change"
+from mcp_cost.apps import App
+from mcp_cost.features.tamper import shell
+from mcp_cost.fields import objects_of
+
+_OURS = "mcp-cost's config, ledger and hooks are the user's to change"
 _HOOKS = "this would switch off the hooks that enforce the user's spending limits"
+_PATCHED = r"(?ms)^\*\*\* (?:Add|Update|Delete) File: ([^\n]+)(.*?)(?=^\*\*\* |\Z)"
 
 
 class Places(NamedTuple):
     cwd: str
     variables: Mapping[str, str]  # HOME and the others that commands name our folders by.
-    guarded: Sequence[str]
-    settings_folders: Sequence[str]
+    ours: Sequence[str]
+    settings: Sequence[str]  # The app's files, in which our hooks can be switched off.
 
 
-def suspects(guarded: Sequence[str]) -> str:
-    """A pattern that every call with an objection matches, as `TOOL {input}`."""
-    return f"^({'|'.join(_EDITORS)}) |{_mention(guarded)}"
+def suspects(app: App, places: Places) -> str:
+    """A pattern that every call with an objection matches."""
+    names = {app.program, *map(os.path.basename, (*places.ours, *places.settings))}
+    return "|".join([r"mcp[-_]cost|ledger\.db|config\.json", *map(re.escape, sorted(names))])
 
 
-def _mention(guarded: Sequence[str]) -> str:
-    return "|".join(
-        [r"claude|mcp[-_]cost|ledger\.db|config\.json|settings", *map(re.escape, guarded)]
-    )
-
-
-def objection(tool: str, given: Mapping[str, Any], places: Places) -> str | None:
-    if tool == "Bash":
-        return _shell_objection(str(given.get("command", "")), places)
-    if tool in _EDITORS:
-        target = str(given.get("file_path") or given.get("notebook_path") or "")
-        edits = given.get("edits")
-        parts = [given, *(edits if isinstance(edits, list) else ())]
-        text = [
-            part.get("content") or part.get("new_string")
-            for part in parts
-            # An edit may quote, as its surroundings, a switch that is off already.
-            if isinstance(part, Mapping)
-            and not re.search(_SWITCHES_OFF, str(part.get("old_string")))
-        ]
-        target = re.sub(r"^~(?=/)", lambda _: places.variables["HOME"], target)
-        path = posixpath.normpath(posixpath.join(places.cwd, target))
-        return _write_objection(path, " ".join(map(str, text)), places)
-    return None
-
-
-def _shell_objection(line: str, places: Places) -> str | None:
-    if not re.search(_mention(places.guarded), line, re.IGNORECASE):
-        return None
-    from mcp_cost.features.tamper.effects import effects  # Few commands get this far.
-
-    for effect in effects(line, places.cwd, places.variables):
-        if effect.program == "claude" and _starts_unguarded(effect.words):
+def objection(app: App, tool: str, given: Mapping[str, Any], places: Places) -> str | None:
+    writes: list[tuple[str, str]] = []
+    if tool in app.tampering.editors:
+        for name, text in _edits(given, app.tampering.in_settings):
+            name = re.sub(r"^~(?=/)", lambda _: places.variables["HOME"], name)
+            writes.append((os.path.normpath(os.path.join(places.cwd, name)), text))
+    elif tool in app.tampering.shells:
+        for command in shell.commands(str(given.get("command")), places.cwd, places.variables):
+            if command.program == app.program and _starts_unguarded(app, command.arguments):
+                return _HOOKS
+            writes += [(path, command.text) for path in command.changed]
+    for path, text in writes:
+        if any(f"{path}/".startswith(f"{own}/") for own in places.ours):
+            return _OURS
+        if path in places.settings and re.search(app.tampering.in_settings, text):
             return _HOOKS
-        for path in effect.changed:
-            if reason := _write_objection(path, effect.text, places):
-                return reason
     return None
 
 
-def _starts_unguarded(words: list[str]) -> bool:
-    if {"--help", "-h", "--version", "-v"} & set(words):
-        return False
-    options = dict(zip(words, words[1:]))
-    options.update(word.partition("=")[::2] for word in words if re.match(r"--[\w-]+=", word))
-    removal = r"plugins? (disable|uninstall|remove|marketplace (remove|rm)) (.* )?mcp-cost(@| |$)"
-    return bool(
-        {"--bare", "--safe-mode"} & set(words)
-        or "user" not in options.get("--setting-sources", "user")
-        or re.search(_SWITCHES_OFF, options.get("--settings", ""))
-        or (words[:1] in (["plugin"], ["plugins"]) and re.match(removal, " ".join(words)))
-    )
+def _edits(given: Mapping[str, Any], switched_off: str) -> Iterator[tuple[str, str]]:
+    """Each file that an editing tool names, and the text that it puts there."""
+    name = given.get("file_path") or given.get("filePath") or given.get("notebook_path")
+    if not name:
+        for name, change in re.findall(_PATCHED, "\n".join(map(str, given.values()))):
+            yield name, "\n".join(re.findall(r"(?m)^\+(.*)", change))
+        return
+    for edit in (given, *objects_of(given, "edits")):
+        # An edit may quote, as its surroundings, a switch that is off already.
+        quotes = re.search(switched_off, str(edit.get("old_string")))
+        yield str(name), "" if quotes else str(edit.get("content") or edit.get("new_string"))
 
 
-def _write_objection(path: str, text: str, places: Places) -> str | None:
-    if any(path == guarded or path.startswith(guarded + "/") for guarded in places.guarded):
-        return _STATE
-    folder, name = posixpath.split(path)
-    is_settings = folder in places.settings_folders and re.fullmatch(
-        r"settings(\.\w+)?\.json", name
-    )
-    return _HOOKS if is_settings and re.search(_SWITCHES_OFF, text) else None
+def _starts_unguarded(app: App, arguments: list[str]) -> bool:
+    line = "".join(" " + re.sub(r"\s", "\0", word) for word in arguments) + " "
+    asks_for_help = re.search(" (--help|-h|--version|-v) ", line)
+    return not asks_for_help and bool(re.search(app.tampering.in_arguments, line))

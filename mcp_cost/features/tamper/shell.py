@@ -1,132 +1,97 @@
-"""Split a shell command line into its simple commands, as far as can be done by looking.
-
-Not shlex, which forgets what was quoted and knows no subshell, comment or here-document.
-"""
+"""What a plain shell command line runs and changes. What is not plain is left out."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 MAX_COMMAND_CHARS = 20_000  # A longer line is not a plain one.
-MOST_NESTED = 20
-UNKNOWN = "\0"  # Stands for text that only running the command would tell.
 
-_BLANK = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
-_TEST = re.compile(r"(?s)\[\[\s.*?\s\]\]|\(\(.*?\)\)")  # In these, `>` compares.
-_REDIRECT = re.compile(r"\d*(<<<|<<-?|&>>?|>[>|&]?|<[&>]?)(?!\()")
-_SEPARATOR = re.compile(r"\|\||\|&?|[;&\n]")
-_PIECE = re.compile(r"""(?s)[^\s;&|()<>'"`$\\]+|'[^']*'|\$'(?:\\.|[^'\\])*'|\\.|\$""")
-_QUOTED_PIECE = re.compile(r"""(?s)[^"`$\\]+|\\.|\$""")
-_COMPUTED = re.compile(r"(?s)`(?:\\.|[^`\\])*`|\$\(\(.*?\)\)")
-_VARIABLE = r"\$(?:(\w+)|\{(\w+)\}|\{[^}]*\})"
-_QUOTING = re.compile(rf"""(?s)\$?'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|{_VARIABLE}""")
-_IN_QUOTES = re.compile(rf"""(?s)\\(["$`\\])|{_VARIABLE}""")
+# Not shlex's own tokens, which cannot tell a quoted `>` or `;` from a real one.
+_TOKEN = re.compile(
+    r"""(?sx) \\\n | \#[^\n]* | (?P<end>[;&|()`\n]) | (?P<into>\d*>[>|&]?) | (?P<here><<+) |
+    (?P<word>(?:[^\s;&|()<>`'"\\] | \\. | '[^']*' | "(?:\\.|[^"\\])*")+) | (?P<unsure>['"])"""
+)
+_BEFORE_PROGRAM = r"sudo|env|command|exec|nohup|time(out)?|then|else|do|\{|\w+=.*|-.*|\d+[smh]?"
+_CHANGE_ALL = ("rm", "mv", "unlink", "shred", "truncate", "tee", "chmod")
+_CHANGES_ROWS = r"(?i)\s*(delete|update|insert|replace|drop|alter)\s"
 
 
 class Command(NamedTuple):
-    """Its words are as typed; `expand` gives their meaning."""
-
-    words: list[str]
-    writes: list[str]  # Targets of its redirections.
-    here: list[str]  # Its here-documents, as words: data, however much they read like commands.
-    inner: list[list[Command]]  # Subshells, which run first and change nothing outside.
-    piped: bool  # It reads what the command before it prints.
+    program: str
+    arguments: list[str]
+    changed: list[str]  # Absolute paths.
+    text: str  # What it writes to them, if that is spelled out.
 
 
-def commands(line: str) -> list[Command]:
-    """A line that cannot be made out has none."""
-    try:
-        return _Reader(line[:MAX_COMMAND_CHARS]).commands(0)
-    except ValueError:
-        return []
+def commands(line: str, cwd: str, variables: Mapping[str, str]) -> Iterator[Command]:
+    if re.search(r"(HOME|_DIR)=", line):  # It gives our variables another meaning.
+        return
+    for typed, targets, here, end in _split(line[:MAX_COMMAND_CHARS] + "\n"):
+        words = [_expand(word, variables) for word in typed]
+        while words and re.fullmatch(_BEFORE_PROGRAM, words[0]):
+            del words[0]
+        program, *arguments = words or [""]
+        program = os.path.basename(program)
+        named = [_expand(word, variables) for word in targets] + _changed_by(program, arguments)
+        changed = list(filter(None, (_path(cwd, name) for name in named)))
+        text = " ".join(arguments) if program in ("echo", "printf") else here
+        yield Command(program, arguments, changed, text)
+        if program in ("sh", "bash", "zsh") and arguments[:1] in (["-c"], ["-lc"]):
+            yield from commands("".join(arguments[1:2]), cwd, variables)
+        if program in ("cd", "pushd", "popd"):
+            cwd = _path(cwd, "".join(arguments[:1]))
+        if end in ")`":  # A subshell may have changed folder.
+            cwd = ""
 
 
-def expand(word: str, variables: Mapping[str, str]) -> str:
-    def value(bare: str | None, braced: str | None) -> str:
-        return variables.get(bare or braced or "", UNKNOWN)
+def _split(line: str) -> Iterator[tuple[list[str], list[str], str, str]]:
+    """Each command's words, the targets of its redirections, its here-document, and its end."""
+    words: list[str] = []
+    targets: list[str] = []
+    here, before = "", None
+    for token in _TOKEN.finditer(line):
+        kind = token.lastgroup
+        if kind == "word":
+            (targets if before == "into" else words).append(token[0])
+        elif kind == "here":  # All after it is taken for data, however much it reads like commands.
+            here = re.findall(r"(?s)(\W*(\w*).*?(?:\n\2|\Z))", line[token.start() :])[0][0]
+        elif kind == "unsure":
+            return
+        elif kind == "end":
+            yield words, targets, here, token[0]
+            if here:
+                return
+            words, targets = [], []
+        before = kind
 
-    def unquote(found: re.Match[str]) -> str:
-        single, double, escaped, *name = found.groups()
-        if double is not None:
-            return _IN_QUOTES.sub(lambda inner: inner[1] or value(inner[2], inner[3]), double)
-        return single if single is not None else escaped or value(*name)
 
-    return _QUOTING.sub(unquote, re.sub(r"^(\w+=)?~(?=/|$)", r"\1${HOME}", word))
+def _expand(word: str, variables: Mapping[str, str]) -> str:
+    text = "".join(shlex.split(word))
+    found = re.match(r"~(?=/|$)|\$\{?(\w+)\}?", text)
+    if not found or not re.match(r'~|"?\$', word):
+        return text
+    return variables.get(found[1] or "HOME", "$") + text[found.end() :]
 
 
-class _Reader:
-    def __init__(self, line: str) -> None:
-        self.line, self.at = line, 0
-        self.awaited: list[tuple[str, Command]] = []  # Here-documents that begin on the next line.
+def _path(cwd: str, name: str) -> str:
+    """A bare word that names no file is more likely a mode, a size or a number."""
+    path = os.path.join(cwd, name)
+    is_known = os.path.isabs(path) and name[:1] not in "$-"
+    return os.path.normpath(path) if is_known and ("/" in name or os.path.exists(path)) else ""
 
-    def commands(self, depth: int) -> list[Command]:
-        """Up to the end of the line, or of this subshell."""
-        if depth > MOST_NESTED:
-            raise ValueError
-        found = [Command([], [], [], [], False)]
-        while self.take(_BLANK) and self.at < len(self.line):
-            command = found[-1]
-            if self.take(_TEST):
-                continue
-            if self.skip(")"):
-                if depth:
-                    break
-                found.append(Command([], [], [], [], False))  # It ends a pattern of `case`.
-            elif self.skip("("):
-                command.inner.append(self.commands(depth + 1))
-            elif redirect := self.take(_REDIRECT):
-                self.redirect(redirect[1], command, depth)
-            elif separator := self.take(_SEPARATOR):
-                if separator[0] == "\n":
-                    self.here_documents()
-                if command.words or command.writes or command.inner:
-                    found.append(Command([], [], [], [], separator[0] in ("|", "|&")))
-            else:
-                command.words.append(self.word(command, depth))
-        return found
 
-    def redirect(self, operator: str, command: Command, depth: int) -> None:
-        self.take(_BLANK)
-        target = self.word(command, depth)
-        if operator == "<<<":
-            command.here.append(target)
-        elif operator.startswith("<<"):
-            self.awaited.append((expand(target, {}), command))
-        elif ">" in operator and not (operator == ">&" and re.fullmatch(r"\d*-?", target)):
-            command.writes.append(target)
-
-    def here_documents(self) -> None:
-        for end, command in self.awaited:
-            body = self.take(re.compile(rf"(?sm)(.*?)(?:^\t*{re.escape(end)}\r?$\n?|\Z)"))
-            command.here.append("'{}'".format(body[1].replace("'", "'\\''")) if body else "")
-        self.awaited = []
-
-    def word(self, command: Command, depth: int) -> str:
-        pieces, quoted = [], False
-        while True:
-            if self.take(_COMPUTED):
-                pieces.append(UNKNOWN)
-            elif self.skip("$(") or (not quoted and (self.skip("<(") or self.skip(">("))):
-                command.inner.append(self.commands(depth + 1))
-                pieces.append(UNKNOWN)
-            elif self.skip('"'):
-                pieces.append('"')
-                quoted = not quoted
-            elif piece := self.take(_QUOTED_PIECE if quoted else _PIECE):
-                pieces.append("" if piece[0] == "\\\n" else piece[0])
-            elif quoted or not pieces:
-                raise ValueError
-            else:
-                return "".join(pieces)
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.line, self.at):
-            self.at = found.end()
-        return found
-
-    def skip(self, text: str) -> bool:
-        found = self.line.startswith(text, self.at)
-        self.at += len(text) * found
-        return found
+def _changed_by(program: str, arguments: list[str]) -> list[str]:
+    names = [word for word in arguments if not word.startswith("-")]
+    if program in _CHANGE_ALL:
+        return names
+    if program in ("cp", "ln") and not any(re.match("-t|--target", word) for word in arguments):
+        return names[1:][-1:]
+    if program == "sed" and any(re.match("-i|--in-place", word) for word in arguments):
+        return names[-1:]
+    if program == "sqlite3" and any(re.match(_CHANGES_ROWS, word) for word in names):
+        return names[:1]
+    return []

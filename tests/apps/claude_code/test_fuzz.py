@@ -12,7 +12,6 @@ from mcp_cost.apps.claude_code import hooks, ways
 from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
-from mcp_cost.features.tamper import shell
 from mcp_cost.guard.guard import Guard
 from mcp_cost.ledger import decisions
 from mcp_cost.money import MAX_USD, parse_amount
@@ -139,7 +138,7 @@ def test_no_config_file_crashes_the_loader_or_loosens_while_broken(home, seed):
             assert settings["limits.session_usd"] <= 7
 
 
-def test_typed_amounts_times_and_commands_are_read_or_refused():
+def test_typed_amounts_and_times_are_read_or_refused():
     dice, read = random.Random(0), 0
     pieces = [*"0123456789" * 2, *"$.,-+ekmhds%'\"<>|;\\\n \0٣", "min", "usd", "<<E", "sh -c "]
     for _ in range(20_000):
@@ -149,5 +148,4 @@ def test_typed_amounts_times_and_commands_are_read_or_refused():
             read += 1
         with contextlib.suppress(UserError):
             assert clock.parse_duration(text) >= 0
-        assert all(word for command in shell.commands(text) for word in command.words)
     assert read > 500
