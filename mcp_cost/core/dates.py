@@ -9,8 +9,10 @@ from mcp_cost import clock
 from mcp_cost.core.periods import period_bounds
 from mcp_cost.errors import UserError
 
-_LAST_DAYS = r"([1-9]\d{0,3}) ?d(?:ays?)?"
+_LAST_DAYS = r"(?:last[- ])?([1-9]\d{0,3})[- ]?d(?:ays?)?"
+_CALENDAR = r"(this|last)?[-_ ]?(week|month)"
 _UTC = timezone.utc
+PERIODS = "today, yesterday, week, last-week, month, last-month, 7d, 2026-09-01 or 2026-09"
 
 
 def between(
@@ -29,7 +31,7 @@ def between(
 
 
 def ends_of(period: str) -> tuple[str, str]:
-    """A day, a month or the last few days, as `between` takes them."""
+    """A period, as `between` takes them."""
     return period, "today" if re.fullmatch(_LAST_DAYS, period.strip().lower()) else period
 
 
@@ -39,6 +41,10 @@ def parse_days(text: str, today: date, month_starts_on: int = 1) -> tuple[date, 
     try:
         if bare in ("today", "yesterday"):
             first = today - day * (bare == "yesterday")
+        elif match := re.fullmatch(_CALENDAR, bare):
+            first, after = _period(match[2], today, month_starts_on)
+            last = match[1] == "last"
+            return _period(match[2], first - day, month_starts_on) if last else (first, after)
         elif match := re.fullmatch(_LAST_DAYS, bare):
             first = today - day * (int(match[1]) - 1)
         elif match := re.fullmatch(r"(\d{4})[-/](\d\d?)", bare):
@@ -51,9 +57,7 @@ def parse_days(text: str, today: date, month_starts_on: int = 1) -> tuple[date, 
         elif re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d{2,4}", bare):
             raise UserError(f"{bare!r} is ambiguous. Put the year first, as in {today}.")
         else:
-            raise UserError(
-                f"{text[:40]!r} is not a date. Write {today}, {today:%Y-%m}, today or 7d."
-            )
+            raise UserError(f"{text[:40]!r} is not a date or a period. Write {PERIODS}.")
     except ValueError as error:
         raise UserError(f"{bare!r} is not a date: {error}.") from None
     return first, first + day
@@ -62,7 +66,11 @@ def parse_days(text: str, today: date, month_starts_on: int = 1) -> tuple[date, 
 def _month(first: date, starts_on: int) -> tuple[date, date]:
     """The month that starts in this calendar month. Its last day is always part of that."""
     last = (first + timedelta(days=32)).replace(day=1) - timedelta(days=1)
-    start_ms, end_ms = period_bounds("month", _midnight(last, _UTC), _UTC, starts_on)
+    return _period("month", last, starts_on)
+
+
+def _period(period: str, within: date, month_starts_on: int) -> tuple[date, date]:
+    start_ms, end_ms = period_bounds(period, _midnight(within, _UTC), _UTC, month_starts_on)
     return clock.local(start_ms, _UTC).date(), clock.local(end_ms, _UTC).date()
 
 

@@ -1,8 +1,8 @@
 """Replay stops where the guard did in the real Claude Code."""
 
 import pytest
-from tests.features.reports.test_replay import stops
 
+from tests.features.replay.test_replay import stops
 from tests.support import rig
 from tests.support.home import Home, costing, runaway, served_usd
 

@@ -23,12 +23,13 @@ from mcp_cost.core.settle import FIRSTS
 from mcp_cost.core.standing import Standing
 from mcp_cost.features.replay import timeline
 from mcp_cost.features.replay.family import SHARED, Books, Family, Marks
-from mcp_cost.features.reports import queries
-from mcp_cost.features.reports.queries import SIDE_CALL_AGENT
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions, folders
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.decisions import Decision
+from mcp_cost.spend import queries
+from mcp_cost.spend.queries import SIDE_CALL_AGENT
+from mcp_cost.spend.scope import Scope
 
 _SPAWNS = "subagents_per_step"
 # For the folder that a session started in: its settings, and the marks that matter to the reader.
@@ -44,10 +45,10 @@ class Attempt(NamedTuple):
 
 
 class Replay:
-    def __init__(self, view: View, rules_in: Rules, since_ms: int) -> None:
-        """Only what was attempted from `since_ms` on is told of, but all spend counts."""
-        self.view, self.rules_in, self.since_ms = view, rules_in, since_ms
-        self.seen: set[str] = set()  # The sessions that attempted anything from then on.
+    def __init__(self, view: View, rules_in: Rules, scope: Scope) -> None:
+        """Only what was attempted in the scope's time is told of, but all spend counts."""
+        self.view, self.rules_in, self.scope = view, rules_in, scope
+        self.seen: set[str] = set()  # The sessions that attempted anything in that time.
         db = view.db
         # A refused request is in no transcript. Only the log tells that it was attempted.
         self._refusals = sorted(
@@ -164,7 +165,7 @@ class Replay:
         return [self._weighed(family, events.Request(agent=agent), at_ms, found)]
 
     def _is_told(self, family: Family, agent: str, at_ms: int) -> bool:
-        if at_ms < self.since_ms or family.has_stopped(agent):
+        if not self.scope.covers(at_ms, "") or family.has_stopped(agent):
             return False
         self.seen.add(family.session)
         return True

@@ -8,7 +8,7 @@ from datetime import tzinfo
 
 import click
 
-from mcp_cost.cli import tables
+from mcp_cost.cli import reporting, tables
 from mcp_cost.cli.tables import Column
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
@@ -18,19 +18,16 @@ from mcp_cost.core.periods import WINDOW
 from mcp_cost.errors import UserError
 from mcp_cost.features.replay import stops as replaying
 from mcp_cost.features.replay import suggest as suggesting
-from mcp_cost.features.reports import words
-from mcp_cost.features.reports.commands import unbound
-from mcp_cost.features.reports.options import prepare, since_option
-from mcp_cost.features.reports.queries import Scope
-from mcp_cost.features.reports.scope import Filters
 from mcp_cost.guard.check import View
 from mcp_cost.money import parse_amount, show_usd
+from mcp_cost.spend import words
+from mcp_cost.spend.scope import Filters, Scope
 from mcp_cost.text import plural
 
 MOST_ROWS = 30
 
 
-@click.command()
+@click.command(epilog=reporting.PERIOD_HELP)
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="In place of your own limits.")
 @click.option(
     "--limit",
@@ -39,29 +36,32 @@ MOST_ROWS = 30
     multiple=True,
     help="Change one limit, such as session_usd=20 or day_usd=off. May be repeated.",
 )
-@click.argument("more", nargs=-1, metavar="")
-@since_option
+@reporting.period_options
 @json_option
 def replay(
     preset: str | None,
     typed: tuple[str, ...],
-    more: tuple[str, ...],
-    since: str | None,
+    filters: Filters,
     as_json: bool,
 ) -> None:
     """Show which past sessions a set of limits would have stopped."""
+    # `--limit A=1 B=2` leaves the second among the period's words.
+    more = [word for word in filters.period.split() if "=" in word]
+    period = " ".join(word for word in filters.period.split() if "=" not in word)
     changes = dict(map(_parse_limit, (*typed, *more)))
-    here, view, since_ms = _prepare(since)
-    outcome = replaying.replay(view, preset, changes, since_ms)
+    if len(changes) < len(typed) + len(more):
+        raise UserError("--limit names one limit more than once.")
+    here, view, scope = _prepare(filters._replace(period=period))
+    outcome = replaying.replay(view, preset, changes, scope)
     if as_json:
         print_json(outcome.to_json())
     elif outcome.sessions:
         _show_outcome(outcome, view.settings.zone)
     else:
-        click.echo(words.nothing_found(here.db, here.paths, Scope(since_ms)))
+        click.echo(words.nothing_found(here.db, here.paths, scope))
 
 
-@click.command()
+@click.command(epilog=reporting.PERIOD_HELP)
 @click.option(
     "--share",
     metavar="PERCENT",
@@ -69,14 +69,14 @@ def replay(
     show_default=True,
     help="How many of your sessions the limits may interrupt.",
 )
-@since_option
+@reporting.period_options
 @click.option("--apply", is_flag=True, help="Save the limits.")
 @json_option
-def suggest(share: str, since: str | None, apply: bool, as_json: bool) -> None:
+def suggest(share: str, filters: Filters, apply: bool, as_json: bool) -> None:
     """Propose limits from your own history."""
     percent = _parse_share(share)
-    here, view, since_ms = _prepare(since)
-    found = suggesting.suggest(view, percent, since_ms)
+    here, view, scope = _prepare(filters)
+    found = suggesting.suggest(view, percent, scope)
     if not found.limits:
         thin = (
             f"History is too thin to go by: {plural(found.sessions, 'session')}, and "
@@ -96,9 +96,10 @@ def suggest(share: str, since: str | None, apply: bool, as_json: bool) -> None:
         print_json({**found.to_json(), "applied": apply})
 
 
-def _prepare(since: str | None) -> tuple[Workspace, View, int]:
-    here, scope, _ = prepare(Filters(since=since))
-    return here, unbound(here), scope.since_ms
+def _prepare(filters: Filters) -> tuple[Workspace, View, Scope]:
+    here = Workspace()
+    scope, _ = reporting.prepare(here, filters)
+    return here, reporting.unbound(here), scope
 
 
 def _parse_limit(text: str) -> tuple[str, float | None]:
@@ -127,13 +128,14 @@ def _show_outcome(outcome: replaying.Outcome, tz: tzinfo | None) -> None:
     console.print(f"Limits: {limits or 'none'}.\n")
     stops = sorted([*outcome.stops, *outcome.subagent_stops], key=lambda stop: -stop.past)
     if stops:
+        projects = words.short_names(stop.project for stop in stops)
         columns = [
             *(Column("Session", name=True), Column("Project", 1, name=True), Column("When", 2)),
             *(Column("Limit", name=True), Column("Spent", 3), Column("Past it")),
         ]
         rows = [
             [
-                *(stop.session[:8], words.folder(stop.project)),
+                *(words.short_id(stop.session), projects[stop.project]),
                 *(words.moment(stop.at_ms, tz), stop.keys[0]),
                 *(show_usd(stop.spent), show_usd(stop.past)),
             ]

@@ -16,6 +16,7 @@ from mcp_cost.core.limits import LIMITS, PRESETS, SPAWNS
 from mcp_cost.features.replay.attempts import Replay, enforcing, session_under
 from mcp_cost.guard.check import View
 from mcp_cost.money import dollars
+from mcp_cost.spend.scope import Scope
 
 Limits = dict[str, int]  # Those that are on, in the gate's units.
 
@@ -68,7 +69,7 @@ class Outcome(NamedTuple):
 
 
 def replay(
-    view: View, preset: str | None, changes: Mapping[str, float | None], since_ms: int = 0
+    view: View, preset: str | None, changes: Mapping[str, float | None], scope: Scope
 ) -> Outcome:
     """Under a preset alone, or else the configured limits; with `changes` on top of either."""
 
@@ -88,7 +89,7 @@ def replay(
         settings, limits = limits_in(folder)
         return settings, {key: n for key, n in limits.items() if LIMITS[key].unit != SPAWNS}
 
-    walk = Replay(view, rules_in, since_ms)
+    walk = Replay(view, rules_in, scope)
     stops: list[Interruption] = []
     subagent_stops: list[Interruption] = []
     for family, event, standing in walk.attempts():

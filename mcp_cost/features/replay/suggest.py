@@ -14,6 +14,7 @@ from mcp_cost.features.replay.attempts import Replay, enforcing
 from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import MAX_USD
+from mcp_cost.spend.scope import Scope
 
 FEWEST_SESSIONS = 20
 DEFAULT_PERCENT = 2
@@ -45,10 +46,10 @@ def enough_history(db: Db) -> bool:
     return timeline.count_sessions(db) >= FEWEST_SESSIONS
 
 
-def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
+def suggest(view: View, percent: float, scope: Scope) -> Suggestion:
     # A subscriber pays by the month, so a day's list price is no reason to stop.
     keys = [key for key in KEYS if key != "day_usd" or not view.state.conversation.subscriber]
-    needs, sessions = _highest_needs(view, keys, percent, since_ms)
+    needs, sessions = _highest_needs(view, keys, percent, scope)
     if sessions < FEWEST_SESSIONS:
         return Suggestion(percent, sessions, {}, {}, 0)
     limits = _lowest(needs, _allowed(sessions, percent))
@@ -63,7 +64,7 @@ def suggest(view: View, percent: float, since_ms: int = 0) -> Suggestion:
 
 
 def _highest_needs(
-    view: View, keys: list[str], percent: float, since_ms: int
+    view: View, keys: list[str], percent: float, scope: Scope
 ) -> tuple[dict[str, Counter[str]], int]:
     """The least of each limit that each session needed, and how many sessions there were.
 
@@ -74,7 +75,7 @@ def _highest_needs(
     needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
     marks = dict.fromkeys(keys, 0)
     unreached = enforcing(view, {f"limits.{key}": MAX_USD for key in keys})  # On, to be measured.
-    walk = Replay(view, lambda _: (unreached, marks), since_ms)
+    walk = Replay(view, lambda _: (unreached, marks), scope)
     for family, event, standing in walk.attempts():
         for gauge in standing.gauges if isinstance(event, Request) else ():
             key, wanted = gauge.key, gauge.used + max(1, need(gauge, standing.estimate))

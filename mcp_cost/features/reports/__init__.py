@@ -1,9 +1,7 @@
-"""Where the money went."""
+"""`report`: where the money went."""
 
 from mcp_cost.manifest import Feature
 
 FEATURE = Feature(
-    commands={"report": "commands:report"},
-    slash={"report": "slash:report", "why": "slash:why"},
-    tools="tools:register",
+    commands={"report": "commands:report"}, slash={"report": "slash:report"}, tools="tools:register"
 )

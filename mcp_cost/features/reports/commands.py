@@ -2,94 +2,96 @@
 
 from __future__ import annotations
 
-import json
-import os
-import re
+from collections.abc import Sequence
+from datetime import tzinfo
 
 import click
-import orjson
 
-from mcp_cost.cli.workspace import Workspace, json_option
-from mcp_cost.controls.sessions import view_of
-from mcp_cost.errors import UserError
-from mcp_cost.features.reports import options, summary, tree, week, words
-from mcp_cost.features.reports.scope import Filters
-from mcp_cost.files import write_whole
-from mcp_cost.guard.check import View
-from mcp_cost.text import printable
+from mcp_cost.cli import reporting, spreadsheet
+from mcp_cost.cli.reporting import Output
+from mcp_cost.cli.workspace import Workspace
+from mcp_cost.features.reports import tree
+from mcp_cost.money import show_usd
+from mcp_cost.spend import summary, words
+from mcp_cost.spend.scope import Filters
+from mcp_cost.spend.summary import Figures
+from mcp_cost.text import plural, printable
 
 
-@click.command()
-@click.option(
-    "--by",
-    type=click.Choice(summary.GROUPINGS, case_sensitive=False),
-    help="What each row is. By default a day, or with --session a step. A block is five hours.",
+@click.command(epilog=reporting.PERIOD_HELP)
+@reporting.by_option(
+    summary.GROUPINGS, "By default a day, or with --session a prompt. A block is five hours."
 )
-@options.filter_options
-@click.option("--all", "every_row", is_flag=True, help="Show every row of a long table.")
-@json_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--html", metavar="FILE", help="Write a page with charts.")
-def report(
-    filters: Filters, by: str | None, every_row: bool, as_json: bool, as_csv: bool, html: str | None
-) -> None:
-    """Show where the money went.
-
-    PERIOD is today, yesterday, 7d, a day or a month. The default is all history.
-    """
-    if as_json + as_csv + (html is not None) > 1:
-        raise UserError("Choose one of --json, --csv and --html.")
-    here, scope, calendar = options.prepare(filters, for_causes=html is not None)
-    if html is not None:
+@reporting.filter_options()
+@reporting.output_options
+def report(filters: Filters, by: Sequence[str], output: Output) -> None:
+    """Show where the money went."""
+    here = Workspace()
+    if output.html is not None:
         from mcp_cost.features.reports import page
-        from mcp_cost.features.why.cores import split_up
 
-        by_cause = split_up(here, scope).total.by_cause
-        _write(html, page.render(unbound(here), scope, by or "day", calendar, by_cause))
+        reporting.write_page(output.html, page.render(here, filters, by))
         return
-
-    found: tree.Tree | summary.Summary
+    scope, calendar = reporting.prepare(here, filters)
+    view = reporting.unbound(here)
+    week = summary.weekly_allowance(view)
     if scope.session and not by:
-        found = tree.grow(here.db, here.prices, scope.session, scope)
+        grown = tree.grow(view, scope, week)
+        _show_tree(grown, output, calendar.tz)
+        totals = grown.totals
     else:
-        found = summary.summarise(here.db, here.prices, by or "day", scope, calendar)
-    if not found.totals.models:
-        click.echo(words.nothing_found(here.db, here.paths, scope), err=as_json or as_csv)
-    week_size = week.size(unbound(here))
-    if as_json:
-        click.echo(_json(week.add_shares(found.to_json(), week_size)))
-    elif as_csv:
-        from mcp_cost.features.reports.spreadsheet import to_csv
-
-        click.echo(to_csv(week.add_shares(found.to_json(), week_size)), nl=False)
-    elif found.totals.models:
-        from mcp_cost.features.reports import terminal
-
-        display = terminal.Display(here.now_ms, calendar.tz, week_size, every_row)
-        if isinstance(found, tree.Tree):
-            terminal.show_tree(found, display)
-        else:
-            terminal.show_summary(found, display)
+        found = summary.summarise(view, by or ["day"], scope, calendar, week)
+        reporting.show(found, output, here.now_ms, calendar.tz)
+        totals = found.totals
+    if not totals.costs:
+        click.echo(words.nothing_found(here.db, here.paths, scope), err=output.is_data)
 
 
-def unbound(here: Workspace) -> View:
-    """The ledger and the user's own settings, tied to no session and no project."""
-    return view_of(here.db, here.paths, here.env, here.now_ms, "", "")
+def _show_tree(grown: tree.Tree, output: Output, tz: tzinfo | None) -> None:
+    if output.as_json:
+        reporting.print_report(grown.to_json())
+    elif output.as_csv:
+        fields = [*Figures().to_json(grown.week), "first_at"]
+        rows = (map(row.get, ["key", *fields]) for row in grown.to_json()["rows"])
+        click.echo(spreadsheet.to_csv(["step", *fields], rows), nl=False)
+    elif grown.steps:
+        _draw_tree(grown, output.most_rows, tz)
 
 
-def _json(report: object) -> str:
-    """In ASCII, like every command's. `json` would take a second to indent 20,000 rows."""
-    text = orjson.dumps(report, option=orjson.OPT_INDENT_2).decode()
-    return re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text)
+def _draw_tree(grown: tree.Tree, most_rows: int, tz: tzinfo | None) -> None:
+    from rich.text import Text
+    from rich.tree import Tree
 
+    from mcp_cost.cli import tables
 
-def _write(path: str, text: str) -> None:
-    path = os.path.expanduser(path)
-    # Writing replaces whatever is there, which must not happen to a device or a folder.
-    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
-        raise UserError(f"{path!r} is not a file. Name one, such as report.html.")
-    try:
-        write_whole(path, text.encode())
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from error
-    click.echo(f"Wrote {printable(os.path.abspath(path), 600)}.")
+    def line(name: str, figures: Figures, mark: str = "") -> Text:
+        text = Text.assemble(name, "  ", (show_usd(figures.cost), "bold"))
+        if grown.week:
+            text.append(f"  {words.percent(grown.week.share(figures))} of week (est.)")
+        text.append(f"  {plural(figures.requests, 'request')}", "dim")
+        return text.append(f"  ← {mark}", "bold yellow") if mark else text
+
+    place = printable(grown.project or "an unknown project")
+    root = Tree(line(f"Session {printable(grown.session, 36)} in {place}", grown.totals))
+    top_step, top_subagent = grown.dearest_step, grown.dearest_subagent
+    shown = grown.leading(most_rows)
+    for step in shown:
+        name = f"Step {step.number}, {words.moment(step.figures.first_ms, tz)}"
+        branch = root.add(line(name, step.figures, "costliest step" if step is top_step else ""))
+        if step.subagents:
+            branch.add(Text(f"main  {show_usd(step.own_cost)}"))
+        for agent in step.subagents:
+            mark = "costliest subagent" if agent is top_subagent else ""
+            name = f"{printable(agent.type, 40)} {printable(agent.id[:8])}"
+            branch.add(line(name, agent.figures, mark))
+    notes = [words.STEP_NOTE, *words.notes(grown.totals, grown.unpriced_models, grown.week)]
+    if omitted := len(grown.steps) - len(shown):
+        rest = grown.totals.less([step.figures for step in shown])
+        root.add(line(f"({omitted:,} more)", rest))
+        notes.insert(0, reporting.THE_REST)
+    for session, cost in grown.nested.items():
+        name = words.short_id(session)
+        root.add(Text(f"Nested run {name}  {show_usd(cost)} on top"))
+    console = tables.console()
+    console.print(root)
+    console.print("", *notes, sep="\n")

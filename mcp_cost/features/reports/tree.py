@@ -7,13 +7,14 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.features.reports import queries
-from mcp_cost.features.reports.figures import Figures, rewrite_cost
-from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
-from mcp_cost.ledger import charges, folders, sessions
-from mcp_cost.ledger.db import Db, Snapshot
+from mcp_cost.guard.check import View
+from mcp_cost.ledger import folders, sessions
+from mcp_cost.ledger.db import Snapshot
 from mcp_cost.money import dollars
-from mcp_cost.providers.prices import Prices
+from mcp_cost.spend import queries
+from mcp_cost.spend.queries import SIDE_CALL_AGENT
+from mcp_cost.spend.scope import Scope
+from mcp_cost.spend.summary import Figures, Week, unpriced
 
 
 class Subagent(NamedTuple):
@@ -31,11 +32,11 @@ class Step(NamedTuple):
     def own_cost(self) -> int:
         return self.figures.cost - sum(agent.figures.cost for agent in self.subagents)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, week: Week | None) -> dict[str, Any]:
         return {
             "key": str(self.number),
             "first_at": clock.iso(self.figures.first_ms),
-            **self.figures.to_json(),
+            **self.figures.to_json(week),
             "subagents": [
                 {"id": agent.id, "type": agent.type, **agent.figures.to_json()}
                 for agent in self.subagents
@@ -50,6 +51,7 @@ class Tree(NamedTuple):
     totals: Figures
     nested: dict[str, int]  # Runs started from it: they spend its budget, and report on their own.
     unpriced_models: list[str]
+    week: Week | None
 
     @property
     def dearest_step(self) -> Step | None:
@@ -71,17 +73,17 @@ class Tree(NamedTuple):
             "by": "step",
             "session": self.session,
             "project": self.project,
-            "rows": [step.to_json() for step in self.steps],
+            "rows": [step.to_json(self.week) for step in self.steps],
             "dearest_step": str(step.number) if step else None,
             "dearest_subagent": agent.id if agent else None,
             "nested_runs": [{"session": s, "usd": dollars(n)} for s, n in self.nested.items()],
-            "totals": self.totals.to_json(),
+            "totals": self.totals.to_json(self.week),
             "unpriced_models": self.unpriced_models,
         }
 
 
-def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
-    scope = scope._replace(session=session)
+def grow(view: View, scope: Scope, week: Week | None) -> Tree:
+    db, session = view.db, scope.session or ""
     prompts, types = queries.prompts(db, session), queries.agent_types(db, session)
     steps: dict[int, Figures] = defaultdict(Figures)
     agents: dict[str, Figures] = defaultdict(Figures)
@@ -96,13 +98,13 @@ def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
         return [totals, steps[started_in.setdefault(agent, step)], agents[agent]]
 
     with Snapshot(db):
-        cells, rewrites = queries.moments(db, scope), queries.rewrites(db, "loop", scope)
+        cells, misses = queries.moments(db, scope), queries.misses(db, ["loop"], scope)
     for cell in cells:
-        for figures in holders(cell.group, cell.first_ms):
+        for figures in holders(cell.group[0], cell.first_ms):
             figures.add(cell)
-    for write in rewrites:
-        for figures in holders(write.group, write.at_ms):
-            figures.rewrite_cost += rewrite_cost(write, prices)
+    for miss in misses:
+        for figures in holders(miss.group[0], miss.at_ms):
+            figures.miss_cost += miss.cost(view.prices)
 
     subagents = defaultdict(list)
     for agent in sorted(agents, key=lambda agent: -agents[agent].cost):
@@ -114,5 +116,6 @@ def grow(db: Db, prices: Prices, session: str, scope: Scope) -> Tree:
         [Step(n, steps[step], subagents[step]) for n, step in enumerate(sorted(steps), 1)],
         totals,
         queries.nested_costs(db, session),
-        [model for model in charges.unpriced_models(db) if model in totals.models],
+        unpriced(view, totals),
+        week,
     )

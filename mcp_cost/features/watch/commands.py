@@ -18,8 +18,8 @@ from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.standing import Gauge
-from mcp_cost.features.reports import words
 from mcp_cost.features.watch import live
+from mcp_cost.spend import words
 
 REDRAW_S = 1.0
 _SHARED = {"day_usd": "today", "week_usd": "this week", "month_usd": "this month"}

@@ -2,4 +2,8 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"why": "commands:why"})
+FEATURE = Feature(
+    commands={"why": "commands:why"},
+    slash={"why": "slash:why"},
+    offers={"causes": "slash:causes", "all_causes": "commands:all_causes"},
+)

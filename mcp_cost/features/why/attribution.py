@@ -11,7 +11,6 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
-from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
 from mcp_cost.features.why import causes, growth, kinds, stored
 from mcp_cost.features.why.growth import Context
 from mcp_cost.features.why.kinds import Kinds
@@ -20,6 +19,8 @@ from mcp_cost.ledger import charges
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db
 from mcp_cost.providers.prices import Prices
+from mcp_cost.spend.queries import SIDE_CALL_AGENT
+from mcp_cost.spend.scope import Scope
 
 # A cause; the charge at which it arose; its tokens; how many later requests read them; and
 # what it cost in all. Plain tuples, because a long history makes a million.

@@ -11,12 +11,12 @@ from functools import partial
 import orjson
 
 from mcp_cost.cli.workspace import Workspace
-from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.why import reading, splits, stored
 from mcp_cost.features.why.attribution import attribute
 from mcp_cost.ledger import sources
 from mcp_cost.ledger.db import Snapshot, connect
 from mcp_cost.providers.prices import Prices
+from mcp_cost.spend.scope import Scope
 
 ALONE_FOR_S = 0.05  # Starting other processes is worth it only for more work than this.
 JOB_CHARGES = 2500

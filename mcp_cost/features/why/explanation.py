@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from heapq import nlargest
 from typing import Any, NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.features.reports import queries, words
-from mcp_cost.features.reports.queries import SIDE_CALL_AGENT, Scope
 from mcp_cost.features.why import causes, splits, stored, titles
 from mcp_cost.features.why.attribution import Piece, attribute
 from mcp_cost.features.why.splits import Split, Splits
-from mcp_cost.ledger import charges, folders, sessions
-from mcp_cost.ledger.db import Db, Snapshot
+from mcp_cost.guard.check import View
+from mcp_cost.ledger import folders, sessions
+from mcp_cost.ledger.db import Snapshot
 from mcp_cost.money import dollars
-from mcp_cost.providers.prices import Prices
+from mcp_cost.spend import queries, words
+from mcp_cost.spend.queries import SIDE_CALL_AGENT
+from mcp_cost.spend.scope import Calendar, Scope
+from mcp_cost.spend.summary import Figures, Week, summarise, weekly_allowance
 from mcp_cost.text import plural
 
 MOST_NAMED = 3
@@ -45,7 +47,9 @@ class Explanation(NamedTuple):
     session_count: int
     sessions: list[Session]
     steps: list[Step]
-    unpriced_models: list[str]
+    figures: Figures
+    unpriced_models: Sequence[str]
+    week: Week | None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -72,7 +76,7 @@ class Explanation(NamedTuple):
                 }
                 for step in self.steps
             ],
-            "unpriced_models": self.unpriced_models,
+            "unpriced_models": list(self.unpriced_models),
         }
 
 
@@ -83,7 +87,9 @@ def causes_json(by_cause: Mapping[str, int]) -> list[dict[str, Any]]:
     ]
 
 
-def explain(db: Db, prices: Prices, scope: Scope, found: Splits) -> Explanation:
+def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Explanation:
+    db, prices = view.db, view.prices
+    summed = summarise(view, ["model"], scope, calendar, weekly_allowance(view))
     named, steps = [], list[Step]()
     folders.place(db)  # It may write, which a snapshot cannot.
     with Snapshot(db):
@@ -96,14 +102,14 @@ def explain(db: Db, prices: Prices, scope: Scope, found: Splits) -> Explanation:
             # Steps are numbered from the session's start, whatever the scope.
             unbilled: list[Piece] = [(causes.OTHER, c, 0, 0, 0) for c in attributed.own]
             steps += _steps(session, queries.prompts(db, session), attributed.pieces + unbilled)
-    unpriced = charges.unpriced_models(db)
-    models = {cell.model for cell in queries.cells(db, "model", scope)} if unpriced else set()
     return Explanation(
         found.total,
         len(found.costs),
         named,
         nlargest(MOST_NAMED, steps, key=lambda step: step.cost),
-        [model for model in unpriced if model in models],
+        summed.totals,
+        summed.unpriced_models,
+        summed.week,
     )
 
 

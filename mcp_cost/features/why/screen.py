@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from unicodedata import east_asian_width
 
-from mcp_cost.features.reports import words
-from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.why import causes, splits
 from mcp_cost.features.why.explanation import Explanation
-from mcp_cost.money import USD, show_usd
+from mcp_cost.money import show_usd
+from mcp_cost.spend import words
+from mcp_cost.spend.scope import Scope
 from mcp_cost.text import plural, printable
 
 MOST_CAUSES = 8
-_CENT = USD // 100
 _BAR_CELLS = 24
 _KINDS = {
     "cache_write_5m": "cache write, 5 minutes",
@@ -23,24 +22,26 @@ _KINDS = {
 }
 
 
-def render(
-    found: Explanation, scope: Scope, tz: tzinfo | None, week: int | None, width: int
-) -> str:
+def render(found: Explanation, scope: Scope, tz: tzinfo | None, width: int) -> str:
     total = found.total
     ranked = sorted(total.by_kind.items(), key=lambda entry: -entry[1])
     by_kind = {_KINDS.get(kind, kind.replace("_", " ")): cost for kind, cost in ranked if cost}
     by_cause = named_causes(total.by_cause, MOST_CAUSES)
     longest = max(map(_cells, (*by_kind, *by_cause)), default=0)
-    spent = show_usd(round(total.cost / _CENT) * _CENT if total.cost >= _CENT else total.cost)
+    spent = show_usd(
+        round(total.cost / words.CENT) * words.CENT if total.cost >= words.CENT else total.cost
+    )
     head = f"{spent} in {plural(found.session_count, 'session')}, {words.covered(scope, tz)}."
-    if week:
-        head += f" That is an estimated {words.week_share(total.cost, week)} of a week's allowance."
+    if found.week:
+        share = words.percent(found.week.share(found.figures))
+        head += f" That is an estimated {share} of a week's allowance."
     lines = _wrap(head, width)
     lines += ["", "By kind of token", *_bars(by_kind, longest, width)]
     lines += ["", "By cause", *_bars(by_cause, longest, width)]
     lines += ["", "Sessions that cost most" if found.session_count > 1 else "The session"]
+    projects = words.short_names(one.project for one in found.sessions)
     for one in found.sessions:
-        name = f"{printable(one.id[:8])}  {words.folder(one.project)}  {one.title}".rstrip()
+        name = f"{words.short_id(one.id)}  {projects[one.project]}  {one.title}".rstrip()
         lines += _item(one.cost, name, one.advice, width)
     if found.steps:
         whose = "Their" if found.session_count > 1 else "Its"
@@ -49,7 +50,7 @@ def render(
             *_wrap(f"{whose} costliest steps, with later reads of what each added", width),
         ]
     for step in found.steps:
-        name = f"{printable(step.session[:8])}  step {step.number}, {words.moment(step.at_ms, tz)}"
+        name = f"{words.short_id(step.session)}  step {step.number}, {words.moment(step.at_ms, tz)}"
         lines += _item(step.cost, name, step.advice, width)
     notes = words.price_notes(found.unpriced_models)
     return "\n".join([*lines, "", *(line for note in notes for line in _wrap(note, width))])
@@ -65,20 +66,11 @@ def named_causes(by_cause: Mapping[str, int], most: int) -> dict[str, int]:
     }
 
 
-def in_cents(costs: Mapping[str, int]) -> dict[str, int]:
-    """Rounded so that the amounts shown add up to the total shown."""
-    total = sum(costs.values())
-    if total < _CENT:
-        return dict(costs)
-    cents = splits.apportion({n: cost / _CENT for n, cost in costs.items()}, round(total / _CENT))
-    return {name: count * _CENT for name, count in cents.items()}
-
-
 def _bars(costs: Mapping[str, int], longest: int, width: int) -> list[str]:
     total = sum(costs.values()) or 1
     room = max(0, min(_BAR_CELLS, width - longest - 20))
     lines = []
-    for name, rounded in in_cents(costs).items():
+    for name, rounded in words.in_cents(costs).items():
         share = costs[name] / total
         if not rounded and share < 0.005:
             continue  # It would read as $0.00 and 0%.

@@ -6,17 +6,17 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import cycle, islice
 from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
-from mcp_cost.features.reports import queries
-from mcp_cost.features.reports.queries import Scope
 from mcp_cost.features.why import causes, growth, kinds, reading, stored
 from mcp_cost.features.why.attribution import Attributed, attribute
 from mcp_cost.ledger.db import Db, Snapshot
 from mcp_cost.providers.prices import Prices
+from mcp_cost.spend import queries
+from mcp_cost.spend.scope import Scope
+from mcp_cost.spend.words import apportion
 
 _METHOD = 1  # Raise it when the sharing out changes, so that stored splits are made again.
 
@@ -99,18 +99,6 @@ def summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
     for name, amount in amounts:
         sums[name] += amount
     return dict(sorted(sums.items(), key=lambda entry: -entry[1]))
-
-
-def apportion(parts: Mapping[str, float], total: int) -> dict[str, int]:
-    """Round parts that add up to about `total`, so that they add up to it exactly."""
-    rounded = {name: round(part) for name, part in parts.items()}
-    missing = total - sum(rounded.values())
-    step = 1 if missing > 0 else -1
-    # Those that rounding moved furthest give way.
-    order = sorted(parts, key=lambda name: step * (rounded[name] - parts[name]))
-    for name in islice(cycle(order), abs(missing)):
-        rounded[name] += step
-    return rounded
 
 
 def largest(by_cause: Mapping[str, int], most: int) -> tuple[dict[str, int], int, int]:

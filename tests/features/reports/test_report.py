@@ -14,8 +14,8 @@ from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.dates import parse_days
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports.summary import GROUPINGS
 from mcp_cost.ledger import sessions
+from mcp_cost.spend.summary import GROUPINGS
 from tests.support.conversation import Conversation
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION, cost_state, prompt, response
@@ -102,8 +102,10 @@ def test_a_project_is_chosen_by_path_or_by_name_and_not_by_a_part_of_its_name(ho
     folders = [str(home.project), f"{home.project}/sub", "/work/shop", "/old/Shop", "/work/shop2"]
     for n, cwd in enumerate(folders):
         home.append(response(2**n, session=f"s{n}", cwd=cwd), session=f"s{n}")
-    for given, usd in ((".", 3), ("sub", 2), ("shop", 12), ("/work/shop/", 4), ("hop", 0)):
+    for given, usd in ((".", 3), ("sub", 2), ("OLD/shop", 8), ("/work/shop/", 4), ("hop", 0)):
         assert command("report", "--project", given, "--json")["totals"]["usd"] == usd, given
+    with pytest.raises(UserError, match=r"(?s)More than one project.*/old/Shop.*/work/shop"):
+        command("report", "--project", "shop")
 
 
 def test_only_writing_again_what_the_same_loop_had_cached_is_a_rewrite(home, command):
@@ -117,7 +119,7 @@ def test_only_writing_again_what_the_same_loop_had_cached_is_a_rewrite(home, com
     totals = command("report", "--json")["totals"]
     assert totals["cache_rewrite_usd"] == pytest.approx(130_000 * (2.5 - 0.2) / 1e6)
     assert totals["cache_hit_rate"] == round(120_000 / 591_000, 4)
-    assert "20% of prompt tokens. Cache rewrites lost $0.30." in command("report")
+    assert "20% of prompt tokens. Cache misses cost $0.30." in command("report")
 
 
 def test_unitemised_spend_is_in_the_total_and_is_no_request(home, command):

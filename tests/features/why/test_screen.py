@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports import slash
 from mcp_cost.features.why import splits
+from mcp_cost.spend import slash
 from tests.support.conversation import Conversation
 from tests.support.home import REPO
 from tests.support.lines import NOON_MS, SESSION, response
@@ -114,7 +114,7 @@ def test_the_slash_commands_answer_for_this_session_or_a_period(home):
     talk.work(3)
     assert f"${talk.truth.total():.2f} in 1 session" in relay.command("why")
     assert "in 3 sessions, on 2026-08-03." in relay.command("why yesterday")
-    assert "in 1 session, all time, in billing." in relay.command("why --project=billing")
+    assert "in 1 session, all time, in /work/billing." in relay.command("why --project=billing")
     assert re.findall(r"(?m)^  (\S+)", relay.command("report")) == [
         "2026-08-03",
         "2026-08-04",

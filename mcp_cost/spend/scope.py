@@ -13,7 +13,6 @@ from mcp_cost.controls.sessions import choose_session
 from mcp_cost.core import dates
 from mcp_cost.core.periods import period_bounds
 from mcp_cost.errors import UserError
-from mcp_cost.features.reports.queries import Scope
 from mcp_cost.ledger import folders
 from mcp_cost.ledger.db import Db
 from mcp_cost.repositories import spelt
@@ -24,10 +23,29 @@ class Calendar(NamedTuple):
     """Where days and months are cut."""
 
     tz: tzinfo | None
-    month_starts_on: int
+    month_starts_on: int = 1
 
     def bounds(self, period: str, at_ms: int) -> tuple[int, int]:
         return period_bounds(period, at_ms, self.tz, self.month_starts_on)
+
+    def name(self, period: str, at_ms: int) -> str:
+        """A week is named by its Monday, and a month by the one it starts in."""
+        start = clock.local(self.bounds(period, at_ms)[0], self.tz)
+        return start.strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
+
+
+class Scope(NamedTuple):
+    """Which charges to look at. None stands for all. The times fall on quarter hours."""
+
+    since_ms: int = 0
+    until_ms: int = clock.FOREVER_MS  # Exclusive.
+    folders: frozenset[str] | None = None  # Where the sessions started.
+    session: str | None = None
+    place: str = ""  # What was asked for, which those folders are in.
+
+    def covers(self, at_ms: int, folder: str) -> bool:
+        in_place = self.folders is None or folder in self.folders
+        return in_place and self.since_ms <= at_ms < self.until_ms
 
 
 class Filters(NamedTuple):
@@ -64,18 +82,31 @@ class Filters(NamedTuple):
 def _in_project(scope: Scope, db: Db, given: str, cwd: str) -> Scope:
     """The sessions that started in the folder or under it, and in a repository's worktrees."""
     homes = {path: (spelt(path), project) for path, project in folders.projects(db).items()}
-    places = _places({path for both in homes.values() for path in both}, given, cwd)
+    places = _places({path: both[1] for both in homes.values() for path in both}, given, cwd)
     inside = tuple(f"{place.rstrip('/')}/" for place in places)
     found = [p for p, both in homes.items() if any(f"{one}/".startswith(inside) for one in both)]
-    return scope._replace(folders=frozenset(found), places=tuple(places))
+    return scope._replace(folders=frozenset(found), place=places[0])
 
 
-def _places(known: set[str], given: str, cwd: str) -> list[str]:
-    """The folder at a path, or every folder with a bare name."""
+def _places(projects: Mapping[str, str], given: str, cwd: str) -> list[str]:
+    """The folder at a path, or the one project's folders whose paths end that way."""
     given = spelt(storable(given))
-    if given in known and not os.path.isabs(given):
-        return [given]  # Recorded on another system.
-    ending = f"/{given.rstrip('/')}".casefold()
     typed = os.path.normpath(os.path.join(cwd, os.path.expanduser(given)))
-    named = sorted(path for path in known if path.replace("\\", "/").casefold().endswith(ending))
+    if given in projects and not os.path.isabs(given):
+        return [given]  # Recorded on another system.
+    if os.path.isabs(given) or given.startswith("."):
+        ending = None
+    else:
+        ending = "/" + given.replace("\\", "/").rstrip("/").casefold()
+    named = sorted(
+        p for p in projects if ending and p.replace("\\", "/").casefold().endswith(ending)
+    )
+    # A repository of that name goes before another's subfolder of that name.
+    whole = [path for path in named if projects[path] == path]
+    named = whole or named
+    if len({projects[path] for path in named}) > 1:
+        raise UserError(
+            f"More than one project is called {given[:60]!r}. Give more of its path:\n  "
+            + "\n  ".join(named[:10])
+        )
     return named or list(dict.fromkeys([typed, os.path.realpath(typed)]))

@@ -1,65 +1,75 @@
-"""The ledger summed by time, session, model, project, folder, branch or agent."""
+"""The ledger summed by group."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mcp_cost.clock import FOREVER_MS
+from mcp_cost.core import payers
+from mcp_cost.core.usage import Usage
 from mcp_cost.ledger import branches, folders
 from mcp_cost.ledger.db import Db
 from mcp_cost.ledger.sums import SLOT_MS
+from mcp_cost.providers.prices import Prices
+from mcp_cost.spend.scope import Scope
 
 SIDE_CALL_AGENT = "model-calls"
-BRANCH_MARK = "\x1f"  # Between a branch and its project. Git allows it in no name.
 UNITEMISED, UNKNOWN_TYPE = "(unitemised)", "subagent"
 
 
-class Scope(NamedTuple):
-    """Which charges to look at. None stands for all. The times fall on quarter hours."""
-
-    since_ms: int = 0
-    until_ms: int = FOREVER_MS  # Exclusive.
-    folders: frozenset[str] | None = None  # Where the sessions started.
-    session: str | None = None
-    places: tuple[str, ...] = ()  # What was asked for, of which those folders are the parts.
-
-    def covers(self, at_ms: int, folder: str) -> bool:
-        in_place = self.folders is None or folder in self.folders
-        return in_place and self.since_ms <= at_ms < self.until_ms
-
-
 class Cell(NamedTuple):
-    """One model's part of one group. Unitemised spend has no model."""
+    """What one app and payer spent on one model, in one group. Unitemised spend has no model."""
 
-    group: Any
-    model: str
-    first_ms: int
-    last_ms: int
-    requests: int
-    input: int
-    output: int
-    cache_read: int
-    cache_write_5m: int
-    cache_write_1h: int
-    cost: int
+    group: tuple[Any, ...]
+    model: str = ""
+    app: str = ""
+    payer: str = payers.UNKNOWN
+    first_ms: int = 0
+    last_ms: int = 0
+    requests: int = 0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write_5m: int = 0
+    cache_write_1h: int = 0
+    cost: int = 0
 
 
-class Rewrite(NamedTuple):
+class Miss(NamedTuple):
     """A request that did not find in the cache all that its loop had put there."""
 
-    group: Any
+    group: tuple[Any, ...]
     model: str
     at_ms: int
     cached_before: int
-    usage: tuple[Any, ...]
+    usage: Usage
+
+    def cost(self, prices: Prices) -> int:
+        """What it cost to write those tokens again, rather than read them."""
+        usage = self.usage
+        again = min(usage.cache_write, self.cached_before - usage.cache_read)
+        # A prompt that shrank was compacted or rewound, so what it wrote is new.
+        if not again or usage.prompt < self.cached_before:
+            return 0
+        hourly = again * usage.cache_write_1h // usage.cache_write
+        warm = usage._replace(
+            cache_read=usage.cache_read + again,
+            cache_write_5m=usage.cache_write_5m - (again - hourly),
+            cache_write_1h=usage.cache_write_1h - hourly,
+        )
+        paid, if_warm = (prices.price(self.model, u, self.at_ms).cost for u in (usage, warm))
+        return max(0, paid - if_warm)
 
 
-_GROUPS = {
+_IN_SUMS = {
     "slot": f"at_ms / {SLOT_MS}",
     "folder": "project",  # The ledger's name for the folder that a session started in.
-    "branch": f"{branches.OF_CHARGE} || '{BRANCH_MARK}' || project",
     "model": f"coalesce(nullif(model, ''), '{UNITEMISED}')",
+}
+_GROUPS = {
+    **_IN_SUMS,
+    "branch": branches.OF_CHARGE,
     "session": "session",
     "loop": "agent",
     "agent": f"""CASE WHEN model = '' THEN '{UNITEMISED}' WHEN agent = '' THEN 'main'
@@ -68,45 +78,49 @@ _GROUPS = {
         ELSE coalesce((SELECT nullif(type, '') FROM agents
             WHERE agents.session = charges.session AND id = agent), '{UNKNOWN_TYPE}') END""",
 }
-_SUMMED = f"""(SELECT slot * {SLOT_MS} AS at_ms, cache_write - cache_write_1h AS cache_write_5m, *
+_SUMS = f"""(SELECT slot * {SLOT_MS} AS at_ms, cache_write - cache_write_1h AS cache_write_5m, *
     FROM slot_sums WHERE requests OR cost)"""
 _IS_REQUEST = "kind = 'request' AND part = 0"
+_WHOSE = "model, '' AS app, 'unknown' AS payer"
 
 
-def cells(db: Db, group: str, scope: Scope) -> list[Cell]:
+def cells(db: Db, groups: Sequence[str], scope: Scope) -> list[Cell]:
     """From the running sums where they tell enough, and then timed only to the quarter hour."""
-    summed = group in ("slot", "folder", "model") and scope.session is None
+    summed = scope.session is None and all(group in _IN_SUMS for group in groups)
     where, values = _where(scope)
+    n = len(groups)
     rows = db.execute(
-        f"""SELECT {_GROUPS[group]}, model, min(at_ms), max(at_ms),
+        f"""SELECT {_columns(groups)} {_WHOSE}, min(at_ms), max(at_ms),
             sum({"requests" if summed else _IS_REQUEST}), sum(input), sum(output),
             sum(cache_read), sum(cache_write_5m), sum(cache_write_1h), sum(cost)
-        FROM {_SUMMED if summed else "charges"} WHERE {where} GROUP BY 2, 1""",
+        FROM {_SUMS if summed else "charges"} WHERE {where}
+        GROUP BY {", ".join(map(str, range(1, n + 4)))}""",
         values,
     )
-    return [Cell(*row) for row in rows]
+    return [Cell(row[:n], *row[n:]) for row in rows]
 
 
 def moments(db: Db, scope: Scope) -> list[Cell]:
     """Each charge on its own, oldest first, with its agent for a group."""
     where, values = _where(scope)
     rows = db.execute(
-        f"""SELECT agent, model, at_ms, at_ms, {_IS_REQUEST}, input, output, cache_read,
+        f"""SELECT agent, {_WHOSE}, at_ms, at_ms, {_IS_REQUEST}, input, output, cache_read,
             cache_write_5m, cache_write_1h, cost FROM charges WHERE {where} ORDER BY at_ms""",
         values,
     )
-    return [Cell(*row) for row in rows]
+    return [Cell(row[:1], *row[1:]) for row in rows]
 
 
-def rewrites(db: Db, group: str, scope: Scope) -> list[Rewrite]:
+def misses(db: Db, groups: Sequence[str], scope: Scope) -> list[Miss]:
     """Only requests that wrote over a fifth of their cached prompt are looked at: they are few."""
     where, values = _where(scope)
+    n = len(groups)
     rows = db.execute(
-        f"""SELECT {_GROUPS[group]}, model, at_ms, (
+        f"""SELECT {_columns(groups)} model, at_ms, coalesce((
                 SELECT cache_read + cache_write_5m + cache_write_1h FROM charges AS earlier
                 WHERE earlier.session = charges.session AND earlier.at_ms < charges.at_ms
                 AND earlier.agent = charges.agent AND {_IS_REQUEST}
-                ORDER BY earlier.at_ms DESC LIMIT 1),
+                ORDER BY earlier.at_ms DESC LIMIT 1), 0),
             input, output, cache_read, cache_write_5m, cache_write_1h, searches, fast, us
         FROM charges WHERE 4 * (cache_write_5m + cache_write_1h) > cache_read
         AND part = 0 AND agent != '{SIDE_CALL_AGENT}' AND {where} AND at_ms > (
@@ -114,7 +128,8 @@ def rewrites(db: Db, group: str, scope: Scope) -> list[Rewrite]:
             WHERE loops.session = charges.session AND loops.agent = charges.agent)""",
         values,
     )
-    return [Rewrite._make((*row[:4], row[4:])) for row in rows if (row[3] or 0) > row[6]]
+    found = (Miss(row[:n], row[n], row[n + 1], row[n + 2], Usage(*row[n + 3 :])) for row in rows)
+    return [miss for miss in found if miss.cached_before > miss.usage.cache_read]
 
 
 def session_spans(db: Db, scope: Scope) -> list[tuple[str, int, int, int, int]]:
@@ -127,7 +142,7 @@ def session_spans(db: Db, scope: Scope) -> list[tuple[str, int, int, int, int]]:
 
 def busy_slots(db: Db) -> list[int]:
     """The quarter hours that hold a charge."""
-    return [slot for (slot,) in db.execute(f"SELECT DISTINCT slot FROM {_SUMMED}")]
+    return [slot for (slot,) in db.execute(f"SELECT DISTINCT slot FROM {_SUMS}")]
 
 
 def start_folders(db: Db) -> dict[str, str]:
@@ -161,6 +176,10 @@ def nested_costs(db: Db, session: str) -> dict[str, int]:
 
 def is_empty(db: Db) -> bool:
     return db.execute("SELECT 1 FROM charges LIMIT 1").fetchone() is None
+
+
+def _columns(groups: Sequence[str]) -> str:
+    return "".join(f"{_GROUPS[group]}, " for group in groups)
 
 
 def _where(scope: Scope) -> tuple[str, list[object]]:

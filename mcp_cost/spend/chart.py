@@ -9,9 +9,9 @@ import pygal  # type: ignore[import-untyped]
 from pygal.etree import etree  # type: ignore[import-untyped]
 from pygal.style import Style  # type: ignore[import-untyped]
 
-from mcp_cost.features.reports.scope import Calendar
-from mcp_cost.features.reports.summary import Summary, period_name
 from mcp_cost.money import dollars, microcents, show_usd
+from mcp_cost.spend.scope import Calendar
+from mcp_cost.spend.summary import Figures, Summary
 from mcp_cost.text import printable
 
 MOST_BARS = 180
@@ -42,17 +42,16 @@ def periods(summary: Summary, calendar: Calendar) -> list[str]:
     names: list[str] = []
     at_ms = summary.totals.last_ms
     while at_ms >= summary.totals.first_ms and len(names) < MOST_BARS:
-        start_ms, _ = calendar.bounds(summary.by, at_ms)
-        names.append(period_name(summary.by, start_ms, calendar.tz))
-        at_ms = start_ms - 1
+        names.append(calendar.name(summary.by[0], at_ms))
+        at_ms = calendar.bounds(summary.by[0], at_ms)[0] - 1
     return names[::-1]
 
 
 def draw(summary: Summary, names: list[str], limit: int | None) -> Chart:
-    costs = [dict(summary.rows[name].models) if name in summary.rows else {} for name in names]
+    costs = [summary.rows.get((name,), Figures()).cost_by("model") for name in names]
     peak = max(1, *(sum(by_model.values()) for by_model in costs))
     line = limit if limit is not None and limit <= _HEADROOM * peak else None
-    own = [model for model, _ in summary.totals.costliest_models[: len(_COLOURS) - 1]]
+    own = list(summary.totals.cost_by("model"))[: len(_COLOURS) - 1]
     series = [(model, [by_model.pop(model, 0) for by_model in costs]) for model in own]
     if any(costs):
         series.append(("(other models)", [sum(by_model.values()) for by_model in costs]))

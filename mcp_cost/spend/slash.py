@@ -1,0 +1,82 @@
+"""What the slash commands that look back share. The guard answers them: standard library only."""
+
+from __future__ import annotations
+
+import shlex
+import time
+
+from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.errors import UserError
+from mcp_cost.guard.check import Check
+from mcp_cost.ledger import scan, sources
+from mcp_cost.ledger.db import Snapshot
+from mcp_cost.spend import words
+from mcp_cost.spend.scope import Calendar, Filters, Scope
+from mcp_cost.text import printable
+
+# The app waits about five seconds. What was done in time is kept for the next try.
+READ_FOR_S, ANSWER_IN_S = 1.5, 3.0
+UNFINISHED = "Not all of your history has been read yet. Run this again to read more."
+_OPTIONS = ("by", *Filters._fields[1:])
+
+
+def parse(arguments: str, example: str) -> tuple[Filters, list[str]]:
+    """The terminal's filters, whose dashes may be left out; and what to group by."""
+    lexer = shlex.shlex(arguments, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        typed = iter(list(lexer))
+    except ValueError:
+        raise UserError(f"A quote is not closed. Write it as in {example}.") from None
+    given, by, period = {}, [], []
+    for word in typed:
+        name, equals, value = word.lstrip("-–—").partition("=")
+        if name.lower() in _OPTIONS:
+            name, value = name.lower(), value if equals else next(typed, "")
+            if not value:
+                raise UserError(f"--{name} needs a value. Write it as in {example}.")
+            if name in given:
+                raise UserError(f"--{name} was given more than once, and takes one value.")
+            if name == "by":
+                by.append(value)
+            else:
+                given[name] = value
+        elif word.startswith("-"):
+            raise UserError(f"{printable(word, 40)} is not taken here. Write it as in {example}.")
+        else:
+            period.append(word)
+    return Filters(" ".join(period), **given), by
+
+
+def prepare(check: Check, filters: Filters) -> tuple[Scope, Calendar, list[str], bool]:
+    """Also the transcripts that bear on it, and whether the ledger now holds all of them."""
+    calendar, state = filters.calendar(check.settings), check.state
+    scope = filters.times(calendar, check.now_ms)
+    if filters.session == "this":
+        paths = transcripts.of_session(state.transcript) if state.transcript else []
+        scope, filters = scope._replace(session=state.session), filters._replace(session=None)
+    else:
+        paths = list(sources.transcripts(check.paths))
+    complete = _book(check, paths, time.monotonic() + READ_FOR_S)
+    return filters.narrow(scope, check.db, check.env, state.project), calendar, paths, complete
+
+
+def _book(check: Check, paths: list[str], deadline: float) -> bool:
+    """Newest first, a stretch at a time, since one file can take longer than there is."""
+    with Snapshot(check.db):
+        changed = sorted(scan.unread(check.db, paths), key=lambda file: -file[2].st_mtime)
+    for path, bookmark, _ in changed:
+        while stretch := transcripts.read_stretch(path, bookmark):
+            if time.monotonic() > deadline:
+                return False
+            scan.book_stretches(check.db, check.prices, [stretch], check.now_ms)
+            bookmark = stretch.bookmark
+            if bookmark.version:
+                break
+    return True
+
+
+def nothing(check: Check, filters: Filters, scope: Scope) -> str:
+    if filters == Filters(session="this"):
+        return "This session has spent nothing yet. Try a period, such as today or 7d."
+    return words.nothing_found(check.db, check.paths, scope)

@@ -1,0 +1,191 @@
+"""How figures and names read, in the terminal and on the page alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import tzinfo
+from itertools import cycle, islice
+
+from mcp_cost import clock
+from mcp_cost.controls.status import ESTIMATE_NOTE
+from mcp_cost.core import payers
+from mcp_cost.ledger import sources
+from mcp_cost.ledger.db import Db
+from mcp_cost.money import USD, show_usd
+from mcp_cost.paths import Paths
+from mcp_cost.spend import queries
+from mcp_cost.spend.scope import Scope
+from mcp_cost.spend.summary import Figures, Key, Summary, Week, block_end_ms
+from mcp_cost.text import printable
+
+CENT = USD // 100
+WEEK_TITLE = "Of week (est.)"
+STEP_NOTE = "A step is all the work from one of your prompts to the next."
+_TITLES = {"week": "Week from", "block": "Block from", "pr": "Pull request"}
+_BLANKS = {"branch": "(no branch)", "pr": "(no pull request)", "budget": "(no budget)"}
+
+
+def tokens(count: int) -> str:
+    if count < 999_950:  # From here it would round to 1000.0k.
+        return f"{count / 1e3:.1f}k" if count >= 1000 else str(count)
+    return f"{count / 1e6:.1f}M" if count < 999_950_000 else f"{count / 1e9:.1f}B"
+
+
+def hit_rate(figures: Figures) -> str:
+    rate = figures.hit_rate
+    return "-" if rate is None else f"{rate:.0%}"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:,.1%}" if share < 0.1 else f"{share:,.0%}"
+
+
+def moment(at_ms: int, tz: tzinfo | None) -> str:
+    return clock.local(at_ms, tz).isoformat(" ", "minutes")[:16]
+
+
+def short_names(projects: Iterable[str]) -> dict[str, str]:
+    """Each project by its own name, with as much of its path as tells it from the others."""
+    left = {path: path.replace("\\", "/").rstrip("/").split("/") for path in projects}
+    names, depth = {}, 1
+    while left:
+        endings = {path: "/".join(pieces[-depth:]) for path, pieces in left.items()}
+        counts = Counter(endings.values())
+        for path, ending in endings.items():
+            if counts[ending] == 1 or depth >= len(left[path]):
+                names[path] = printable(ending or path or "(unknown)", 60)
+                del left[path]
+        depth += 1
+    return names
+
+
+def folder(project: str) -> str:
+    return short_names([project])[project]
+
+
+def covered(scope: Scope, tz: tzinfo | None) -> str:
+    """The filters in words, such as `on 2026-09-01, in /work/shop`."""
+    first = scope.since_ms and moment(scope.since_ms, tz)[:10]
+    last = scope.until_ms < clock.FOREVER_MS and moment(scope.until_ms - 1, tz)[:10]
+    if first and last:
+        when = f"on {first}" if first == last else f"from {first} to {last}"
+    else:
+        when = f"since {first}" if first else f"up to {last}" if last else "all time"
+    return f"{when}, in {printable(scope.place)}" if scope.place else when
+
+
+def nothing_found(db: Db, paths: Paths, scope: Scope) -> str:
+    if queries.is_empty(db):
+        folders = printable(", ".join(sources.folders(paths)), 600)
+        return (
+            f"There is no Claude Code history in {folders} "
+            "yet. If yours is elsewhere, set CLAUDE_CONFIG_DIR."
+        )
+    if scope.folders == frozenset():
+        return "No such project has any history. `mcp-cost report --by project` lists them."
+    return "Nothing was spent in that time. With no dates, all history is covered."
+
+
+def title(field: str) -> str:
+    return _TITLES.get(field, field.capitalize())
+
+
+def row_names(summary: Summary, keys: Sequence[Key], now_ms: int) -> list[list[str]]:
+    """For each row, a name for each of the summary's fields."""
+    fields, projects = summary.fields, {}
+    if "project" in fields and len(fields) > 1:  # On its own it has room for the whole path.
+        projects = short_names({key[fields.index("project")] for key in summary.rows})
+
+    def name(field: str, value: str) -> str:
+        if field == "block":
+            left_ms = block_end_ms(value) - now_ms
+            left = f" ({clock.show_duration(left_ms)} left)" if left_ms > 0 else ""
+            return value[:16].replace("T", " ") + left
+        if field == "session":
+            return short_id(value)
+        shown = projects.get(value, value) if field == "project" else value
+        return shown or _BLANKS.get(field, "(unknown)")
+
+    return [list(map(name, fields, key)) for key in keys]
+
+
+def short_id(session: str) -> str:
+    return printable(session[:8])
+
+
+def left_out(summary: Summary, count: int) -> str:
+    return f"({count:,} {'earlier' if summary.is_by_time else 'more'})"
+
+
+def by_payer(figures: Figures) -> Mapping[str, int]:
+    """Money that is billed apart from use that is not, under their titles."""
+    return {
+        "Billed": figures.billed,
+        "On a plan": figures.paid_by(payers.PLAN),
+        "Payer unknown": figures.paid_by(payers.UNKNOWN),
+    }
+
+
+def payer_note(totals: Figures) -> list[str]:
+    billed, plan, unknown = by_payer(totals).values()
+    if not billed and not plan:
+        return ["The history does not say whether a plan or a bill paid."] if unknown else []
+    said = [
+        f"{show_usd(billed)} is billed." if billed else "",
+        f"{show_usd(plan)} is use of a plan, at list price: nobody is billed for it."
+        if plan
+        else "",
+        f"For {show_usd(unknown)} the history does not say who paid." if unknown else "",
+    ]
+    return [" ".join(filter(None, said))] if plan or unknown else []
+
+
+def notes(totals: Figures, unpriced_models: Sequence[str], week: Week | None) -> list[str]:
+    found = payer_note(totals)
+    if totals.hit_rate is not None:
+        lost = f" Cache misses cost {show_usd(totals.miss_cost)}." if totals.miss_cost else ""
+        found.append(f"The cache served {hit_rate(totals)} of prompt tokens.{lost}")
+    if totals.unitemised:
+        found.append(
+            f"{show_usd(totals.unitemised)} is unitemised: the app counted it, but logged no "
+            "request for it."
+        )
+    if week:
+        found.append(
+            "Each share of the week is an estimate, which takes your weekly allowance to be worth "
+            f"about {show_usd(week.worth)}."
+        )
+    return [*found, *price_notes(unpriced_models)]
+
+
+def price_notes(unpriced_models: Sequence[str]) -> list[str]:
+    found = []
+    if unpriced_models:
+        names = printable(", ".join(unpriced_models), 300)
+        found.append(
+            f"No price is known for {names}, so it is estimated. Try `mcp-cost prices refresh`, "
+            "or give your own with `mcp-cost prices set MODEL INPUT OUTPUT`."
+        )
+    return [*found, ESTIMATE_NOTE]
+
+
+def in_cents(costs: Mapping[str, int]) -> dict[str, int]:
+    """Rounded so that the amounts shown add up to the total shown."""
+    if sum(map(abs, costs.values())) < CENT:
+        return dict(costs)
+    total = round(sum(costs.values()) / CENT)
+    cents = apportion({name: cost / CENT for name, cost in costs.items()}, total)
+    return {name: count * CENT for name, count in cents.items()}
+
+
+def apportion(parts: Mapping[str, float], total: int) -> dict[str, int]:
+    """Round parts that add up to about `total`, so that they add up to it exactly."""
+    rounded = {name: round(part) for name, part in parts.items()}
+    missing = total - sum(rounded.values())
+    step = 1 if missing > 0 else -1
+    # Those that rounding moved furthest give way.
+    order = sorted(parts, key=lambda name: step * (rounded[name] - parts[name]))
+    for name in islice(cycle(order), abs(missing)):
+        rounded[name] += step
+    return rounded
