@@ -8,23 +8,23 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
+from mcp_cost.cli import reporting
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.config.edit import parse_setting
 from mcp_cost.config.settings import show_value
 from mcp_cost.controls.sessions import choose_session
 from mcp_cost.controls.status import ESTIMATE_NOTE
-from mcp_cost.core import dates
 from mcp_cost.errors import UserError
 from mcp_cost.features.save import CACHE, COMPACT_AT, choices, forecast, history, outcome, words
 from mcp_cost.features.save.forecast import Forecast
 from mcp_cost.features.save.history import Period
 from mcp_cost.features.save.plan import FEWEST_REQUESTS
 from mcp_cost.money import show_usd
+from mcp_cost.spend.scope import Filters
 
 
-@click.command()
-@click.option("--since", metavar="DATE", help="The first day, such as 2026-04-01 or 30d.")
-@click.option("--until", metavar="DATE", help="The last day.")
+@click.command(epilog=reporting.PERIOD_HELP)
+@reporting.period_options
 @click.option("--session", metavar="ID", help="Replay one session, however short.")
 @click.option("--compact-at", metavar="TOKENS", help="The point of compaction to try, or `off`.")
 @click.option("--apply", is_flag=True, help="Show the settings that would save most, and ask.")
@@ -32,8 +32,7 @@ from mcp_cost.money import show_usd
 @click.option("--undo", is_flag=True, help="Put back the settings from before --apply.")
 @json_option
 def save(
-    since: str | None,
-    until: str | None,
+    filters: Filters,
     session: str | None,
     compact_at: str | None,
     apply: bool,
@@ -57,12 +56,10 @@ def save(
     point = here.settings[COMPACT_AT] or forecast.DEFAULT_COMPACT_AT
     if compact_at is not None:
         point = parse_setting(COMPACT_AT, compact_at)[1]
-    span = dates.between(
-        since, until, here.now_ms, here.settings.zone, here.settings["month_starts_on"]
-    )
+    scope = filters.times(filters.calendar(here.settings), here.now_ms)
     here.catch_up()
     chosen = session and choose_session(here.db, here.env, here.project, session)
-    period = Period(*span, chosen or None)
+    period = Period(scope.since_ms, scope.until_ms, chosen or None)
     spend = history.spend(here.db, period)
     found = None
     if spend.requests >= (1 if chosen else FEWEST_REQUESTS):

@@ -12,6 +12,7 @@ from mcp_cost.ledger.db import Db
 from mcp_cost.providers.prices import Prices
 
 DEFAULT_COMPACT_AT = 200_000
+COMPACT_POINTS = (80_000, 120_000, 160_000, DEFAULT_COMPACT_AT, 300_000)
 
 
 class Line(NamedTuple):
@@ -26,6 +27,18 @@ class Forecast(NamedTuple):
     compaction: Line
     cache: Line  # What `save.cache` does: refreshes, with the better lifetime.
     together: Line
+    points: list[tuple[Line, Line]]  # Compaction at each point: alone, and on top of `cache`.
+
+    @property
+    def in_turn(self) -> dict[str, int]:
+        """What each option adds to those before it. Unlike the options alone, these add up."""
+        chosen = self.cache.tally.options.lifetime
+        first = sum(one.saving for one in self.lifetimes if one.tally.options.lifetime == chosen)
+        return {
+            **({f"lifetime_{chosen.name}": first} if chosen else {}),
+            "refreshes": self.cache.saving - first,
+            "compaction": self.together.saving - self.cache.saving,
+        }
 
     @property
     def options(self) -> list[Line]:
@@ -40,21 +53,37 @@ class Forecast(NamedTuple):
 
 def replay(db: Db, prices: Prices, period: Period, compact_at: int | None, now_ms: int) -> Forecast:
     planned = plan.learn(db, prices, period, now_ms)
-    choices = {
-        "none": Options(),
-        **{f"lifetime_{name}": Options(lifetime) for name, lifetime in LIFETIMES.items()},
-        "refreshes": Options(habits=planned.habits),
-        "compaction": Options(compact_at=compact_at),
-        "cache": planned,
-        "together": planned._replace(compact_at=compact_at),
-    }
-    tallies = {name: Tally(options, prices) for name, options in choices.items()}
+    points = sorted({*COMPACT_POINTS, compact_at or DEFAULT_COMPACT_AT})
+    lifetimes = [Tally(Options(lifetime), prices) for lifetime in LIFETIMES.values()]
+    refreshes = Tally(Options(habits=planned.habits), prices)
+    # By point of compaction; None leaves it where it was.
+    alone, cached = (
+        {point: Tally(options._replace(compact_at=point), prices) for point in (None, *points)}
+        for options in (Options(), planned)
+    )
     for conversation in history.conversations(db, prices, period, now_ms):
-        for tally in tallies.values():
+        largest = max(call.usage.prompt for call in conversation.calls)
+        for tally in (*lifetimes, refreshes):
             tally.add(conversation)
-    without = tallies.pop("none").cost
-    lines = [Line(name, without - tally.cost, tally) for name, tally in tallies.items()]
-    return Forecast(lines[: len(LIFETIMES)], *lines[len(LIFETIMES) :])
+        for tallies in (alone, cached):
+            before = tallies[None].cost
+            for point, tally in tallies.items():
+                if point is None or largest >= point:
+                    tally.add(conversation)
+                else:  # Most conversations reach no point.
+                    tally.cost += tallies[None].cost - before
+
+    def line(name: str, tally: Tally) -> Line:
+        return Line(name, alone[None].cost - tally.cost, tally)
+
+    return Forecast(
+        [line(f"lifetime_{name}", tally) for name, tally in zip(LIFETIMES, lifetimes)],
+        line("refreshes", refreshes),
+        line("compaction", alone[compact_at]),
+        line("cache", cached[None]),
+        line("together", cached[compact_at]),
+        [(line("compaction", alone[n]), line("together", cached[n])) for n in points],
+    )
 
 
 def settings_for(line: Line) -> dict[str, Any]:

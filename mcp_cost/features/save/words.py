@@ -15,11 +15,12 @@ from mcp_cost.features.save.history import Spend
 from mcp_cost.features.save.outcome import Comparison, RefreshRecord
 from mcp_cost.features.save.plan import FEWEST_REQUESTS
 from mcp_cost.money import dollars, show_usd
+from mcp_cost.spend.words import in_cents
 from mcp_cost.text import plural
 
 MEMORY = "This changes what the model remembers, and no replay measures that."
 _LIFETIME_CATCHES = {
-    cache.FIVE_MINUTES: "Writes cost less, but any pause over five minutes rewrites the cache.",
+    cache.FIVE_MINUTES: "Writes cost less, but a pause of five minutes means writing it all again.",
     cache.ONE_HOUR: "The cache outlives pauses of up to an hour, but every write costs more.",
 }
 
@@ -36,16 +37,25 @@ def forecast(found: Forecast, spend: Spend) -> Iterator[str]:
         f"A replay of {plural(spend.requests, 'request')} in {plural(spend.sessions, 'session')}, "
         f"which cost {show_usd(spend.cost)} in all.\n"
     )
-    for line in found.options:
+    together, lines = found.together.tally, {line.name: line for line in found.options}
+    in_turn = in_cents(found.in_turn)
+    yield "Each option, on top of those above it"
+    for name, saving in in_turn.items():
+        tally = {"refreshes": found.cache.tally, "compaction": together}.get(
+            name, lines[name].tally
+        )
+        yield _figure(_title(lines[name]), saving, spend)
+        yield _indented(_catch(lines[name]._replace(tally=tally)))
+    yield _figure("All together", sum(in_turn.values()), spend)
+    yield f"\n{'Compacting at':<16}{'Saves alone':>12}{'All together':>14}{'More compactions':>18}"
+    for alone, cached in found.points:
+        point = f"{alone.tally.options.compact_at:,} tokens"
+        saved = f"{show_usd(alone.saving):>12}{show_usd(cached.saving):>14}"
+        yield f"{point:<16}{saved}{alone.tally.compactions:>18,}"
+    yield _indented("Choose with --compact-at. At a lower point the model forgets more often.")
+    yield "\nThe cache's options, each alone"
+    for line in (*found.lifetimes, found.refreshes):
         yield _figure(_title(line), line.saving, spend)
-        yield _indented(_catch(line))
-    yield ""
-    yield _figure("All together", found.together.saving, spend)
-    options = found.together.tally.options
-    parts = [f"the {options.lifetime.words} cache"] if options.lifetime else []
-    parts += ["refreshes", *(["compaction"] if options.compact_at else [])]
-    listed = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
-    yield _indented(f"With {listed}. They overlap, so this is not the sum of the lines.")
 
 
 def refreshes(record: RefreshRecord) -> Iterator[str]:
@@ -86,6 +96,19 @@ def forecast_json(found: Forecast | None, spend: Spend) -> dict[str, Any]:
     lifetime = found and found.together.tally.options.lifetime
     return {
         "options": options,
+        "compact_points": [
+            {
+                "tokens": line.tally.options.compact_at,
+                "usd": dollars(line.saving),
+                "compactions": line.tally.compactions,
+                "together_usd": dollars(cached.saving),
+            }
+            for line, cached in (found.points if found else ())
+        ],
+        "together": [
+            {"name": name, "usd": dollars(saving)}
+            for name, saving in (found.in_turn.items() if found else ())
+        ],
         "together_usd": dollars(found.together.saving) if found else None,
         "together_share": _share(found.together.saving, spend) if found else None,
         "lifetime": lifetime.name if lifetime else None,
@@ -127,9 +150,9 @@ def _title(line: Line) -> str:
 
 def _catch(line: Line) -> str:
     tally = line.tally
-    if tally.options.lifetime:
+    if line.name.startswith("lifetime") and tally.options.lifetime:
         return _LIFETIME_CATCHES[tally.options.lifetime]
-    if tally.options.habits:
+    if line.name == "refreshes":
         return (
             f"Net of {show_usd(tally.refresh_cost)} for {tally.refreshes:,} "
             f"refresh{'' if tally.refreshes == 1 else 'es'}. They need Claude Code left open, "

@@ -1,6 +1,7 @@
 """The replay's figures, against the same sessions billed afresh with each option."""
 
 import random
+import re
 import tarfile
 
 import pytest
@@ -123,3 +124,26 @@ def test_published_sessions_save_about_what_an_independent_replay_found(home, co
         archive.extractall(home.claude_dir, filter="data")
     found = command("save", "--json", "--since", "2026-04-01")
     assert found["together_share"] == pytest.approx(0.33, abs=0.03)
+
+
+def test_each_point_of_compaction_is_priced_as_if_it_had_been_chosen(home, command):
+    paused.write(home, [(0, 30_000), *[(5, 4000)] * 60])
+    paused.write(home, paused.with_pauses(400, context=3000), session="b" * 36)
+    points = command("save", "--json", "--compact-at", "150k")["compact_points"]
+    assert [(point["tokens"] // 1000, point["compactions"]) for point in points] == [
+        *((80, 5), (120, 2), (150, 2), (160, 1), (200, 1), (300, 0))
+    ]
+    for point in points:
+        chosen = savings(command, "--compact-at", point["tokens"])
+        assert (point["usd"], point["together_usd"]) == (chosen["compaction"], chosen["together"])
+    assert points[-1]["usd"] == 0 < points[1]["usd"]
+
+
+def test_the_lines_add_up_to_their_total_where_the_options_alone_do_not(home, command):
+    paused.write(home, [(0, 30_000), *[(5, 9000), (400, 9000)] * 20], 3600)
+    found = command("save", "--json")
+    assert sum(line["usd"] for line in found["together"]) == pytest.approx(found["together_usd"])
+    shown = re.findall(r"(saves|loses) +\$([\d.]+)", command("save").partition("Compacting at")[0])
+    *lines, total = (float(usd) * (1 if verb == "saves" else -1) for verb, usd in shown)
+    assert len(lines) > 1
+    assert sum(lines) == pytest.approx(total) == pytest.approx(found["together_usd"], abs=0.005)
