@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import os
 import sqlite3
 import sys
 from typing import Any, TextIO
+from unicodedata import normalize
 
 import click
 
@@ -27,6 +29,17 @@ COMMANDS = {
 _FOR_PROGRAMS = {"--json", "--csv", "--focus", "serve"}  # Their output is data.
 
 
+JOBS = {
+    "See where the money went": ("report", "why", "status", "watch", "log", "pace"),
+    "Set limits": ("limit", "budget", "suggest", "replay", "team", "run", "check"),
+    "Steer running sessions": ("extend", "stop", "pause", "resume"),
+    "Spend less": ("save", "audit", "find"),
+    "Set up": ("install", "uninstall", "doctor"),  # And whichever command is named nowhere here.
+}
+# What is drawn, for a code page that lacks it.
+_PLAIN = dict(zip("─█▁▂▃▄▅▆▇…←→·", "-#_.:-=+*~<>."))
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
@@ -34,19 +47,56 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return manifest.load(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = "".join(f" Did you mean {n}?" for n in get_close_matches(args[0], COMMANDS, 1))
+            ctx.fail(f"There is no command {printable(args[0], 40)!r}.{near}")
+        _refuse_repeats(self, ctx, args)
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Wrap a long summary, which click would cut."""
-        names = self.list_commands(ctx)
-        with formatter.section("Commands"):
-            formatter.write_dl(
-                [(name, manifest.load(COMMANDS[name]).get_short_help_str(200)) for name in names]
-            )
+        jobs = {job: [name for name in names if name in COMMANDS] for job, names in JOBS.items()}
+        jobs["Set up"] += sorted(set(COMMANDS).difference(*jobs.values()))
+        longest = max(map(len, COMMANDS))
+        for job, names in jobs.items():
+            about = (manifest.load(COMMANDS[name]).get_short_help_str(200) for name in names)
+            with formatter.section(job):
+                formatter.write_dl(list(zip((name.ljust(longest) for name in names), about)))
+
+
+def _refuse_repeats(group: click.Group, parent: click.Context, args: list[str]) -> None:
+    """Of an option that takes one value, click would keep the last and drop the rest unsaid."""
+    if not args or not (found := group.get_command(parent, args[0])):
+        return
+    ctx = click.Context(found, parent, args[0], **found.context_settings, resilient_parsing=True)
+    _, rest, given = found.make_parser(ctx).parse_args(args[1:])
+    seen: dict[str | None, click.Parameter] = {}
+    for option in given:
+        if not isinstance(option, click.Option) or option.multiple or option.count:
+            continue
+        harmless = option.is_flag and not option.secondary_opts and seen.get(option.name) is option
+        if option.name in seen and not harmless:
+            raise UserError(f"{option.opts[-1]} was given more than once, and takes one value.")
+        seen[option.name] = option
+    if isinstance(found, click.Group):
+        _refuse_repeats(found, ctx, rest)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="mcp-cost")
 def cli() -> None:
-    """Meter Claude Code's spend, and stop it before a limit is crossed."""
+    """See what your coding agents spend, and stop them before a limit is crossed."""
+
+
+def _plainly(error: UnicodeError) -> tuple[str, int]:
+    """One character for each that the stream cannot hold, so that columns stay in line."""
+    assert isinstance(error, UnicodeEncodeError)
+    bare = (_PLAIN.get(c) or normalize("NFD", c)[0] for c in error.object[error.start : error.end])
+    return "".join(c if c.isascii() else "?" for c in bare), error.end
 
 
 class _Spelling:
@@ -63,9 +113,10 @@ class _Spelling:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    codecs.register_error("mcp_cost.plainly", _plainly)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows lacks most characters.
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="mcp_cost.plainly")
     sys.stderr = _Spelling(sys.stderr)
     if not _FOR_PROGRAMS.intersection(sys.argv[1:] if arguments is None else arguments):
         sys.stdout = _Spelling(sys.stdout)

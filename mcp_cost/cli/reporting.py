@@ -158,7 +158,7 @@ def show(
             [*key[: len(summary.by)], *map(summary.row_json(key).get, fields)]
             for key in summary.rows
         )
-        click.echo(spreadsheet.to_csv([*summary.by, *fields], rows), nl=False)
+        spreadsheet.print_csv([*summary.by, *fields], rows)
     elif summary.rows:
         _show_table(summary, output.most_rows, now_ms, tz)
 

@@ -53,7 +53,7 @@ def _show_tree(grown: tree.Tree, output: Output, tz: tzinfo | None) -> None:
     elif output.as_csv:
         fields = [*Figures().to_json(grown.week), "first_at"]
         rows = (map(row.get, ["key", *fields]) for row in grown.to_json()["rows"])
-        click.echo(spreadsheet.to_csv(["step", *fields], rows), nl=False)
+        spreadsheet.print_csv(["step", *fields], rows)
     elif grown.steps:
         _draw_tree(grown, output.most_rows, tz)
 
