@@ -41,6 +41,10 @@ class App(NamedTuple):
     settings_files: Callable[[Mapping[str, str], str], list[str]] = lambda env, project: []
     tampering: Tampering = Tampering()
 
+    @property
+    def installer(self) -> str:
+        return "mcp-cost install" + ("" if self.name == NAMES[0] else f" --app {self.name}")
+
     def history(self, env: Mapping[str, str]) -> Any:
         """What it has written down of its requests."""
         return self._load("history:HISTORY")(env)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import mcp_cost
-from mcp_cost.guard.check import View
+from mcp_cost.guard.check import Check, View
 from mcp_cost.guard.listeners import Finding
 from mcp_cost.paths import plugin_root
 
@@ -53,6 +53,17 @@ class Setup(Protocol):
 
         The command may be any program, which may or may not start this app.
         """
+
+
+def plugin_in_use(view: View) -> str:
+    """The folder whose hooks this session runs, or the next one would."""
+    installed = view.paths.installed_plugin
+    return installed if Path(installed).is_dir() and not isinstance(view, Check) else plugin_root()
+
+
+def self_test(fault: str | None) -> Finding:
+    passed = "a scratch session over its limit was stopped"
+    return Finding("self-test", "failure" if fault else "ok", fault or passed)
 
 
 def copy_plugin(target: Path) -> None:

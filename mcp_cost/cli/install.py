@@ -37,7 +37,7 @@ def install(app: apps.App) -> None:
     here = Workspace()
     setup = app.setup(here.env)
     others = [
-        f"{other.title} is on this machine. Guard it with `{_install_command(other)}`."
+        f"{other.title} is on this machine. Guard it with `{other.installer}`."
         for other in apps.having("setup")
         if other != app and (its := other.setup(here.env)).is_here() and not its.is_installed()
     ]
@@ -46,7 +46,7 @@ def install(app: apps.App) -> None:
     if not setup.is_here():
         missing = (
             f"{app.title} is not on PATH, so nothing was installed. Get it with "
-            f"`npm install -g {app.package}`, then run `{_install_command(app)}`."
+            f"`npm install -g {app.package}`, then run `{app.installer}`."
         )
         raise UserError(" ".join([missing, *others]))
     copy_plugin(Path(here.paths.installed_plugin))
@@ -85,7 +85,3 @@ def uninstall(app: apps.App) -> None:
         Path(command.link(here.paths)).unlink()
     shutil.rmtree(here.paths.installed_plugin, ignore_errors=True)
     click.echo(f"Uninstalled. Your ledger and config are still in {here.paths.home}.")
-
-
-def _install_command(app: apps.App) -> str:
-    return "mcp-cost install" if app == USUAL else f"mcp-cost install --app {app.name}"

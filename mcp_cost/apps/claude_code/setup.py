@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mcp_cost.apps.claude_code import APP
-from mcp_cost.apps.setup import Launch
+from mcp_cost.apps.claude_code import APP, selftest
+from mcp_cost.apps.setup import Launch, plugin_in_use, self_test
 from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
 from mcp_cost.guard.check import View
@@ -67,6 +67,7 @@ class ClaudeSetup:
             yield Finding("hooks", "failure", text)
         else:
             yield Finding("hooks", "ok", "no setting disables them")
+        yield self_test(selftest.run(plugin_in_use(view), self.env, view.now_ms))
 
     def for_job(self, launch: Launch) -> Launch | str:
         """A plugin in CLAUDE_CODE_PLUGIN_DIRS takes the place of an installed one of its name."""

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mcp_cost import __version__, clock, command
-from mcp_cost.config.document import load_json
+from mcp_cost import __version__, apps, clock, command
+from mcp_cost.apps.setup import plugin_in_use
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import is_secret, show_value
 from mcp_cost.controls import status
 from mcp_cost.controls.sessions import choose_session, is_running, recent_states, view_of
 from mcp_cost.errors import UserError
-from mcp_cost.features.doctor import selftest
 from mcp_cost.guard import listeners, metering
 from mcp_cost.guard.check import Check, View
 from mcp_cost.guard.listeners import Finding
 from mcp_cost.ledger import charges
 from mcp_cost.ledger import db as store
-from mcp_cost.paths import Paths, plugin_root
+from mcp_cost.paths import Paths
 from mcp_cost.text import printable
 
 STALE_PRICES_DAYS = 90
@@ -58,7 +56,7 @@ def in_session(check: Check, _: str) -> str:
 
 def examine(view: View) -> list[Finding]:
     if command.can_enforce(view.env):
-        findings = [*_mode(view), *_hooks(view), *_cap(view), *_self_test(view), *_command(view)]
+        findings = [*_mode(view), *_apps(view), *_cap(view), *_interpreter(view), *_command(view)]
     else:
         findings = [Finding("platform", "failure", command.NEEDS_WSL)]
     findings += [*_store(view), *_prices(view)]
@@ -118,44 +116,34 @@ def _mode(view: View) -> Iterator[Finding]:
         yield Finding("config", "warning", f"{problem} The last good limits stay in force.")
 
 
-def _hooks(view: View) -> Iterator[Finding]:
-    paths, inside = view.paths, isinstance(view, Check)
-    enabled: dict[str, Any] = {}
-    switch: tuple[str, Any] = ("", False)
-    for path in (  # Lowest precedence first.
-        os.path.join(paths.claude_dir, "settings.json"),
-        os.path.join(view.state.project, ".claude", "settings.json"),
-        os.path.join(view.state.project, ".claude", "settings.local.json"),
-        os.path.join(paths.managed_dir, "managed-settings.json"),
-    ):
-        with contextlib.suppress(UserError):
-            settings = (load_json(path) or ({},))[0]
-            switch = (
-                (path, settings["disableAllHooks"]) if "disableAllHooks" in settings else switch
-            )
-            if isinstance(plugins := settings.get("enabledPlugins"), dict):
-                enabled.update({n: on for n, on in plugins.items() if n.startswith("mcp-cost@")})
-    last = view.state if inside else next(iter(recent_states(view.db, 1)), None)
-    if switch[1]:
-        yield Finding("hooks", "failure", f"disableAllHooks is set in {switch[0]}. Remove it.")
-    elif enabled and not any(enabled.values()):
-        yield Finding(
-            "hooks", "failure", "the plugin is disabled. Run `claude plugin enable mcp-cost`."
-        )
-    elif not enabled and not (inside or is_running(view.state)):
-        text = "not installed yet. To guard every session, run `mcp-cost install`."
-        yield Finding("hooks", NEXT, text)
-        return
-    elif not enabled and not inside:
-        text = "the plugin is not installed, so only sessions given --plugin-dir are guarded"
-        yield Finding("hooks", "warning", text)
-    else:
-        yield Finding("hooks", "ok", "no setting disables them")
+def _apps(view: View) -> Iterator[Finding]:
+    """In a session, that session's app. In a terminal, every app that is here."""
+    inside = isinstance(view, Check)
+    running = view.state.app if inside or is_running(view.state) else ""
+    chosen = [app for app in apps.having("setup") if app.name == running or not inside]
+    setups = {app: app.setup(view.env) for app in chosen}
+    installed = [app for app in chosen if inside or setups[app].is_installed()]
+    guarded = [app for app in chosen if app in installed or app.name == running]
+    bare = [app for app in chosen if app not in guarded and setups[app].is_here()]
+    for app in guarded:
+        for found in setups[app].findings(view):
+            yield found if inside else found._replace(text=f"{app.title}: {found.text}")
+        if app not in installed:
+            text = f"{app.title}: not installed, so only sessions started with it are guarded"
+            yield Finding("hooks", "warning", text)
+    for app in bare if bare or guarded else chosen[:1]:
+        text = f"{app.title}: not installed yet. To guard every session, run `{app.installer}`."
+        yield Finding("hooks", "warning" if guarded else NEXT, text)
+    if guarded:
+        yield _last_run(view, guarded[0])
+
+
+def _last_run(view: View, app: apps.App) -> Finding:
+    last = view.state if isinstance(view, Check) else next(iter(recent_states(view.db, 1)), None)
     if last is None:
-        yield Finding("way in", "warning", "the guard has not run yet. Start Claude Code.")
-    else:
-        ago = clock.show_duration(view.now_ms - last.seen_ms)
-        yield Finding("way in", "ok", f"{status.way_in(last)}; last ran {ago} ago")
+        return Finding("way in", "warning", f"the guard has not run yet. Start {app.title}.")
+    ago = clock.show_duration(view.now_ms - last.seen_ms)
+    return Finding("way in", "ok", f"{status.way_in(last)}; last ran {ago} ago")
 
 
 def _cap(view: View) -> Iterator[Finding]:
@@ -165,17 +153,10 @@ def _cap(view: View) -> Iterator[Finding]:
         yield Finding("answer length", "warning", text)
 
 
-def _self_test(view: View) -> Iterator[Finding]:
-    installed = view.paths.installed_plugin
-    plugin = (
-        installed if os.path.isdir(installed) and not isinstance(view, Check) else plugin_root()
-    )
+def _interpreter(view: View) -> Iterator[Finding]:
     python = f"Python {sys.version.split()[0]} at {sys.executable}"
-    yield Finding("interpreter", "ok", f"{python}; mcp-cost {__version__}; plugin in {plugin}")
-    if fault := selftest.run(plugin, view.env, view.now_ms):
-        yield Finding("self-test", "failure", fault)
-    else:
-        yield Finding("self-test", "ok", "a scratch session over its limit was stopped")
+    text = f"{python}; mcp-cost {__version__}; plugin in {plugin_in_use(view)}"
+    yield Finding("interpreter", "ok", text)
 
 
 def _command(view: View) -> Iterator[Finding]:

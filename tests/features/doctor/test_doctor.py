@@ -12,6 +12,12 @@ from mcp_cost.money import microcents
 from tests.support.lines import MODEL, NOON_MS, response
 from tests.support.relay import Relay
 
+ENABLED = {"enabledPlugins": {"mcp-cost@mcp-cost": True}}
+
+
+def install(home, **settings):
+    (home.claude_dir / "settings.json").write_text(json.dumps({**ENABLED, **settings}))
+
 
 def examine(home, now_ms=NOON_MS, project=None):
     return checks.examine_from_outside(home.env, str(project or home.project), now_ms)
@@ -28,8 +34,7 @@ def examine(home, now_ms=NOON_MS, project=None):
     ],
 )
 def test_doctor_exits_non_zero_when_enforcement_is_not_working(home, settings, config, fault):
-    enabled = {"enabledPlugins": {"mcp-cost@mcp-cost": True}}
-    (home.claude_dir / "settings.json").write_text(json.dumps({**enabled, **settings}))
+    install(home, **settings)
     home.configure(**config)
     done = home.cli("doctor")
     assert done.returncode == (1 if fault else 0)
@@ -37,9 +42,10 @@ def test_doctor_exits_non_zero_when_enforcement_is_not_working(home, settings, c
 
 
 def test_doctors_self_test_fails_when_the_installed_plugin_cannot_stop(home):
+    install(home)
     (home.claude_dir / "mcp-cost-plugin/hooks").mkdir(parents=True)
     (home.claude_dir / "mcp-cost-plugin/hooks/run.sh").write_text("exit 0\n")
-    assert "FAILURE  self-test: the hook let it through" in home.cli("doctor").stdout
+    assert "FAILURE  self-test: Claude Code: the hook let it through" in home.cli("doctor").stdout
 
 
 def test_doctor_gives_each_values_source_and_names_unpriced_models(home):
@@ -61,6 +67,7 @@ def test_a_job_that_has_ended_neither_counts_as_an_install_nor_lends_its_setting
 
 
 def test_it_judges_this_folder_and_not_that_of_the_last_session(home):
+    install(home)
     Relay(home).request(0.1)
     other = home.root / "other"
     (other / ".claude").mkdir(parents=True)
