@@ -13,6 +13,7 @@ from mcp_cost import manifest
 
 if TYPE_CHECKING:
     from mcp_cost.apps.setup import Setup
+    from mcp_cost.ledger.history import History
 
 
 class Tampering(NamedTuple):
@@ -45,9 +46,10 @@ class App(NamedTuple):
     def installer(self) -> str:
         return "mcp-cost install" + ("" if self.name == NAMES[0] else f" --app {self.name}")
 
-    def history(self, env: Mapping[str, str]) -> Any:
+    def history(self, env: Mapping[str, str]) -> History:
         """What it has written down of its requests."""
-        return self._load("history:HISTORY")(env)
+        history: History = self._load("history:HISTORY")(env)
+        return history
 
     def hooks(self, env: Mapping[str, str]) -> Any:
         """Its payloads as events, and answers as its output: a `driver.Hooks`."""

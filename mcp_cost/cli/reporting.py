@@ -25,7 +25,7 @@ from mcp_cost.core.dates import PERIODS
 from mcp_cost.errors import UserError
 from mcp_cost.files import write_whole
 from mcp_cost.guard.check import View
-from mcp_cost.ledger.history import Readers
+from mcp_cost.ledger.scan import Readers
 from mcp_cost.money import show_usd
 from mcp_cost.spend import words
 from mcp_cost.spend.scope import Calendar, Filters, Scope

@@ -14,12 +14,12 @@ from typing import Any
 import click
 
 from mcp_cost import clock
-from mcp_cost.apps import prices
+from mcp_cost.apps import prices, reading
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
 from mcp_cost.controls import editing, sessions
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import history
+from mcp_cost.ledger import scan
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Prices
@@ -54,13 +54,13 @@ class Workspace:
         for problem in self.settings.problems:
             click.echo(f"mcp-cost: {printable(problem, 400)}", err=True)
 
-    def catch_up(self, readers: history.Readers | None = None) -> None:
+    def catch_up(self, readers: scan.Readers | None = None) -> None:
         """Read new transcript lines, with a progress bar on a terminal if there are many."""
         with ExitStack() as stack:
             bars: list[Any] = []
 
             def show(done: int, total: int) -> None:
-                if total >= history.PARALLEL_FROM_BYTES and sys.stderr.isatty():
+                if total >= scan.PARALLEL_FROM_BYTES and sys.stderr.isatty():
                     if not bars:
                         bar = click.progressbar(
                             length=total, label="Reading history", file=sys.stderr
@@ -70,7 +70,10 @@ class Workspace:
 
             gc.disable()  # A scan makes millions of objects, and no cycles.
             stack.callback(gc.enable)
-            history.catch_up(self.db, self.prices, self.paths, self.now_ms, show, readers=readers)
+            readers = readers or scan.in_processes
+            reading.read_all(
+                self.db, self.prices, self.env, self.now_ms, readers=readers, progress=show
+            )
 
     def view(self, session: str | None = None) -> View:
         """The named session, else the one the user most likely means."""

@@ -60,7 +60,7 @@ def settle(view: View, name: str, amount: int) -> None:
             raise UserError(f"{name!r} was settled at {show_usd(booked.cost)}, which is final.")
         if not booked:
             place = (state.session, "", state.project, view.now_ms, MODEL_NAME)
-            charges.add(view.db, [Charge(key, 0, "external", *place, cost=amount)])
+            charges.add(view.db, [Charge(key, 0, "external", *place, cost=amount, app=state.app)])
         guards.drop_hold(view.db, key)
 
 

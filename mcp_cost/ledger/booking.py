@@ -1,50 +1,87 @@
-"""Book requests exactly once, whether the transcript or the relay tells of them first."""
+"""Book each request once, whether a hook, the proxy or its app's history tells of it first.
+
+What is seen live is booked at once, as a stand-in whose key is its ticket. The request's line in
+the history later takes its place, and keeps the ticket and all that only the live view could know.
+"""
 
 from __future__ import annotations
 
-from mcp_cost.apps.claude_code.history.lines import REFRESH_KEY, Facts, Request, keep
+from collections import defaultdict
+from collections.abc import Iterable
+
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
-from mcp_cost.core.usage import Usage
-from mcp_cost.ledger import branches, charges, copies, folders, forks, reconcile, sessions, totals
-from mcp_cost.ledger.charges import Charge
+from mcp_cost.core.payers import UNKNOWN
+from mcp_cost.core.usage import Counts, Usage
+from mcp_cost.ledger import charges, copies, folders, reconcile, sessions, totals
+from mcp_cost.ledger.charges import ESTIMATE, Charge
 from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.ledger.guards import Hold
+from mcp_cost.ledger.history import REFRESH_KEY, Facts, History, Logged
 from mcp_cost.providers.prices import Prices
 
+_CLOCK_SLACK_MS = MINUTE_MS  # A stand-in is dated before its line, unless the clock was set back.
 
-def book_facts(db: Db, prices: Prices, found: list[Facts]) -> None:
-    """Book stretches of transcripts. Booking one again changes nothing."""
+
+def book_relayed(db: Db, row: Charge) -> None:
+    """Book a response that was seen live. Its key is the response's id if known, else any name."""
+    row = row._replace(ticket=row.key, app=row.app or sessions.app(db, row.session))
+    with Transaction(db):
+        old = charges.by_key(db, [row.key]).get(row.key)
+        if old and old.kind == ESTIMATE:
+            charges.remove(db, old.key)
+        elif (old and old.ticket) or charges.has_ticket(db, row.key):
+            return
+        elif line := old or charges.line_of(db, row):
+            charges.mark_seen(db, line.key, _used(row.key), row)
+            return
+        charges.add(db, [row])
+
+
+def book_estimate(db: Db, hold: Hold, cost: int, now_ms: int, usage: Usage | None = None) -> None:
+    """Charge for a request whose process died, unless it has been booked after all."""
+    place = (hold.session, hold.agent, hold.project, hold.made_ms or now_ms, hold.model)
+    who = {"app": hold.app, "provider": hold.provider, "payer": hold.payer}
+    row = Charge(hold.id, 0, ESTIMATE, *place, *usage or (), cost=cost, **who)  # type: ignore[arg-type, misc]
+    until_ms = min(now_ms, hold.expires_ms)
+    with Transaction(db):
+        if charges.by_key(db, [hold.id]) or charges.has_ticket(db, hold.id):
+            return
+        if line := charges.first_unseen(db, hold.session, hold.agent, row.at_ms, until_ms):
+            charges.mark_seen(db, line.key, _used(hold.id), row)
+            return
+        charges.add(db, [row._replace(app=hold.app or sessions.app(db, hold.session))])
+        db.execute("INSERT INTO estimates VALUES (?, ?, ?)", (hold.id, hold.session, until_ms))
+        reconcile.reconcile(db, hold.session)
+
+
+def book_facts(db: Db, prices: Prices, history: History, found: list[Facts]) -> None:
+    """Book stretches of one app's history. Booking one again changes nothing."""
     touched: set[str] = set()
-    requests: dict[str, dict[str, Request]] = {}
+    merged = Facts()
     for facts in found:
-        _note(db, facts)
+        sessions.note_facts(db, history.app, facts)
+        for session, at_ms, total in facts.totals:
+            totals.add_total(db, session, total, at_ms)
+            touched.add(session)
         touched.update(entry[0] for entry in facts.prompts)
-        touched.update(entry[0] for entry in facts.totals)
         for session, own in facts.requests.items():
-            merged = requests.setdefault(session, {})
-            if merged.keys().isdisjoint(own.keys()):  # Nearly always.
-                merged.update(own)
+            known = merged.requests.setdefault(session, {})
+            if known.keys().isdisjoint(own.keys()):  # Nearly always.
+                known.update(own)
             else:
                 for key, request in own.items():
-                    keep(requests, session, key, request)
-    branches.add(db, [row for facts in found for row in facts.branches])
-    sessions.add_prompts(db, [row for facts in found for row in facts.prompts])
-    sessions.add_uses(db, [(key, *use) for facts in found for key, use in facts.uses.items()])
-    for session, own in sorted(requests.items()):
-        touched |= _book_requests(db, prices, session, own)
-        touched |= forks.settle_ownership(db, session)
+                    merged.keep(session, key, request)
+    proxied = charges.waiting_in_proxied(db)
+    for session, own in sorted(merged.requests.items()):
+        touched |= _book_requests(db, prices, history, session, own, proxied)
+        touched |= copies.settle_ownership(db, session)
     for session in sorted(touched):
         reconcile.reconcile_with_forks(db, session)
     folders.place(db)  # Now, while a short-lived worktree is still there.
 
 
-def book_relayed(db: Db, row: Charge) -> None:
-    """Book a response that the relay saw. It has no message id, so its key is the ticket."""
-    if not charges.has_ticket(db, row.key) and not charges.attach_ticket(db, row, row.at_ms):
-        charges.add(db, [row._replace(ticket=row.key)])
-
-
 def reprice(db: Db, prices: Prices) -> None:
-    """Replace the estimates for models whose price has become known."""
+    """Replace the guesses for models whose price has become known."""
     for model in charges.unpriced_models(db):
         while prices.knows(model) and (rows := charges.unpriced(db, model, 2000)):
             with Transaction(db):
@@ -53,53 +90,76 @@ def reprice(db: Db, prices: Prices) -> None:
                     charges.set_price(db, row, price.cost)
 
 
-def _note(db: Db, facts: Facts) -> None:
-    """What is known of the sessions themselves."""
-    for session, (at_ms, path) in facts.projects.items():
-        sessions.note_project(db, session, path, at_ms)
-    for session, at_ms in facts.births.items():
-        sessions.note_birth(db, session, at_ms)
-    for session, at_ms in facts.compactions:
-        sessions.note_compaction(db, session, at_ms)
-    for (session, agent), agent_type in facts.agent_types.items():
-        sessions.note_agent(db, session, agent, agent_type)
-    for session, at_ms in facts.unmetered.items():
-        sessions.note_unmetered(db, session, at_ms)
-    for session, at_ms, total in facts.totals:
-        totals.add_total(db, session, total, at_ms)
+def _used(ticket: str) -> str:
+    """A ticket whose line has come. One equal to its row's key would still be waiting."""
+    return f"{ticket}{charges.USED}"
 
 
-def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Request]) -> set[str]:
+def _book_requests(
+    db: Db,
+    prices: Prices,
+    history: History,
+    session: str,
+    requests: dict[str, Logged],
+    proxied: list[tuple[str, int, int]],
+) -> set[str]:
     """Book one session's requests, and return the sessions whose charges changed."""
-    known = charges.by_key(db, list(requests))
+    known, app = charges.by_key(db, list(requests)), history.app
     project = sessions.project(db, session)
-    relayed = charges.any_awaiting_line(db, session)
+    is_limited = +(history.always_limited or sessions.is_guarded(db, session))
+    waiting = _StandIns.of(db, session, requests, proxied)
     rows: list[tuple[object, ...]] = []
     copied, touched, amounts = [], {session}, prices.amounts
-    for key, (rank, agent, context, passes, requested) in requests.items():
-        owner, folder, at_ms, ticket = session, project, rank[3], None
+    for key, (rank, agent, context, passes, requested, provider, payer) in requests.items():
+        owner, folder, at_ms, ticket, limited, premium = (
+            session,
+            project,
+            rank[3],
+            None,
+            is_limited,
+            0.0,
+        )
         if old := known.get(key):
-            if old.session != session:
-                copied.append((session, key))
-            if rank <= (old.output, old.final, not old.agent, old.at_ms):
-                continue
-            charges.remove(db, key)
+            if old.ticket == key:  # The proxy knew its id.
+                if rank[0] < old.output:
+                    continue
+            else:
+                if old.session != session and not (
+                    old.ticket and sessions.is_proxied(db, old.session)
+                ):
+                    copied.append((session, key))
+                if rank <= (old.output, old.final, not old.agent, old.at_ms):
+                    continue
+                if old.session != session:
+                    # A copy may hold the final line first. One stamped afresh does not move it.
+                    agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
+        if (
+            waiting
+            and not (old and old.ticket)
+            and (seen := waiting.take(agent, passes[0][1], at_ms))
+        ):
+            if old:
+                charges.remove(db, key)
+                touched.add(old.session)
+            old = seen
+        if old:
+            charges.remove(db, old.key)
             touched.add(old.session)
-            owner, folder, ticket = old.session, old.project, old.ticket
-            if owner != session:
-                # A copy may hold the final line first. One stamped afresh does not move it.
-                agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
-        if relayed and not ticket:
-            ticket = _take_ticket(db, session, agent, Usage(*passes[0][1]), at_ms)
+            owner, folder, limited = old.session, old.project, old.limited | limited
+            ticket = _used(old.key) if old.ticket == old.key or old.kind == ESTIMATE else old.ticket
+            payer = payer if old.payer == UNKNOWN else old.payer
+            provider = provider if old.provider == UNKNOWN else old.provider
+            premium = _premium(prices, old, requested)
         kind, part = "refresh" if key.startswith(REFRESH_KEY) else "request", 0
-        for model, usage, in_cli_total in passes:
+        for model, usage, in_app_total in passes:
             cost, listed, priced = amounts(model, usage, at_ms, requested)
             fresh, output, read, short, hour, searches, fast, us = usage
             # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
             rows.append((
                 key, part, kind, owner, agent, folder, at_ms, model,
-                fresh, output, read, short, hour, searches, +fast, +us,
-                context, +rank[1], cost, listed if in_cli_total else 0, +priced, ticket,
+                fresh, output, read, short, hour, searches, +fast, +us, context, +rank[1],
+                round(cost * premium) if premium else cost, listed if in_app_total else 0, +priced,
+                ticket, app, provider, payer, limited,
             ))  # fmt: skip
             part, requested, ticket = part + 1, "", None
     charges.add(db, rows)
@@ -108,11 +168,56 @@ def _book_requests(db: Db, prices: Prices, session: str, requests: dict[str, Req
     return touched
 
 
-def _take_ticket(db: Db, session: str, agent: str, usage: Usage, at_ms: int) -> str | None:
-    """Remove the relay's stand-in for this request, if there is one."""
-    latest_ms = at_ms + MINUTE_MS  # A stand-in is dated before its line, clocks willing.
-    stand_in = charges.awaiting_line(db, session, agent, usage, latest_ms)
-    if stand_in is None:
+def _premium(prices: Prices, old: Charge, requested: str) -> float:
+    """How many times dearer a request was priced live, where its endpoint was known; or 0."""
+    if not (old.ticket and old.priced):
+        return 0
+    cost, _, priced = prices.amounts(old.model, old.usage, old.at_ms, requested)
+    return old.cost / cost if priced and 0 < cost < old.cost else 0
+
+
+class _StandIns:
+    """The rows that one session's lines may replace, found by the size of the prompt."""
+
+    def __init__(self, session: str, rows: Iterable[Charge], killed: list[tuple[Charge, int]]):
+        self.killed = killed
+        # Each list is newest first, so that the oldest is taken from its end.
+        self.same: dict[tuple[object, ...], list[Charge]] = defaultdict(list)
+        self.taken: set[str] = set()
+        for row in sorted(rows, key=lambda row: -row.at_ms):
+            prompt = row.usage.prompt
+            if row.session == session:
+                self.same[row.agent, prompt, row.output].append(row)
+                self.same[row.agent, prompt].append(row)
+            # The proxy cannot tell whose request it is, nor some hooks which agent's.
+            if prompt:
+                self.same[prompt, row.output].append(row)
+
+    @staticmethod
+    def of(
+        db: Db, session: str, requests: dict[str, Logged], proxied: list[tuple[str, int, int]]
+    ) -> _StandIns | None:
+        rows, killed = charges.waiting(db, session), charges.estimates(db, session)
+        if proxied:
+            times = [request[0][3] for request in requests.values()]
+            since_ms, until_ms = min(times) - HOUR_MS, max(times) + _CLOCK_SLACK_MS
+            for other, first_ms, last_ms in proxied:
+                if other != session and first_ms <= until_ms and last_ms >= since_ms:
+                    rows += charges.waiting(db, other, since_ms, until_ms)
+        rows = [row for row in rows if row.key not in requests]
+        return _StandIns(session, rows, killed) if rows or killed else None
+
+    def take(self, agent: str, usage: Counts, at_ms: int) -> Charge | None:
+        prompt, output = usage[0] + usage[2] + usage[3] + usage[4], usage[1]
+        for likeness in ((agent, prompt, output), (agent, prompt), (prompt, output)):
+            rows = self.same.get(likeness)
+            while rows and rows[-1].key in self.taken:
+                rows.pop()
+            if rows and rows[-1].at_ms <= at_ms + _CLOCK_SLACK_MS:
+                self.taken.add(rows[-1].key)
+                return rows.pop()
+        for row, until_ms in self.killed:
+            if row.agent == agent and row.at_ms <= at_ms <= until_ms:
+                self.killed.remove((row, until_ms))
+                return row
         return None
-    charges.remove(db, stand_in.key)
-    return stand_in.key

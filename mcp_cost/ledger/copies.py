@@ -1,9 +1,14 @@
-"""Requests that appear in more than one session's transcript."""
+"""Decide which of two sessions made the requests that both their histories hold.
+
+A fork copies its parent's lines unmarked, and the two files may be read in either order. The
+decision uses their contents alone, because file times do not survive a backup or a sync.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from mcp_cost.ledger import sessions
 from mcp_cost.ledger.db import Db
 
 # Keys that sessions ?1 and ?2 both hold, whichever of the two owns them. The + keeps SQLite
@@ -13,6 +18,27 @@ _SHARED = """
     WHERE copies.session = ?1 AND +charges.session = ?2
     UNION SELECT key FROM copies CROSS JOIN charges USING (key)
     WHERE copies.session = ?2 AND +charges.session = ?1"""
+
+
+def settle_ownership(db: Db, session: str) -> set[str]:
+    """Credit shared requests to their makers, and return the sessions involved."""
+    rivals = {*owners(db, session), *holders(db, session)}
+    for rival in sorted(rivals):
+        span = _shared_span(db, session, rival)
+        if span is None:
+            continue
+        maker, copier = session, rival
+        if _claim(db, rival, session, *span) < _claim(db, session, rival, *span):
+            maker, copier = rival, session
+        _hand_over(db, copier, maker, sessions.project(db, maker))
+    return rivals
+
+
+def _claim(db: Db, session: str, rival: str, first_ms: int, last_ms: int) -> tuple[int, int, str]:
+    """The lower claim wins: born before the shared requests, then the first to go its own way."""
+    own_ms = _first_own(db, session, rival)
+    born_ms = sessions.born_ms(db, session)
+    return born_ms if born_ms > first_ms else 0, last_ms if own_ms is None else own_ms, session
 
 
 def add(db: Db, rows: Iterable[tuple[str, str]], owners: Iterable[str]) -> None:
@@ -42,7 +68,7 @@ def holders(db: Db, session: str) -> list[str]:
     return [holder for (holder,) in rows]
 
 
-def shared_span(db: Db, one: str, other: str) -> tuple[int, int] | None:
+def _shared_span(db: Db, one: str, other: str) -> tuple[int, int] | None:
     """Times of the first and last request that the two share."""
     first, last = db.execute(
         f"SELECT min(at_ms), max(at_ms) FROM charges WHERE key IN ({_SHARED})", (one, other)
@@ -50,7 +76,7 @@ def shared_span(db: Db, one: str, other: str) -> tuple[int, int] | None:
     return None if first is None else (first, last)
 
 
-def first_own(db: Db, session: str, other: str) -> int | None:
+def _first_own(db: Db, session: str, other: str) -> int | None:
     """Time of the first request in `session` that `other` does not hold."""
     row = db.execute(
         """SELECT min(at_ms) FROM (
@@ -64,7 +90,7 @@ def first_own(db: Db, session: str, other: str) -> int | None:
     return None if row[0] is None else int(row[0])
 
 
-def hand_over(db: Db, copier: str, maker: str, project: str) -> bool:
+def _hand_over(db: Db, copier: str, maker: str, project: str) -> bool:
     """Credit the maker with the requests it holds that were credited to the copier."""
     keys = db.execute(
         """SELECT key FROM copies CROSS JOIN charges USING (key)

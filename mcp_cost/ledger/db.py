@@ -12,11 +12,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.files import stamp
 
 MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
-VERSION = 2  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
-# Sessions run on through an update, and a release refuses a `user_version` above its own. So that
-# holds the oldest format whose code can still use the file, and `application_id` the format itself.
-OLDEST_READER = 1
-_FORMAT_FIELDS = ("user_version", "application_id")
+VERSION = 3  # Folder NNNN in MIGRATIONS takes a ledger from NNNN - 1 to NNNN.
 LOCK_WAIT_S = 20.0
 _SHORT_LOG_BYTES = 2**19
 
@@ -176,10 +172,10 @@ def _open(path: str, lock_wait_s: float) -> Db:
         if found > VERSION:
             raise UserError(
                 f"{path} was written by a newer mcp-cost (format {found}; this one reads up to "
-                f"{VERSION}). Update mcp-cost and restart Claude Code."
+                f"{VERSION}). Update mcp-cost and start the session again."
             )
         db.execute("PRAGMA synchronous = NORMAL")
-        if _format(db) < VERSION:
+        if found < VERSION:
             _migrate(db)
     except BaseException:
         db.close()
@@ -188,7 +184,9 @@ def _open(path: str, lock_wait_s: float) -> Db:
 
 
 def _format(db: Db) -> int:
-    return max(int(db.execute(f"PRAGMA {n}").fetchone()[0]) for n in _FORMAT_FIELDS)
+    """Format 2 is written as `application_id`, and every other as `user_version`."""
+    fields = ("user_version", "application_id")
+    return max(int(db.execute(f"PRAGMA {field}").fetchone()[0]) for field in fields)
 
 
 def _migrate(db: Db) -> None:
@@ -205,8 +203,7 @@ def _migrate(db: Db) -> None:
                         if sqlite3.complete_statement(statement):
                             db.execute(statement)
                             statement = ""
-            db.execute(f"PRAGMA application_id = {step}")
-            db.execute(f"PRAGMA user_version = {OLDEST_READER}")
+            db.execute(f"PRAGMA user_version = {step}")
 
 
 def _when_free(db: Db, statement: str) -> sqlite3.Cursor:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
 from mcp_cost.ledger.db import Db, Transaction
-from mcp_cost.repositories import repository_of
+from mcp_cost.repositories import repository_of, spelt
 from mcp_cost.text import storable
 
 
@@ -38,3 +39,26 @@ def project_of(db: Db, folder: str) -> str:
 def are_one(db: Db, folder: str, other: str) -> bool:
     """Whether two folders are in the same project."""
     return folder == other or project_of(db, folder) == project_of(db, other)
+
+
+def within(roots: Iterable[str]) -> tuple[str, list[str]]:
+    """A query for the known folders in or under the roots, or whose repository is; its values."""
+    spellings = sorted({storable(s) for root in roots for s in _spellings(root)})
+    one = "SELECT path FROM folders WHERE {0} = ? OR {0} >= ? AND {0} < ?"
+    queries = [one.format(column) for _ in spellings for column in ("path", "repository")]
+    values = []
+    for root in spellings:
+        stem = root.rstrip(os.sep)
+        values += [root, stem + os.sep, stem + chr(ord(os.sep) + 1)] * 2
+    return " UNION ".join(queries) or "SELECT NULL", values
+
+
+def is_within(db: Db, folder: str, roots: Iterable[str]) -> bool:
+    """The same rule, for one folder that the ledger need not know."""
+    places = [os.path.join(place, "") for place in (folder, project_of(db, folder))]
+    starts = tuple(os.path.join(s, "") for root in roots for s in _spellings(root))
+    return any(place.startswith(starts) for place in places)
+
+
+def _spellings(root: str) -> tuple[str, str]:
+    return spelt(os.path.normpath(root)), spelt(os.path.realpath(root))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
+from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.ledger.db import Db
 
 STATE_KEPT_MS = 90 * DAY_MS
@@ -17,8 +18,14 @@ class Hold(NamedTuple):
     project: str
     amount: int
     expires_ms: int
-    at_most: int = 0  # These two only for a request.
+    at_most: int = 0  # These only for a request.
     process: str = ""
+    app: str = ""
+    provider: str = UNKNOWN
+    payer: str = UNKNOWN
+    agent: str = ""
+    model: str = ""
+    made_ms: int = 0
 
     @property
     def is_reservation(self) -> bool:
@@ -58,7 +65,7 @@ def any_seen_since(db: Db, since_ms: int) -> bool:
 def put_hold(db: Db, hold: Hold) -> None:
     db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", hold[:6])
     if not hold.is_reservation:
-        db.execute("INSERT OR REPLACE INTO bounds VALUES (?, ?, ?)", (hold.id, *hold[6:]))
+        db.execute(f"INSERT OR REPLACE INTO bounds VALUES (?{', ?' * 8})", (hold.id, *hold[6:]))
 
 
 def drop_hold(db: Db, hold_id: str) -> None:
@@ -67,13 +74,23 @@ def drop_hold(db: Db, hold_id: str) -> None:
 
 def holds(db: Db, now_ms: int) -> list[Hold]:
     """The live holds. One that outlasts any lifetime was made before the clock went back."""
+    where = "h.amount >= 0 AND expires_ms > ? AND expires_ms <= ?"
+    return _holds(db, where, (now_ms, now_ms + DAY_MS))
+
+
+def request_holds(db: Db) -> list[Hold]:
+    """Expired ones too: a request whose process was killed is owed however late that is seen."""
+    return _holds(db, "h.amount >= 0 AND b.process != ''", ())
+
+
+def _holds(db: Db, where: str, values: tuple[int, ...]) -> list[Hold]:
     rows = db.execute(
-        """SELECT h.*, max(h.amount, ifnull(b.amount, 0)), ifnull(b.process, '')
-        FROM holds h LEFT JOIN bounds b USING (id)
-        WHERE h.amount >= 0 AND expires_ms > ? AND expires_ms <= ?""",
-        (now_ms, now_ms + DAY_MS),
+        f"""SELECT h.*, max(h.amount, ifnull(b.amount, 0)),
+            b.process, b.app, b.provider, b.payer, b.agent, b.model, b.made_ms
+        FROM holds h LEFT JOIN bounds b USING (id) WHERE {where}""",
+        values,
     )
-    return [Hold(*row) for row in rows]
+    return [Hold(*row[:7]) if row[7] is None else Hold(*row) for row in rows]
 
 
 def note_call(db: Db, call_id: str, session: str, agent: str, now_ms: int) -> None:

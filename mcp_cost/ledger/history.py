@@ -1,97 +1,153 @@
-"""Read every session's transcripts, using spare cores when there is much to read."""
+"""What the ledger asks of an app's history, and the form in which it is answered."""
 
 from __future__ import annotations
 
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from mcp_cost.apps.claude_code.history import transcripts
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch
-from mcp_cost.clock import MINUTE_MS
-from mcp_cost.ledger import booking, guards, scan, sources
-from mcp_cost.ledger.db import Db, Snapshot, set_meta, tune_for_bulk
-from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Prices
+from mcp_cost.core.payers import UNKNOWN
+from mcp_cost.core.usage import Counts, Usage
 
-PARALLEL_FROM_BYTES = 32 * 2**20
-# Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
-# session is live, each job is written alone, and its gate waits 15 ms or so at most.
-JOB_BYTES = 4 * 2**20
-UNATTENDED_WRITE_BYTES = 160 * 2**20
-LIVE_WITHIN_MS = 10 * MINUTE_MS
-# A waiting gate polls for the lock, and would seldom hit the instant between two writes.
-BREATHER_S = 0.003
+REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
 
-Job = list[tuple[str, Bookmark]]
-Readers = Callable[[deque[Job]], Iterator[list[Stretch]]]  # Other processes, to do the jobs.
+# Plain tuples, because a first scan makes them by the hundred thousand and sends them between
+# processes, where named ones cost several times as much.
+#
+# One billed pass of a model: model, usage, and whether the app's own total includes it.
+Pass = tuple[str, Counts, bool]
+# Of several records of one request, the highest is believed: output tokens, whether it is final,
+# whether it is the main loop's, and its time.
+Rank = tuple[int, bool, bool, int]
+# Rank; agent (empty for the main loop); context size at the end (0 for a side call); passes; the
+# model asked for, if a gateway answered under another's name; provider; and payer.
+Logged = tuple[Rank, str, int, tuple[Pass, ...], str, str, str]
 
 
-def catch_up(
-    db: Db,
-    prices: Prices,
-    paths: Paths,
-    now_ms: int,
-    progress: Callable[[int, int], None] | None = None,
-    *,
-    parallel: bool = True,
-    readers: Readers | None = None,
-) -> None:
-    """Read whatever is new. `progress` is given the bytes read and the bytes in all.
+class AllowanceReading(NamedTuple):
+    """How much of one window of a subscription was used."""
 
-    `parallel` is for the terminal: it starts processes, and needs the installed packages.
-    """
-    with Snapshot(db):
-        changed = scan.unread(db, sources.transcripts(paths))
-    # Oldest first is quickest, as a parent precedes its forks. But a scan in the background is
-    # for a live session, whose limits need today's spend first.
-    changed.sort(key=lambda file: (file[2].st_mtime_ns, file[0]), reverse=not parallel)
-    done, total = 0, sum(map(scan.bytes_to_go, changed))
-    is_long = total >= PARALLEL_FROM_BYTES
-    if is_long:
-        tune_for_bulk(db)
-    jobs = deque(_bundle(changed))
-    unwritten: list[Stretch] = []
-    written, wrote_s = 0, 0.0
-    read = (readers or _in_parallel) if parallel and is_long else _alone
-    for stretches in read(jobs):
-        jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
-        unwritten += stretches
-        done += sum(stretch.size for stretch in stretches)
-        # Smaller at both ends: the writer is idle before the first, and the readers in the last.
-        enough = min(UNATTENDED_WRITE_BYTES, 2 * written, (total - done) // 2)
-        if done - written >= enough or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS):
-            time.sleep(max(0, wrote_s + BREATHER_S - time.monotonic()))
-            scan.book_stretches(db, prices, unwritten, now_ms)
-            unwritten, written, wrote_s = [], done, time.monotonic()
-        if progress:
-            progress(min(done, total), total)
-    if unwritten:
-        scan.book_stretches(db, prices, unwritten, now_ms)
-    booking.reprice(db, prices)
-    set_meta(db, "scanned_ms", now_ms)
+    window: str
+    at_ms: int
+    used: float  # Percent.
+    minutes: int = 0  # The window's length.
+    resets_ms: int | None = None
+    plan: str = ""
 
 
-def _bundle(changed: list[scan.Changed]) -> Iterator[Job]:
-    job: Job = []
-    job_bytes = 0
-    for file in changed:
-        job.append(file[:2])
-        job_bytes += scan.bytes_to_go(file)
-        if job_bytes >= JOB_BYTES or len(job) >= 100:
-            yield job
-            job, job_bytes = [], 0
-    if job:
-        yield job
+class Facts:
+    """What one stretch of a history says. It holds no conversation text, and all text in it has
+    been through `text.storable`."""
+
+    def __init__(self) -> None:
+        self.requests: dict[str, dict[str, Logged]] = {}  # By session, then by key.
+        self.projects: dict[str, tuple[int, str]] = {}  # A session's earliest time and folder.
+        self.births: dict[str, int] = {}  # A request older than its session is a fork's copy.
+        self.agent_types: dict[tuple[str, str], str] = {}  # By session and agent.
+        self.prompts: list[tuple[str, int]] = []  # Session and time, as in the next few.
+        self.compactions: list[tuple[str, int]] = []
+        self.unmetered: dict[str, int] = {}  # When a response last came with no usage.
+        self.totals: list[tuple[str, int, int]] = []  # The app's own total for the session.
+        self.pull_requests: list[tuple[str, int, str]] = []  # The address of one that it opened.
+        self.branches: list[tuple[str, str, int, str]] = []  # Session, agent, since when, name.
+        self.uses: dict[str, tuple[str, str, int]] = {}  # By id: tool or skill, session, time.
+        self.allowances: dict[str, AllowanceReading] = {}  # The newest for each window.
+        self.problems: list[str] = []  # What could not be read, for the log.
+
+    def add_request(
+        self,
+        session: str,
+        key: str,
+        at_ms: int,
+        model: str,
+        usage: Usage,
+        *,
+        provider: str,
+        payer: str = UNKNOWN,
+        agent: str = "",
+        final: bool = True,
+    ) -> None:
+        """`key` names it among all apps' requests: the provider's id for the response, if the
+        history has it, since the proxy knows it by that."""
+        rank, passes = (usage.output, final, not agent, at_ms), ((model, usage[:], True),)
+        self.keep(session, key, (rank, agent, usage.prompt, passes, "", provider, payer))
+
+    def keep(self, session: str, key: str, request: Logged) -> None:
+        own = self.requests.get(session) or self.requests.setdefault(session, {})
+        if key not in own or request[0] > own[key][0]:
+            own[key] = request
 
 
-def _in_parallel(jobs: deque[Job]) -> Iterator[list[Stretch]]:
-    from mcp_cost.apps.claude_code.history.quick import read_quickly
-    from mcp_cost.ledger.readers import in_parallel
+class Stamp(NamedTuple):
+    version: str  # It differs whenever there may be more to read.
+    size: int
+    changed_ms: int
 
-    return in_parallel(jobs, read_quickly)
+
+class Bookmark(NamedTuple):
+    version: str = ""  # The stamp's, taken before reading. Empty until the end is reached.
+    offset: int = 0  # How much of the stamp's size is read. It only measures the work that is left.
+    place: str = ""  # Where the reader goes on from, in its own terms.
 
 
-def _alone(jobs: deque[Job]) -> Iterator[list[Stretch]]:
-    while jobs:
-        yield transcripts.read_stretches(jobs.popleft())
+class Stretch(NamedTuple):
+    path: str
+    bookmark: Bookmark
+    facts: Facts
+    size: int  # How far the offset moved.
+
+
+class History:
+    """One app's records: files of any kind, each known by its path. Making one touches no disk."""
+
+    app: str
+    # Otherwise only the sessions that a guard has seen count toward limits.
+    always_limited = False
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = dict(env)  # It may be sent to another process.
+
+    def folders(self) -> list[str]:
+        """Where it is looked for. They need not exist."""
+        raise NotImplementedError
+
+    def find(self, folders: Iterable[str]) -> Iterable[str]:
+        raise NotImplementedError
+
+    def of_session(self, session: str, transcript: str) -> Iterable[str]:
+        """The files of a session and its subagents. `transcript` is what its hooks gave, if any."""
+        raise NotImplementedError
+
+    def read(self, path: str, bookmark: Bookmark) -> Stretch | None:
+        """The next few megabytes, or None if it cannot be read. Reading twice does no harm."""
+        raise NotImplementedError
+
+    def read_quickly(self, path: str, bookmark: Bookmark) -> Stretch | None:
+        """The same, where the installed packages may be used."""
+        return self.read(path, bookmark)
+
+    def files(self) -> Iterable[str]:
+        return self.find(self.folders())
+
+    def is_slow_to_find(self) -> bool:
+        """Whether `folders` may take any time at all, so that no prompt should wait for it."""
+        return False
+
+    def stamp(self, path: str) -> Stamp | None:
+        try:
+            return stamp_of(os.stat(path))
+        except OSError:
+            return None
+
+    def title(self, session: str, transcript: str) -> str:
+        """It is conversation text, so it is read each time and never stored."""
+        return ""
+
+    def warnings(self) -> list[str]:
+        """For `doctor`: why some of it may go uncounted."""
+        return []
+
+
+def stamp_of(found: os.stat_result) -> Stamp:
+    version = f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+    return Stamp(version, found.st_size, found.st_mtime_ns // 10**6)

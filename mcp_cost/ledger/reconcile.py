@@ -1,6 +1,6 @@
-"""Book what Claude Code's own total holds beyond the requests we have lines for.
+"""Book what an app's own total holds beyond the requests we have lines for.
 
-Transcripts miss WebSearch, titles and interrupted responses. The excess is always worked out
+Histories miss web searches, titles and interrupted responses. The excess is always worked out
 afresh from the totals and the lines, so it gives way when a late line arrives.
 """
 
@@ -30,7 +30,7 @@ def reconcile(db: Db, session: str) -> None:
     relayed, until_ms, overlap = [], FOREVER_MS, 0
     for since_ms, growth, at_ms in reversed(runs):
         # With one session open twice, the earlier run's lines also fall in the later one's time.
-        excess = growth - totals.itemised(db, session, since_ms, until_ms) + overlap
+        excess = growth - totals.itemised(db, session, since_ms, until_ms, at_ms) + overlap
         until_ms, overlap, excess = since_ms, min(excess, 0), _above_noise(excess)
         _resize(db, session, rows, f"run:{session}:{since_ms}:", excess, at_ms)
         relayed.append((since_ms, excess))
@@ -43,7 +43,7 @@ def reconcile(db: Db, session: str) -> None:
         if not live:
             resumed.append(sessions.prompt_after(db, session, at_ms) or FOREVER_MS)
         until_ms = min(resumed, default=FOREVER_MS)
-        known = inherited + booked + totals.itemised(db, session, 0, until_ms)
+        known = inherited + booked + totals.itemised(db, session, 0, until_ms, at_ms)
         known += sum(excess for since_ms, excess in relayed if since_ms < until_ms)
         excess = _above_noise(total - known)
         booked += excess
@@ -68,10 +68,7 @@ def _resize(db: Db, session: str, rows: list[Charge], prefix: str, target: int, 
         if same_time := [row for row in own if row.key == key]:
             charges.set_cost(db, key, same_time[0].cost + change)
         else:
-            project = sessions.project(db, session)
-            charges.add(
-                db, [Charge(key, 0, "unitemised", session, "", project, at_ms, cost=change)]
-            )
+            charges.add(db, [_unitemised(db, session, key, at_ms, change)])
     while change < 0:
         row = own.pop()
         if row.cost + change > 0:
@@ -79,6 +76,18 @@ def _resize(db: Db, session: str, rows: list[Charge], prefix: str, target: int, 
         else:
             charges.remove(db, row.key)
         change += row.cost
+
+
+def _unitemised(db: Db, session: str, key: str, at_ms: int, cost: int) -> Charge:
+    """It was paid for as the request before it was."""
+    place = (session, "", sessions.project(db, session), at_ms)
+    row = Charge(key, 0, "unitemised", *place, cost=cost, app=sessions.app(db, session))
+    where = "session = ? AND at_ms <= ? AND kind = 'request' ORDER BY at_ms DESC LIMIT 1"
+    for last in charges.select(db, where, (session, at_ms)):
+        row = row._replace(
+            app=last.app, provider=last.provider, payer=last.payer, limited=last.limited
+        )
+    return row
 
 
 def _inherited(db: Db, session: str, by_ms: int, seen: tuple[str, ...] = ()) -> int:

@@ -1,58 +1,156 @@
-"""Bring the ledger up to date with the transcripts on disk."""
+"""Bring the ledger up to date with the histories on disk, using spare cores for a long one."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from math import inf
+from typing import NamedTuple
 
-from mcp_cost.apps.claude_code.history import transcripts
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch
-from mcp_cost.ledger import booking, decisions, sessions
-from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.clock import MINUTE_MS
+from mcp_cost.ledger import booking, decisions, guards
+from mcp_cost.ledger.db import Db, Snapshot, Transaction, tune_for_bulk
+from mcp_cost.ledger.history import Bookmark, History, Stamp, Stretch
 from mcp_cost.providers.prices import Prices
+from mcp_cost.text import storable
 
-Changed = tuple[str, Bookmark, os.stat_result]
+PARALLEL_FROM_BYTES = 32 * 2**20
+# Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
+# session is live, each job is written alone, and its guard waits 15 ms or so at most.
+JOB_BYTES = 4 * 2**20
+UNATTENDED_WRITE_BYTES = 160 * 2**20
+LIVE_WITHIN_MS = 10 * MINUTE_MS
+# A waiting guard polls for the lock, and would seldom hit the instant between two writes.
+BREATHER_S = 0.003
+
+Job = list[tuple[str, Bookmark]]
+# Does the jobs, in any order. More may be added between one result and the next.
+Readers = Callable[[History, "deque[Job]"], Iterator[list[Stretch]]]
+
+
+class Unread(NamedTuple):
+    path: str
+    bookmark: Bookmark
+    stamp: Stamp
+
+    @property
+    def size(self) -> int:
+        return max(0, self.stamp.size - self.bookmark.offset)
+
+
+def bookmark(db: Db, path: str) -> Bookmark:
+    query = "SELECT version, offset, place FROM files WHERE path = ?"
+    return Bookmark(*db.execute(query, (storable(path),)).fetchone() or ())
+
+
+def set_bookmark(db: Db, path: str, reached: Bookmark) -> None:
+    db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (storable(path), *reached))
 
 
 def unread(
-    db: Db, paths: Iterable[str], bookmark_of: Callable[[Db, str], Bookmark] = sessions.bookmark
-) -> list[Changed]:
+    db: Db,
+    history: History,
+    paths: Iterable[str],
+    bookmark_of: Callable[[Db, str], Bookmark] = bookmark,
+) -> list[Unread]:
     """The files that changed since they were read."""
-    changed = []
-    for path in paths:
-        try:
-            found = os.stat(path)
-        except OSError:
-            continue
-        bookmark = bookmark_of(db, path)
-        if bookmark.version != transcripts.version(found):
-            changed.append((path, bookmark, found))
-    return changed
+    with Snapshot(db):
+        return [
+            Unread(path, reached, stamp)
+            for path in paths
+            if (stamp := history.stamp(path))
+            and (reached := bookmark_of(db, path)).version != stamp.version
+        ]
 
 
-def bytes_to_go(file: Changed) -> int:
-    return max(0, file[2].st_size - file[1].offset)
+def read(
+    db: Db,
+    prices: Prices,
+    history: History,
+    files: list[Unread],
+    now_ms: int,
+    *,
+    deadline: float = inf,
+    readers: Readers | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> bool:
+    """Book the files, until `time.monotonic()` passes the deadline. Returns whether all are read.
+
+    `readers` are used only for a long history. `progress` is told of each further run of bytes.
+    """
+    done, total = 0, sum(file.size for file in files)
+    if total < PARALLEL_FROM_BYTES or deadline < inf:
+        readers = None
+    else:
+        tune_for_bulk(db)
+    # Oldest first is quickest, as a parent precedes its forks. But a scan on one core is for a live
+    # session, whose limits need today's spend first.
+    files = sorted(files, key=lambda file: (file.stamp.changed_ms, file.path), reverse=not readers)
+    jobs = deque(bundle(files, JOB_BYTES))
+    unwritten: list[Stretch] = []
+    written, wrote_s = 0, 0.0
+    for stretches in (readers or _alone)(history, jobs):
+        jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
+        unwritten += stretches
+        done += (size := sum(stretch.size for stretch in stretches))
+        # Smaller at both ends: the writer is idle before the first, and the readers in the last.
+        enough = min(UNATTENDED_WRITE_BYTES, 2 * written, (total - done) // 2)
+        if (
+            done - written >= enough
+            or deadline < inf
+            or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS)
+        ):
+            if (pause_s := wrote_s + BREATHER_S - time.monotonic()) > 0:
+                time.sleep(pause_s)
+            _book(db, prices, history, unwritten, now_ms)
+            unwritten, written, wrote_s = [], done, time.monotonic()
+        if progress:
+            progress(size)
+        if jobs and time.monotonic() > deadline:
+            return False
+    _book(db, prices, history, unwritten, now_ms)
+    return True
 
 
-def read_files(db: Db, prices: Prices, paths: Iterable[str], now_ms: int) -> None:
-    for path, bookmark, _ in unread(db, paths):
-        stretch = transcripts.read_stretch(path, bookmark)
-        while stretch:
-            book_stretches(db, prices, [stretch], now_ms)
-            done = stretch.bookmark.version
-            stretch = None if done else transcripts.read_stretch(path, stretch.bookmark)
+def bundle(files: Iterable[Unread], job_bytes: int) -> Iterator[Job]:
+    job: Job = []
+    size = 0
+    for file in files:
+        job.append(file[:2])
+        size += max(file.size, job_bytes // 100)  # Opening a file takes time too.
+        if size >= job_bytes:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job
 
 
-def book_stretches(db: Db, prices: Prices, stretches: list[Stretch], now_ms: int) -> None:
+def in_processes(history: History, jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    """Readers for the terminal. They need the installed packages."""
+    from mcp_cost.ledger.readers import in_parallel  # Too slow for a hook to import.
+
+    return in_parallel(jobs, partial(_do, history.read_quickly))
+
+
+def _alone(history: History, jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    while jobs:
+        yield _do(history.read, jobs.popleft())
+
+
+def _do(read_one: Callable[[str, Bookmark], Stretch | None], job: Job) -> list[Stretch]:
+    return [stretch for file in job if (stretch := read_one(*file))]
+
+
+def _book(db: Db, prices: Prices, history: History, stretches: list[Stretch], now_ms: int) -> None:
     """The charges and the bookmarks move together, so an interrupted scan resumes."""
+    if not stretches:
+        return
     with Transaction(db):
-        booking.book_facts(db, prices, [stretch.facts for stretch in stretches])
-        for stretch in stretches:
-            sessions.set_bookmark(db, stretch.path, stretch.bookmark)
-            if stretch.oversize_lines:
-                text = (
-                    f"Skipped {stretch.oversize_lines} line(s) over "
-                    f"{transcripts.MAX_LINE_BYTES >> 20} MiB in {stretch.path}, and any usage."
-                )
-                entry = (now_ms, stretch.facts.session, "error", "guard", "oversize", text)
+        booking.book_facts(db, prices, history, [stretch.facts for stretch in stretches])
+        for path, reached, facts, _ in stretches:
+            set_bookmark(db, path, reached)
+            for text in facts.problems:
+                entry = (now_ms, next(iter(facts.projects), ""), "error", "guard", "history", text)
                 decisions.record(db, decisions.Decision(*entry))

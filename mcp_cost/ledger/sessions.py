@@ -1,17 +1,105 @@
-"""What transcripts say about sessions besides their charges, and how far each file was read."""
+"""What is known of sessions besides their charges."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from typing import Any
 
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark
 from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.history import AllowanceReading, Facts
 from mcp_cost.text import storable
+
+_LATEST = """(SELECT name FROM branches WHERE branches.session = charges.session
+    AND branches.agent = {} AND branches.at_ms <= charges.at_ms
+    ORDER BY branches.at_ms DESC LIMIT 1)"""
+# For a query on `charges`: the branch that a row's loop was on, else its session's; or ''.
+BRANCH_OF_CHARGE = f"""coalesce({_LATEST.format("charges.agent")}, {_LATEST.format("''")}, (
+    SELECT name FROM branches WHERE branches.session = charges.session
+    ORDER BY branches.agent, branches.at_ms LIMIT 1), '')"""
+# Likewise the pull request that it was for: the next that its session opened, else the last; or ''.
+PULL_REQUEST_OF_CHARGE = """coalesce(
+    (SELECT url FROM pull_requests p WHERE p.session = charges.session AND p.at_ms >= charges.at_ms
+        ORDER BY p.at_ms LIMIT 1),
+    (SELECT url FROM pull_requests p WHERE p.session = charges.session
+        ORDER BY p.at_ms DESC LIMIT 1), '')"""
+
+
+def note_facts(db: Db, app: str, facts: Facts) -> None:
+    db.executemany(
+        """INSERT INTO sessions (id, app) VALUES (?1, ?2)
+        ON CONFLICT (id) DO UPDATE SET app = ?2 WHERE app = ''""",
+        [(session, app) for session in {*facts.projects, *facts.requests}],
+    )
+    for session, (at_ms, path) in facts.projects.items():
+        note_project(db, session, path, at_ms)
+    for session, at_ms in facts.births.items():
+        note_birth(db, session, at_ms)
+    for session, at_ms in facts.compactions:
+        note_compaction(db, session, at_ms)
+    for (session, agent), agent_type in facts.agent_types.items():
+        note_agent(db, session, agent, agent_type)
+    for session, at_ms in facts.unmetered.items():
+        note_unmetered(db, session, at_ms)
+    for row in facts.pull_requests:
+        db.execute(
+            """INSERT INTO pull_requests VALUES (?1, ?3, ?2)
+            ON CONFLICT (session, url) DO UPDATE SET at_ms = min(at_ms, ?2)""",
+            row,
+        )
+    for reading in facts.allowances.values():
+        note_allowance(db, app, reading)
+    db.executemany("INSERT OR REPLACE INTO branches VALUES (?, ?, ?, ?)", facts.branches)
+    db.executemany("INSERT OR IGNORE INTO prompts VALUES (?, ?)", facts.prompts)
+    uses = [(key, *use) for key, use in facts.uses.items()]
+    db.executemany("INSERT OR IGNORE INTO uses VALUES (?, ?, ?, ?)", uses)
+
+
+def note_guarded(db: Db, session: str, app: str, *, proxied: bool = False) -> None:
+    """From now on all of the session's spend counts toward limits, whatever its app."""
+    changed = db.execute(
+        """INSERT INTO sessions (id, app, guarded, proxied) VALUES (?1, ?2, 1, ?3)
+        ON CONFLICT (id) DO UPDATE SET guarded = 1, proxied = proxied OR ?3,
+            app = CASE app WHEN '' THEN ?2 ELSE app END
+        WHERE NOT guarded OR ?3 > proxied""",
+        (session, app, proxied),
+    )
+    if changed.rowcount:
+        db.execute("UPDATE charges SET limited = 1 WHERE session = ? AND NOT limited", (session,))
+
+
+def is_guarded(db: Db, session: str) -> bool:
+    return bool(_field(db, session, "guarded"))
+
+
+def is_proxied(db: Db, session: str) -> bool:
+    return bool(_field(db, session, "proxied"))
+
+
+def app(db: Db, session: str) -> str:
+    return str(_field(db, session, "app") or "")
+
+
+def _field(db: Db, session: str, column: str) -> Any:
+    row = db.execute(f"SELECT {column} FROM sessions WHERE id = ?", (session,)).fetchone()
+    return row and row[0]
+
+
+def note_allowance(db: Db, app: str, reading: AllowanceReading) -> None:
+    db.execute(
+        """INSERT INTO app_allowances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+        ON CONFLICT (app, window) DO UPDATE
+        SET at_ms = ?3, used = ?4, minutes = ?5, resets_ms = ?6, plan = ?7 WHERE ?3 >= at_ms""",
+        (app, *reading),
+    )
+
+
+def allowances(db: Db, app: str) -> list[AllowanceReading]:
+    """The newest reading of each window, the shortest window first. It may have reset since."""
+    rows = db.execute("SELECT * FROM app_allowances WHERE app = ? ORDER BY minutes", (app,))
+    return [AllowanceReading(*row[1:]) for row in rows]
 
 
 def project(db: Db, session: str) -> str:
-    row = db.execute("SELECT project FROM sessions WHERE id = ?", (session,)).fetchone()
-    return str(row[0]) if row else ""
+    return str(_field(db, session, "project") or "")
 
 
 def note_project(db: Db, session: str, path: str, at_ms: int) -> None:
@@ -37,8 +125,7 @@ def note_unmetered(db: Db, session: str, at_ms: int) -> None:
 
 def unmetered_ms(db: Db, session: str) -> int:
     """When a response last came with no usage, or 0."""
-    row = db.execute("SELECT unmetered_ms FROM sessions WHERE id = ?", (session,)).fetchone()
-    return int(row[0]) if row else 0
+    return int(_field(db, session, "unmetered_ms") or 0)
 
 
 def note_birth(db: Db, session: str, at_ms: int) -> None:
@@ -50,8 +137,7 @@ def note_birth(db: Db, session: str, at_ms: int) -> None:
 
 
 def born_ms(db: Db, session: str) -> int:
-    row = db.execute("SELECT born_ms FROM sessions WHERE id = ?", (session,)).fetchone()
-    return int(row[0] or 0) if row else 0
+    return int(_field(db, session, "born_ms") or 0)
 
 
 def note_compaction(db: Db, session: str, at_ms: int) -> None:
@@ -63,8 +149,7 @@ def note_compaction(db: Db, session: str, at_ms: int) -> None:
 
 
 def compacted_ms(db: Db, session: str) -> int:
-    row = db.execute("SELECT compacted_ms FROM sessions WHERE id = ?", (session,)).fetchone()
-    return int(row[0]) if row else 0
+    return int(_field(db, session, "compacted_ms") or 0)
 
 
 def note_root(db: Db, session: str, root: str) -> None:
@@ -79,8 +164,8 @@ def note_agent(db: Db, session: str, agent: str, agent_type: str) -> None:
     db.execute("INSERT OR REPLACE INTO agents VALUES (?, ?, ?)", (session, agent, agent_type))
 
 
-def add_prompts(db: Db, rows: Iterable[tuple[str, int]]) -> None:
-    db.executemany("INSERT OR IGNORE INTO prompts VALUES (?, ?)", rows)
+def agent_types(db: Db, session: str) -> dict[str, str]:
+    return dict(db.execute("SELECT id, type FROM agents WHERE session = ?", (session,)).fetchall())
 
 
 def prompt_after(db: Db, session: str, at_ms: int) -> int | None:
@@ -93,10 +178,6 @@ def prompt_after(db: Db, session: str, at_ms: int) -> int | None:
 def last_prompt(db: Db, session: str) -> int:
     row = db.execute("SELECT max(at_ms) FROM prompts WHERE session = ?", (session,)).fetchone()
     return int(row[0] or 0)
-
-
-def add_uses(db: Db, rows: Iterable[tuple[str, str, str, int]]) -> None:
-    db.executemany("INSERT OR IGNORE INTO uses VALUES (?, ?, ?, ?)", rows)
 
 
 def named(db: Db, prefix: str) -> list[str]:
@@ -115,12 +196,3 @@ def newest(db: Db) -> str | None:
         FROM sessions WHERE last_ms IS NOT NULL ORDER BY last_ms DESC LIMIT 1"""
     ).fetchone()
     return str(row[0]) if row else None
-
-
-def bookmark(db: Db, path: str) -> Bookmark:
-    row = db.execute("SELECT * FROM files WHERE path = ?", (storable(path),)).fetchone()
-    return Bookmark(*row[1:]) if row else Bookmark()
-
-
-def set_bookmark(db: Db, path: str, reached: Bookmark) -> None:
-    db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (storable(path), *reached))

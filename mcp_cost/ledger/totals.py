@@ -1,4 +1,4 @@
-"""Claude Code's own running totals, as reported to us."""
+"""An app's own running totals, as reported to us."""
 
 from __future__ import annotations
 
@@ -44,11 +44,13 @@ def runs(db: Db, session: str) -> list[tuple[int, int, int]]:
     ).fetchall()
 
 
-def itemised(db: Db, session: str, since_ms: int, until_ms: int) -> int:
-    """What Claude Code's total holds for the requests we have lines for."""
+def itemised(db: Db, session: str, since_ms: int, until_ms: int, reported_ms: int = 0) -> int:
+    """What a total holds for the requests we have rows for. It may hold a killed one, if that was
+    made before the total was reported."""
     row = db.execute(
-        "SELECT sum(list_cost) FROM charges WHERE session = ? AND at_ms >= ? AND at_ms < ?",
-        (session, since_ms, until_ms),
+        """SELECT sum(CASE WHEN kind = 'estimate' AND at_ms < ?4 THEN cost ELSE list_cost END)
+        FROM charges WHERE session = ?1 AND at_ms >= ?2 AND at_ms < ?3""",
+        (session, since_ms, until_ms, reported_ms),
     ).fetchone()
     return int(row[0] or 0)
 

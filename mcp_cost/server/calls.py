@@ -14,13 +14,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from mcp_cost import clock, processes
 from mcp_cost.apps import reading
-from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.controls.sessions import choose_session, view_of
 from mcp_cost.core import periods
 from mcp_cost.errors import UserError
 from mcp_cost.guard import asking, saving, starting
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import guards, history, scan
+from mcp_cost.ledger import guards
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
 from mcp_cost.text import storable
@@ -52,13 +51,12 @@ def calling_session(ctx: Call, named: str = "", *, or_latest: bool = False) -> I
             if own and not own.startswith(named):
                 raise UserError(f"This client acts only on its own session, {own}.")
             if at_ms:
-                _await_own_response(db, own, agent, call_id, at_ms)
+                _await_own_response(view_of(db, paths, env, at_ms, own, project), agent, call_id)
             seen = view_of(db, paths, env, clock.now_ms(), own, project)
             if seen.state.way and not seen.state.can.gates:
-                files = transcripts.of_session(seen.state.transcript)
-                scan.read_files(db, seen.prices, files, seen.now_ms)
+                reading.read_own(seen)
             elif not seen.state.way:  # No guard keeps the ledger current for this client.
-                history.catch_up(db, seen.prices, paths, seen.now_ms, parallel=False)
+                reading.read_all(db, seen.prices, env, seen.now_ms)
                 choose = not own and named != NO_SESSION and (named or or_latest)
                 session = choose_session(db, env, project, named) if choose else own
                 seen = view_of(db, paths, env, clock.now_ms(), session or NO_SESSION, project)
@@ -92,12 +90,13 @@ def _own_session(db: Db) -> str:
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
-def _await_own_response(db: Db, session: str, agent: str, call_id: str, at_ms: int) -> None:
+def _await_own_response(view: View, agent: str, call_id: str) -> None:
     """A tool runs while the response that called it still streams. Let that one be counted."""
+    db, session, at_ms = view.db, view.state.session, view.now_ms
     deadline = time.monotonic() + SETTLE_WAIT_S
     while (state := saving.loads(guards.state(db, session))) and time.monotonic() < deadline:
         if not state.can.gates:
-            reading.await_call(state.transcript, agent, call_id, SETTLE_WAIT_S)
+            reading.await_call(view, agent, call_id, SETTLE_WAIT_S)
             return
         if not any(f.agent == agent and f.at_ms <= at_ms for f in state.tally.flights.values()):
             return

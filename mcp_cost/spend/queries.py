@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mcp_cost.core import payers
 from mcp_cost.core.usage import Usage
-from mcp_cost.ledger import branches, folders
+from mcp_cost.ledger import folders, sessions
 from mcp_cost.ledger.db import Db
 from mcp_cost.ledger.sums import SLOT_MS
 from mcp_cost.providers.prices import Prices
@@ -69,7 +69,7 @@ _IN_SUMS = {
 }
 _GROUPS = {
     **_IN_SUMS,
-    "branch": branches.OF_CHARGE,
+    "branch": sessions.BRANCH_OF_CHARGE,
     "session": "session",
     "loop": "agent",
     "agent": f"""CASE WHEN model = '' THEN '{UNITEMISED}' WHEN agent = '' THEN 'main'

@@ -5,11 +5,10 @@ from __future__ import annotations
 import shlex
 import time
 
+from mcp_cost.apps import reading
 from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.errors import UserError
 from mcp_cost.guard.check import Check
-from mcp_cost.ledger import scan, sources
-from mcp_cost.ledger.db import Snapshot
 from mcp_cost.spend import words
 from mcp_cost.spend.scope import Calendar, Filters, Scope
 from mcp_cost.text import printable
@@ -55,25 +54,14 @@ def prepare(check: Check, filters: Filters) -> tuple[Scope, Calendar, list[str],
     if filters.session == "this":
         paths = transcripts.of_session(state.transcript) if state.transcript else []
         scope, filters = scope._replace(session=state.session), filters._replace(session=None)
+        complete = reading.read_own(check, READ_FOR_S)
     else:
-        paths = list(sources.transcripts(check.paths))
-    complete = _book(check, paths, time.monotonic() + READ_FOR_S)
+        paths = list(transcripts.Transcripts(check.env).files())
+        deadline = time.monotonic() + READ_FOR_S
+        complete = reading.read_all(
+            check.db, check.prices, check.env, check.now_ms, deadline=deadline
+        )
     return filters.narrow(scope, check.db, check.env, state.project), calendar, paths, complete
-
-
-def _book(check: Check, paths: list[str], deadline: float) -> bool:
-    """Newest first, a stretch at a time, since one file can take longer than there is."""
-    with Snapshot(check.db):
-        changed = sorted(scan.unread(check.db, paths), key=lambda file: -file[2].st_mtime)
-    for path, bookmark, _ in changed:
-        while stretch := transcripts.read_stretch(path, bookmark):
-            if time.monotonic() > deadline:
-                return False
-            scan.book_stretches(check.db, check.prices, [stretch], check.now_ms)
-            bookmark = stretch.bookmark
-            if bookmark.version:
-                break
-    return True
 
 
 def nothing(check: Check, filters: Filters, scope: Scope) -> str:

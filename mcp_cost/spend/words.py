@@ -10,7 +10,6 @@ from itertools import cycle, islice
 from mcp_cost import clock
 from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.core import payers
-from mcp_cost.ledger import sources
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import USD, show_usd
 from mcp_cost.paths import Paths
@@ -77,7 +76,7 @@ def covered(scope: Scope, tz: tzinfo | None) -> str:
 
 def nothing_found(db: Db, paths: Paths, scope: Scope) -> str:
     if queries.is_empty(db):
-        folders = printable(", ".join(sources.folders(paths)), 600)
+        folders = printable(", ".join(paths.transcript_dirs), 600)
         return (
             f"There is no Claude Code history in {folders} "
             "yet. If yours is elsewhere, set CLAUDE_CONFIG_DIR."

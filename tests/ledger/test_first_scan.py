@@ -10,11 +10,12 @@ import sys
 import msgspec
 import pytest
 
-from mcp_cost.apps.claude_code.history.lines import Facts
-from mcp_cost.apps.claude_code.history.quick import QuickFacts
+from mcp_cost.apps import reading
+from mcp_cost.apps.claude_code.history.lines import Lines
+from mcp_cost.apps.claude_code.history.quick import QuickLines
 from mcp_cost.apps.claude_code.history.records import recover
-from mcp_cost.ledger import decisions, history
-from mcp_cost.paths import Paths
+from mcp_cost.ledger import decisions
+from mcp_cost.ledger.scan import in_processes
 from mcp_cost.providers.prices import Prices, load_table
 from tests.support.home import DATA, REPO, SHARED
 from tests.support.lines import NOON_MS, cost_state, encode, prompt, response
@@ -24,16 +25,16 @@ from tests.support.terminal import on_terminal
 DIES_IN_A_TRANSACTION = """
 import itertools, os, signal
 from mcp_cost.cli.app import main
-from mcp_cost.ledger import sessions
+from mcp_cost.ledger import scan
 
-real, calls = sessions.set_bookmark, itertools.count()
+real, calls = scan.set_bookmark, itertools.count()
 
 def set_bookmark(*arguments):
     real(*arguments)
     if next(calls) == 60:
         os.kill(os.getpid(), signal.SIGKILL)
 
-sessions.set_bookmark = set_bookmark
+scan.set_bookmark = set_bookmark
 main(["report"])
 """
 
@@ -46,7 +47,9 @@ def long_history(home, generated):
 
 
 def scan(home, progress):
-    history.catch_up(home.db, Prices(load_table()), Paths(home.env), NOON_MS, progress)
+    reading.read_all(
+        home.db, Prices(load_table()), home.env, NOON_MS, readers=in_processes, progress=progress
+    )
 
 
 def test_a_live_session_is_gated_exactly_while_the_first_scan_runs(home, long_history):
@@ -87,7 +90,7 @@ def test_only_a_long_scan_on_a_terminal_shows_a_progress_bar(home, long_history)
 
 def every_way(lines):
     """What a terminal's readers find, what the guard finds, and what is found line by line."""
-    quick, usual, slow = (kind("s", "", {}, 1) for kind in (QuickFacts, Facts, Facts))
+    quick, usual, slow = (kind("s", "", {}, 1) for kind in (QuickLines, Lines, Lines))
     quick.add_lines(lines, msgspec.json.decode)
     usual.add_lines(lines, json.loads)
     for line in lines:

@@ -11,9 +11,10 @@ import anyio
 
 from mcp_cost import clock
 from mcp_cost.apps import prices as app_prices
+from mcp_cost.apps import reading
 from mcp_cost.config import layers
 from mcp_cost.controls.sessions import view_of
-from mcp_cost.ledger import history
+from mcp_cost.ledger import scan
 from mcp_cost.ledger.db import connect
 from mcp_cost.paths import Paths
 from tests.support import lines, rig
@@ -95,7 +96,7 @@ class Home:
 
     def scan(self):
         prices = app_prices.load(self.paths, layers.load(self.paths, self.env))
-        history.catch_up(self.db, prices, self.paths, clock.now_ms())
+        reading.read_all(self.db, prices, self.env, clock.now_ms(), readers=scan.in_processes)
 
     def view(self, now_ms, session=lines.SESSION):
         return view_of(self.db, self.paths, self.env, now_ms, session, str(self.project))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from mcp_cost.core.usage import Usage
-from mcp_cost.ledger import loops
+from mcp_cost.ledger import charges
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db
 from mcp_cost.providers.prices import Prices
@@ -19,7 +19,7 @@ class Carrying:
     def __init__(self, db: Db, prices: Prices, since_ms: int) -> None:
         # For each project: when a request was made, and what _UNIT_TOKENS of its prefix cost.
         self._requests: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for rows in loops.sessions_since(db, since_ms):
+        for rows in charges.sessions_since(db, since_ms):
             for index, row in enumerate(row for row in rows if not row.agent):
                 cost = _unit_cost(prices, row, first=index == 0)
                 self._requests[row.project].append((row.at_ms, cost))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from mcp_cost.ledger import loops
+from mcp_cost.ledger import charges, sessions
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
 from mcp_cost.providers.prices import Prices
@@ -19,10 +19,10 @@ LABEL = (
 
 def reprice(db: Db, prices: Prices, since_ms: int) -> dict[str, Any]:
     by_type: dict[str, Counter[str]] = defaultdict(Counter)
-    for rows in loops.sessions_since(db, since_ms):
+    for rows in charges.sessions_since(db, since_ms):
         # A subagent can answer before the response that started it is booked.
         model = next((row.model for row in rows if not row.agent), None)
-        types, seen = loops.agent_types(db, rows[0].session), set()
+        types, seen = sessions.agent_types(db, rows[0].session), set()
         for row in rows:
             if not row.agent:
                 model = row.model

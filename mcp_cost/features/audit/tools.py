@@ -7,9 +7,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from mcp_cost.apps import reading
 from mcp_cost.features.audit import catalog, weighing
 from mcp_cost.features.audit.findings import Audit
-from mcp_cost.ledger import history
 from mcp_cost.server.calls import Call, calling_session, foreseen, own_project
 
 MOST_LISTED = 20
@@ -19,7 +19,7 @@ def audit_plugins(ctx: Call) -> Audit:
     """Always-on tokens, 30-day cost and use of each plugin, MCP server and memory file."""
     with calling_session(ctx) as view:
         # A use in a session that has not been read yet would look like no use.
-        history.catch_up(view.db, view.prices, view.paths, view.now_ms, parallel=False)
+        reading.read_all(view.db, view.prices, view.env, view.now_ms)
         found = weighing.audit(view.db, view.prices, view.env, own_project(), view.now_ms)
     return found.shortened(MOST_LISTED)
 

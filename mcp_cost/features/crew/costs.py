@@ -11,7 +11,7 @@ from mcp_cost.features.crew import routing
 from mcp_cost.features.crew.members import Member
 from mcp_cost.guard import facts
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import loops
+from mcp_cost.ledger import charges
 
 HISTORY_MS = 90 * DAY_MS
 MOST_RUNS = 50
@@ -49,7 +49,7 @@ class Expected(NamedTuple):
 
 def expected(view: View, member: Member, files: int) -> Expected:
     model, tier = _model_for(view, member.model), routing.tier_of(member.model)
-    runs = loops.runs_of(view.db, member.agent, view.now_ms - HISTORY_MS, MOST_RUNS)
+    runs = charges.runs_of(view.db, member.agent, view.now_ms - HISTORY_MS, MOST_RUNS)
     costs = sorted(
         sum(
             # A run on another tier says how much work there is, but not what it costs on this one.

@@ -33,7 +33,7 @@ class Work:
         maybe_prompt = b'"user"' in line and b'"tool_result"' not in line
         if not (maybe_prompt or b'"is_error":true' in line or any(s in line for s in _SIGNS)):
             return
-        facts = lines.Facts("", "", {}, 0)
+        facts = lines.Lines("", "", {}, 0)
         facts.add_lines([line] * maybe_prompt, json.loads)  # It knows what a person typed.
         for record in records.recover(line):
             content = object_of(record, "message").get("content")

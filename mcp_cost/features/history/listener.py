@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from mcp_cost.apps.claude_code.history import transcripts
+import os
+
+from mcp_cost import apps
+from mcp_cost.apps import reading
 from mcp_cost.core.events import SessionStart
 from mcp_cost.features.history.mounts import network_kind
 from mcp_cost.guard.check import Check, View
 from mcp_cost.guard.listeners import Finding, Listener
-from mcp_cost.ledger import sources
+from mcp_cost.ledger.history import History
 from mcp_cost.paths import Paths
 from mcp_cost.text import plural, printable
 
 _MOST_LISTED = 20
 
 
-class History(Listener):
+class DiskWarning(Listener):
     def finish(self, check: Check) -> None:
         starts = isinstance(check.event, SessionStart) and check.event.source == "startup"
         if starts and check.mode != "off" and (warning := _disk_warning(check.paths)):
@@ -31,21 +34,25 @@ def _disk_warning(paths: Paths) -> str:
 
 
 def diagnose(view: View) -> list[Finding]:
-    paths, findings = view.paths, []
-    folders = sources.folders(paths)
-    for folder in folders[:_MOST_LISTED]:
-        count = plural(sum(1 for _ in transcripts.find([folder])), "transcript")
-        findings.append(Finding("history", "ok", f"{printable(folder, 300)}: {count}"))
-    if rest := folders[_MOST_LISTED:]:
-        count = plural(sum(1 for _ in transcripts.find(rest)), "transcript")
-        findings.append(Finding("history", "ok", f"{plural(len(rest), 'more folder')}: {count}"))
-    for pattern in sources.patterns(paths):
-        if not sources.matches(paths, pattern):
-            text = f"{printable(pattern)} in history_folders matches no folder with projects/"
-            findings.append(Finding("history", "warning", text))
-    if warning := _disk_warning(paths):
+    findings, absent = [], []
+    for history in reading.histories(view.env):
+        title = apps.named(history.app).title
+        folders = [folder for folder in history.folders() if os.path.exists(folder)]
+        lines = [f"{printable(f, 300)}: {_count(history, [f])}" for f in folders[:_MOST_LISTED]]
+        if rest := folders[_MOST_LISTED:]:
+            lines.append(f"{plural(len(rest), 'more folder')}: {_count(history, rest)}")
+        findings += [Finding("history", "ok", f"{title}, {line}") for line in lines]
+        findings += [Finding("history", "warning", text) for text in history.warnings()]
+        absent += [] if folders else [title]
+    if absent:
+        findings.append(Finding("history", "ok", f"None found for {', '.join(absent)}"))
+    if warning := _disk_warning(view.paths):
         findings.append(Finding("store", "warning", warning))
     return findings
 
 
-LISTENER = History()
+def _count(history: History, folders: list[str]) -> str:
+    return plural(sum(1 for _ in history.find(folders)), "file")
+
+
+LISTENER = DiskWarning()

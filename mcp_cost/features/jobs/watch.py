@@ -10,8 +10,9 @@ from itertools import count
 import psutil
 
 from mcp_cost import clock, processes
+from mcp_cost.apps import reading
 from mcp_cost.apps.claude_code import running, ways
-from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.apps.claude_code.running import Running
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionEnd
@@ -22,7 +23,7 @@ from mcp_cost.features.jobs.child import Child
 from mcp_cost.features.jobs.outcome import Outcome
 from mcp_cost.guard import listeners, saving
 from mcp_cost.guard.guard import Guard
-from mcp_cost.ledger import guards, scan
+from mcp_cost.ledger import guards
 from mcp_cost.ledger.db import Db
 from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Prices
@@ -82,7 +83,9 @@ class Watch:
 
     def _examine(self, session: str, files: Iterable[str]) -> None:
         for file in files:
-            scan.read_files(self.db, self.prices, transcripts.of_session(file), clock.now_ms())
+            reading.read_session(
+                self.db, self.prices, Transcripts({}), session, file, clock.now_ms()
+            )
         if why := outcome.of_session(self.db, session, self.job.began_ms).unguarded:
             self.unguarded.setdefault(session, why)
 

@@ -31,7 +31,9 @@ def accounts(db: Db) -> list[tuple[int, str]]:
 def put_account(db: Db, account: int | None, login: str) -> int:
     """With no account, a new one."""
     with Transaction(db):
-        row = db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", (account, login))
+        row = db.execute(
+            "INSERT OR REPLACE INTO accounts (id, login) VALUES (?, ?)", (account, login)
+        )
     return row.lastrowid or 0
 
 

@@ -6,9 +6,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
+from mcp_cost.apps import reading
 from mcp_cost.features.reports.tree import Tree, grow
 from mcp_cost.guard import listeners
-from mcp_cost.ledger import history
 from mcp_cost.money import dollars
 from mcp_cost.server.calls import Call, calling_session
 from mcp_cost.spend import summary
@@ -53,7 +53,7 @@ def report(
         filters = Filters("", since, until, None, project or None, None if is_own else session)
         calendar = filters.calendar(view.settings)
         scope = filters.times(calendar, view.now_ms)
-        history.catch_up(db, view.prices, view.paths, view.now_ms, parallel=False)
+        reading.read_all(db, view.prices, view.env, view.now_ms)
         scope = filters.narrow(scope, db, view.env, view.state.project)
         if is_own:
             scope = scope._replace(session=view.state.session)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps import reading
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.core.usage import count
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.guard import listeners
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import charges, copies, reconcile, scan, sessions, totals
+from mcp_cost.ledger import charges, copies, reconcile, sessions, totals
 from mcp_cost.ledger.db import Transaction, get_meta, set_meta
 from mcp_cost.money import MAX_USD, microcents
 
@@ -17,7 +18,9 @@ from mcp_cost.money import MAX_USD, microcents
 def take_in(view: View, given: dict[str, Any]) -> None:
     db, state = view.db, view.state
     if transcript := text_of(given, "transcript_path"):
-        scan.read_files(db, view.prices, transcripts.of_session(transcript), view.now_ms)
+        reading.read_session(
+            db, view.prices, Transcripts(view.env), state.session, transcript, view.now_ms
+        )
     if not state.way:  # No hook says when the step began, but the lines just read do.
         state.step.date(sessions.last_prompt(db, state.session))
     answered = bool(count(object_of(given, "prompt_cache").get("requests")))  # In this process.

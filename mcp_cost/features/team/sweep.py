@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 from mcp_cost import processes
-from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.apps import reading
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.features.team import calls, outbox
 from mcp_cost.features.team import queries as rows
 from mcp_cost.features.team.account import Account
-from mcp_cost.ledger import scan
+from mcp_cost.ledger import sessions
 from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.providers.prices import Prices
 
@@ -36,8 +38,9 @@ def _account(db: Db, route: str, session: str, prices: Prices, now_ms: int) -> N
     seen = Account.load(db, route, session)
     if seen is None or not (seen.until_ms or _gone(seen.process, seen.saved_ms, now_ms)):
         return
-    if seen.transcript:  # It may hold a last response that no guard heard of.
-        scan.read_files(db, prices, transcripts.of_session(seen.transcript), now_ms)
+    # It may hold a last response that no guard heard of.
+    history = reading.history_of(sessions.app(db, session), os.environ)
+    reading.read_session(db, prices, history, session, seen.transcript, now_ms)
     with Transaction(db):
         account = Account.load(db, route, session)
         if account and account.version == seen.version:  # Else it was resumed meanwhile.

@@ -49,7 +49,7 @@ def _split(here: Workspace, filters: Filters) -> tuple[Scope, Calendar, Splits]:
     return scope, calendar, cores.split_up(here, scope)
 
 
-def _with_sizes(db: Db, jobs: deque[Any]) -> Iterator[Any]:
+def _with_sizes(db: Db, history: Any, jobs: deque[Any]) -> Iterator[Any]:
     from mcp_cost.features.why.one_pass import readers  # Slow to import.
 
-    return readers(db, jobs)
+    return readers(db, history, jobs)

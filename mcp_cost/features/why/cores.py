@@ -10,10 +10,10 @@ from functools import partial
 
 import orjson
 
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.features.why import reading, splits, stored
 from mcp_cost.features.why.attribution import attribute
-from mcp_cost.ledger import sources
 from mcp_cost.ledger.db import Snapshot, connect
 from mcp_cost.providers.prices import Prices
 from mcp_cost.spend.scope import Scope
@@ -25,7 +25,7 @@ Job = list[tuple[str, str]]  # Sessions and their stamps.
 
 def split_up(here: Workspace, scope: Scope) -> splits.Splits:
     """It may open `here.db` afresh."""
-    reading.catch_up(here.db, sources.transcripts(here.paths), parallel=True, loads=orjson.loads)
+    reading.catch_up(here.db, Transcripts(here.env).files(), parallel=True, loads=orjson.loads)
     found = splits.of_scope(here.db, here.prices, scope, time.monotonic() + ALONE_FOR_S)
     if found.complete:
         return found

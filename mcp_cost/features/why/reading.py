@@ -11,16 +11,15 @@ from math import inf
 
 from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.apps.claude_code.history.records import Loads
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch
 from mcp_cost.features.why import stored
 from mcp_cost.features.why.sizes import Sizes
 from mcp_cost.features.why.stored import Measured
-from mcp_cost.ledger import scan
-from mcp_cost.ledger.db import Db, Snapshot
-from mcp_cost.ledger.history import PARALLEL_FROM_BYTES
+from mcp_cost.ledger import jsonl, scan
+from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.history import Stretch
+from mcp_cost.ledger.scan import Job
 
 JOB_BYTES = 16 * 2**20  # Its sizes come to 100 kB or so, which no gate waits long for.
-Job = list[tuple[str, Bookmark]]
 
 
 def catch_up(
@@ -32,32 +31,16 @@ def catch_up(
     loads: Loads = json.loads,
 ) -> bool:
     """Newest first, until `time.monotonic()` passes the deadline. Returns whether all was read."""
-    with Snapshot(db):
-        jobs, size = _jobs(db, paths)
+    files = scan.unread(db, transcripts.Transcripts({}), paths, stored.bookmark)
+    files.sort(key=lambda file: (-file.stamp.changed_ms, file.path))
+    jobs, size = deque(scan.bundle(files, JOB_BYTES)), sum(file.size for file in files)
     read = partial(_read, loads=loads)
-    for stretches in _results(jobs, read, parallel and size >= PARALLEL_FROM_BYTES):
+    for stretches in _results(jobs, read, parallel and size >= scan.PARALLEL_FROM_BYTES):
         stored.add(db, stretches)
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         if jobs and time.monotonic() > deadline:
             return False
     return True
-
-
-def _jobs(db: Db, paths: Iterable[str]) -> tuple[deque[Job], int]:
-    """The changed files in bundles of a few megabytes, and their unread bytes."""
-    changed = [
-        (-found.st_mtime, path, bookmark, found.st_size - bookmark.offset)
-        for path, bookmark, found in scan.unread(db, paths, stored.bookmark)
-    ]
-    jobs: deque[Job] = deque()
-    total = full_at = 0
-    for _, path, bookmark, size in sorted(changed):
-        if total >= full_at:
-            jobs.append([])
-            full_at = total + JOB_BYTES
-        jobs[-1].append((path, bookmark))
-        total += max(size, 2**13)  # Opening a file takes time too.
-    return jobs, total
 
 
 def _results(
@@ -72,11 +55,11 @@ def _results(
 
 
 def _read(job: Job, loads: Loads) -> list[Measured]:
-    stretches = transcripts.read_stretches(job, loads, Sizes)
+    stretches = filter(None, (transcripts.read_stretch(*file, loads, Sizes) for file in job))
     return [measured(one, one.facts) for one in stretches if isinstance(one.facts, Sizes)]
 
 
 def measured(stretch: Stretch, sizes: Sizes) -> Measured:
     entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
-    reached = stretch.bookmark._replace(cursor=json.dumps(sizes.cursor))
+    reached = jsonl.with_cursor(stretch.bookmark, sizes.cursor)
     return Measured(stretch.path, reached.offset - stretch.size, reached, sizes.sessions, entries)

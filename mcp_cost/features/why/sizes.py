@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from mcp_cost.apps.claude_code.history.lines import SHORT_ID, SYNTHETIC, Facts
+from mcp_cost.apps.claude_code.history.lines import SHORT_ID, SYNTHETIC, Lines
 from mcp_cost.apps.claude_code.history.records import Loads, recover
 from mcp_cost.features.why import causes
 from mcp_cost.fields import object_of, text_of
@@ -40,7 +40,7 @@ _PLAIN = re.compile(  # How the message of a result, or of one block of a respon
 Entry = tuple[str, str, bool, dict[str, int]]
 
 
-class Sizes(Facts):
+class Sizes(Lines):
     """Collects one stretch of one file. A response or a call may run on into the next."""
 
     def __init__(self, session: str, agent: str, cursor: dict[str, Any], mtime_ms: int) -> None:

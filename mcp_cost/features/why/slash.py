@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.errors import UserError
 from mcp_cost.features.why import explanation, screen, splits
 from mcp_cost.guard.check import Check, View
-from mcp_cost.ledger import sources
 from mcp_cost.spend import slash
 from mcp_cost.spend.scope import Filters, Scope
 
@@ -34,5 +34,5 @@ def why(check: Check, arguments: str) -> str:
 
 def causes(view: View, scope: Scope, most: int, seconds: float) -> tuple[dict[str, int], bool]:
     """The largest causes and then the rest as one; and whether the time was enough."""
-    split = splits.within(seconds, view.db, view.prices, scope, sources.transcripts(view.paths))
+    split = splits.within(seconds, view.db, view.prices, scope, Transcripts(view.env).files())
     return screen.named_causes(split.total.by_cause, most), split.complete

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark
 from mcp_cost.features.why.sizes import Entry
 from mcp_cost.ledger.db import Db, Transaction
+from mcp_cost.ledger.history import Bookmark
 from mcp_cost.text import storable
 
 
@@ -26,7 +27,7 @@ class Measured(NamedTuple):
 
 def bookmark(db: Db, path: str) -> Bookmark:
     row = db.execute("SELECT * FROM cause_files WHERE path = ?", (storable(path),)).fetchone()
-    return Bookmark(*row[1:]) if row else Bookmark()
+    return Bookmark(*row[1:4]) if row else Bookmark()
 
 
 def add(db: Db, stretches: Iterable[Measured]) -> None:
@@ -43,8 +44,8 @@ def add(db: Db, stretches: Iterable[Measured]) -> None:
                 "INSERT INTO cause_sizes VALUES (?, ?, ?)", (path, stretch.began, stretch.entries)
             )
             db.execute(
-                "INSERT OR REPLACE INTO cause_files VALUES (?, ?, ?, ?, ?, ?)",
-                (path, *stretch.bookmark),
+                "INSERT OR REPLACE INTO cause_files VALUES (?, ?, ?, ?, ?)",
+                (path, *stretch.bookmark, zlib.crc32(stretch.bookmark.place.encode())),
             )
             db.executemany(
                 "INSERT OR IGNORE INTO cause_sessions VALUES (?, ?)",

@@ -6,8 +6,7 @@ import random
 
 import pytest
 
-from mcp_cost.apps.claude_code.history import transcripts
-from mcp_cost.ledger import charges, decisions, sessions
+from mcp_cost.ledger import charges, decisions, jsonl, sessions
 from tests.support import lines
 from tests.support.home import Home
 from tests.support.lines import NOON_MS, SESSION, cost_state, encode, prompt, response
@@ -137,7 +136,7 @@ def test_a_bad_byte_costs_no_more_than_its_own_broken_record(home, damaged):
 
 
 def test_a_line_past_the_limit_is_skipped_and_logged(home, monkeypatch):
-    monkeypatch.setattr(transcripts, "MAX_LINE_BYTES", 2**20)
+    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 2**20)
     home.append(response(9, content=[{"text": "x" * 3 * 2**20}]), response(0.25))
     home.scan()
     assert home.ledger_usd() == 0.25

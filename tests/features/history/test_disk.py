@@ -54,8 +54,8 @@ def test_doctor_lists_what_is_read_and_a_pattern_that_matches_nothing(home):
     home.append(lines.response(1))
     (home.root / "home/tasks/a/projects").mkdir(parents=True)
     home.configure(history_folders=["~/tasks/*", "~/typo"])
-    assert [(f.level, f.text) for f in diagnose(home.view(0)) if f.name == "history"] == [
-        ("ok", f"{home.claude_dir}/projects: 1 transcript"),
-        ("ok", f"{home.root}/home/tasks/a/projects: 0 transcripts"),
+    assert [(f.level, f.text) for f in diagnose(home.view(0)) if f.name == "history"][:3] == [
+        ("ok", f"Claude Code, {home.claude_dir}/projects: 1 file"),
+        ("ok", f"Claude Code, {home.root}/home/tasks/a/projects: 0 files"),
         ("warning", "~/typo in history_folders matches no folder with projects/"),
     ]

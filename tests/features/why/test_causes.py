@@ -9,11 +9,10 @@ import tarfile
 
 import pytest
 
-from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.clock import DAY_MS
 from mcp_cost.features.why import cores, reading
 from mcp_cost.features.why.sizes import Sizes
-from mcp_cost.ledger import history
+from mcp_cost.ledger import jsonl, scan
 from tests.support.conversation import Conversation
 from tests.support.home import DATA, SHARED
 from tests.support.lines import NOON_MS, SESSION, cost_state, encode, response
@@ -175,7 +174,7 @@ def test_reading_a_little_at_a_time_gives_what_reading_at_once_does(home, comman
     whole, text = command("why", "--json"), home.transcript().read_bytes()
     shutil.rmtree(home.state)
     home.transcript().unlink()
-    monkeypatch.setattr(transcripts, "STRETCH_BYTES", 30_000)
+    monkeypatch.setattr(jsonl, "STRETCH_BYTES", 30_000)
     for start in range(0, len(text), 300_001):
         home.append(text[start : start + 300_001])
         found = adds_up(command)
@@ -278,9 +277,8 @@ def test_a_long_history_shared_among_processes_gives_what_one_process_does(
     shutil.copytree(generated[0] / "projects", home.claude_dir / "projects")
     monkeypatch.setattr(cores, "ALONE_FOR_S", 0)
     # The ledger's pass measures the start of each file, and a second pass the rest.
-    monkeypatch.setattr(transcripts, "STRETCH_BYTES", 2**18)
-    monkeypatch.setattr(history, "PARALLEL_FROM_BYTES", 0)
-    monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(jsonl, "STRETCH_BYTES", 2**18)
+    monkeypatch.setattr(scan, "PARALLEL_FROM_BYTES", 0)
     shared = command("why", "--json")
     home.db.executescript("DELETE FROM cause_files; DELETE FROM cause_splits")
     monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 2**40)

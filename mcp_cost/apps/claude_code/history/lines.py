@@ -10,48 +10,29 @@ from mcp_cost import origins
 from mcp_cost.apps.claude_code.history.records import Loads, records
 from mcp_cost.clock import parse_iso
 from mcp_cost.core.events import SIDE_CALLS
-from mcp_cost.core.usage import MAX_TOKENS, Counts, Usage
+from mcp_cost.core.payers import UNKNOWN
+from mcp_cost.core.usage import MAX_TOKENS, Usage
 from mcp_cost.fields import object_of
+from mcp_cost.ledger.history import REFRESH_KEY, Facts, Pass
 from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.providers.anthropic.usage import read_counts, read_usage
+from mcp_cost.providers.prices import provider_of
 from mcp_cost.text import storable
 
 # Real ids have 20 characters or more. Some gateways give every response the same short one.
 SHORT_ID = 16
 SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
 NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
-REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
-
-# Plain tuples, because a first scan makes them by the hundred thousand and sends them between
-# processes, where named ones cost several times as much.
-#
-# One billed pass of a model: model, usage, and whether Claude Code's own total includes it.
-Pass = tuple[str, Counts, bool]
-# Of several lines for one request, the highest is believed: output tokens, whether it is final,
-# whether it is the main loop's, and its time.
-Rank = tuple[int, bool, bool, int]
-# Rank; agent (empty for the main loop); context size at the end (0 for a side call); passes; and
-# the model asked for, if a gateway answered under another's name.
-Request = tuple[Rank, str, int, tuple[Pass, ...], str]
 
 
-class Facts:
+class Lines(Facts):
     """Everything found in one stretch of one file."""
 
     def __init__(self, session: str, agent: str, cursor: dict[str, Any], mtime_ms: int) -> None:
+        super().__init__()
         self.session, self.agent, self.mtime_ms = session, agent, mtime_ms
         self.cursor = cursor  # What the next stretch needs to know about this one.
-        self.requests: dict[str, dict[str, Request]] = {}  # By session, then by key.
-        self._model = "unknown"
-        self.prompts: list[tuple[str, int]] = []
-        self.totals: list[tuple[str, int, int]] = []
-        self.compactions: list[tuple[str, int]] = []
-        self.uses: dict[str, tuple[str, str, int]] = {}
-        self.projects: dict[str, tuple[int, str]] = {}
-        self.branches: list[tuple[str, str, int, str]] = []
-        self.unmetered: dict[str, int] = {}  # When a session's response last came with no usage.
-        self.births: dict[str, int] = {}
-        self.agent_types: dict[tuple[str, str], str] = {}
+        self._model = self._provider = UNKNOWN
 
     def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
         """A response takes a line for each block. Only the one that ranks highest is read whole."""
@@ -101,6 +82,9 @@ class Facts:
             guessed = record.get("hasUnknownModelCost")
             if isinstance(total, (int, float)) and 0 < total <= MAX_USD and not guessed:
                 self.totals.append((session, at_ms, microcents(total)))
+        elif kind == "pr-link":
+            if url := _name(record.get("prUrl"), 500):
+                self.pull_requests.append((session, at_ms, url))
         elif record.get("subtype") == "compact_boundary" and not agent:
             self.compactions.append((session, at_ms))
 
@@ -110,7 +94,8 @@ class Facts:
             return
         model = message.get("model")
         if model != self._model:  # Seldom; and one shared string is sent between processes once.
-            self._model = _name(model) or "unknown"
+            self._model = _name(model) or UNKNOWN
+            self._provider = provider_of(self._model) or UNKNOWN
         model = self._model
         passes, context = _passes(model, object_of(message, "usage"))
         if model == SYNTHETIC:
@@ -128,7 +113,7 @@ class Facts:
         rank = (usage[1], message.get("stop_reason") is not None, not agent, at_ms)
         requested = record.get("requestedModel", model)
         requested = "" if requested == model else _name(requested)
-        keep(self.requests, session, key, (rank, agent, context, passes, requested))
+        self.keep(session, key, (rank, agent, context, passes, requested, self._provider, UNKNOWN))
         if "attributionAgent" in record and (agent_type := _name(record["attributionAgent"])):
             self.agent_types[session, agent] = agent_type
         content = message.get("content")
@@ -156,8 +141,9 @@ class Facts:
             ours = (call.get("source"), call.get("plugin")) == ("complete", "mcp-cost")
             name = _name(came.get("requestId")) or _name(record.get("uuid")) or at_ms
             key = f"{REFRESH_KEY if ours else 'call:'}{name}"
+            provider = provider_of(passes[0][0]) or UNKNOWN
             rank = (passes[0][1][1], True, False, at_ms)
-            keep(self.requests, session, key, (rank, agent, 0, passes, ""))
+            self.keep(session, key, (rank, agent, 0, passes, "", provider, UNKNOWN))
 
     def _prompt(self, record: dict[str, Any], session: str, at_ms: int) -> None:
         content = object_of(record, "message").get("content")
@@ -186,12 +172,6 @@ class Facts:
             return
         name = _name(name)
         self.uses[_name(block.get("id")) or f"{name}:{at_ms}"] = (name, session, at_ms)
-
-
-def keep(requests: dict[str, dict[str, Request]], session: str, key: str, request: Request) -> None:
-    own = requests.get(session) or requests.setdefault(session, {})
-    if key not in own or request[0] > own[key][0]:
-        own[key] = request
 
 
 def _is_superseded(earlier: dict[str, Any], later: dict[str, Any]) -> bool:

@@ -1,7 +1,7 @@
 """A short cut through a long history. It needs msgspec, so only the terminal takes it.
 
 Nearly every line that counts is an ordinary response: one pass of a model, with sound counts and a
-real id. msgspec checks that, and skips every other field, in C. Any other line is left to `Facts`,
+real id. msgspec checks that, and skips every other field, in C. Any other line is left to `Lines`,
 which holds the rules. A test keeps the two to the same result.
 """
 
@@ -10,12 +10,19 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.json import Decoder, decode
+from msgspec.json import Decoder
+from msgspec.json import decode as decode
 
-from mcp_cost.apps.claude_code.history.lines import NAMING_TOOLS, SHORT_ID, SYNTHETIC, Facts, keep
+from mcp_cost.apps.claude_code.history.lines import (
+    NAMING_TOOLS,
+    SHORT_ID,
+    SYNTHETIC,
+    Lines,
+)
 from mcp_cost.apps.claude_code.history.records import Loads, records_on, worth_decoding
-from mcp_cost.apps.claude_code.history.transcripts import Bookmark, Stretch, read_stretches
+from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import MAX_TOKENS
+from mcp_cost.providers.prices import provider_of
 
 Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 Name = Annotated[str, Meta(max_length=200)]
@@ -83,7 +90,7 @@ _decode_response = Decoder(_Response).decode
 _NO_WRITES = _Writes()
 
 
-class QuickFacts(Facts):
+class QuickLines(Lines):
     def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
         """A response takes a line for each block. One that adds nothing to the next is dropped."""
         held, held_line, placed = None, b"", None
@@ -136,7 +143,7 @@ class QuickFacts(Facts):
         if usage.iterations:
             context = _size(usage.iterations[0]) or context
         if model != self._model:
-            self._model = model
+            self._model, self._provider = model, provider_of(model) or UNKNOWN
         searches = tools.web_search_requests if tools else 0
         fast, us = usage.speed == "fast", usage.inference_geo == "us"
         request = (
@@ -145,13 +152,11 @@ class QuickFacts(Facts):
             context,
             ((self._model, (fresh, output, read, short, hour, searches, fast, us), True),),
             "" if response.requested_model == model else response.requested_model,
+            self._provider,
+            UNKNOWN,
         )
-        keep(self.requests, session, message.id, request)
+        self.keep(session, message.id, request)
         return True
-
-
-def read_quickly(files: Iterable[tuple[str, Bookmark]]) -> list[Stretch]:
-    return read_stretches(files, decode, QuickFacts)
 
 
 def _gives_way(earlier: _Response, later: _Response) -> bool:

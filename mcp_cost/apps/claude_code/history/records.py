@@ -12,7 +12,14 @@ Loads = Callable[[bytes], Any]
 # conversation text can match what is looked for.
 _HEAD_BYTES = 600
 _TAIL_BYTES = 2000  # A response's usage is this near its end.
-_MARKS = (b'"user"', b'"usage"', b'"cost-state"', b'"model_call"', b'"compact_boundary"')
+_MARKS = (
+    b'"user"',
+    b'"usage"',
+    b'"cost-state"',
+    b'"model_call"',
+    b'"compact_boundary"',
+    b'"pr-link"',
+)
 _MOST_RECOVERY_TRIES = 32
 
 
@@ -47,16 +54,6 @@ def records_on(line: bytes, loads: Loads) -> Iterable[dict[str, Any]]:
     except (ValueError, RecursionError):
         return recover(line)
     return [record] if type(record) is dict else []
-
-
-def is_whole(line: bytes) -> bool:
-    """Whether a line that has no newline holds a whole record, and is not still being written."""
-    text = line.decode("utf-8", "replace")
-    try:
-        json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def recover(line: bytes) -> Iterator[dict[str, Any]]:

@@ -1,73 +1,94 @@
-"""Find transcripts and read each from where the last read stopped."""
+"""Find Claude Code's transcripts, and read each from where the last read stopped."""
 
 from __future__ import annotations
 
 import json
 import os
-import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator
-from io import BufferedReader, FileIO
-from typing import NamedTuple
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
-from mcp_cost.apps.claude_code.history.lines import Facts
-from mcp_cost.apps.claude_code.history.records import Loads, is_whole
+from mcp_cost.apps.claude_code import APP
+from mcp_cost.apps.claude_code.history.lines import Lines
+from mcp_cost.apps.claude_code.history.records import Loads, recover
+from mcp_cost.config import layers
 from mcp_cost.errors import UserError
+from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import read_small
-from mcp_cost.text import storable
+from mcp_cost.ledger import jsonl
+from mcp_cost.ledger.history import Bookmark, History, Stretch
+from mcp_cost.paths import Paths
+from mcp_cost.text import printable, storable
 
-MAX_LINE_BYTES = 64 * 2**20
-STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a gate.
-_FINGERPRINT_BYTES = 512
-_NEWLINE = ord("\n")
-
-
-class Bookmark(NamedTuple):
-    """How far a file has been read, and enough to tell whether it is still the same file."""
-
-    version: str = ""  # Set once the end is reached, so that an unchanged file is not opened.
-    inode: str = ""
-    offset: int = 0
-    fingerprint: int = 0
-    cursor: str = "{}"
+# Claude Code repeats a title as the file grows, so one is near the end.
+_REACH_BYTES = 2**18
+_TITLES = (("custom-title", "customTitle"), ("ai-title", "aiTitle"), ("summary", "summary"))
 
 
-class Stretch(NamedTuple):
-    path: str
-    bookmark: Bookmark
-    facts: Facts
-    size: int
-    oversize_lines: int
+class Transcripts(History):
+    app, always_limited = APP.name, True
+
+    @cached_property
+    def _patterns(self) -> list[str]:
+        """From the files and not from a session's settings, as every session shares the ledger."""
+        return list(layers.load(Paths(self.env), {})["history_folders"])
+
+    def is_slow_to_find(self) -> bool:
+        return any("**" in pattern for pattern in self._patterns)
+
+    def folders(self) -> list[str]:
+        """Claude Code's own `projects` folders, then those that `history_folders` adds."""
+        paths = Paths(self.env)
+        added = [folder for pattern in self._patterns for folder in _matches(paths, pattern)]
+        return list(dict.fromkeys([*paths.transcript_dirs, *added]))
+
+    def find(self, folders: Iterable[str]) -> Iterator[str]:
+        return find(folders)
+
+    def of_session(self, session: str, transcript: str) -> list[str]:
+        return of_session(transcript) if transcript else []
+
+    def read(self, path: str, bookmark: Bookmark) -> Stretch | None:
+        return read_stretch(path, bookmark)
+
+    def read_quickly(self, path: str, bookmark: Bookmark) -> Stretch | None:
+        from mcp_cost.apps.claude_code.history import quick  # It needs the installed packages.
+
+        return read_stretch(path, bookmark, quick.decode, quick.QuickLines)
+
+    def title(self, session: str, transcript: str) -> str:
+        return title(transcript)
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{printable(pattern)} in history_folders matches no folder with projects/"
+            for pattern in self._patterns
+            if not _matches(Paths(self.env), pattern)
+        ]
+
+
+def _matches(paths: Paths, pattern: str) -> list[str]:
+    """The `projects` folder of each config folder that the pattern names."""
+    import glob  # Few people need it, and every command hook would pay for it.
+
+    named = [paths.absolute(pattern)]
+    if not os.path.isdir(named[0]):  # A real name may hold brackets.
+        home = glob.escape(paths.user_home)
+        named = sorted(glob.glob(paths.absolute(pattern, home), recursive=True))
+    found = []
+    for folder in map(os.path.normpath, named):
+        inner = os.path.join(folder, "projects")
+        if os.path.isdir(inner):
+            found.append(inner)
+        elif os.path.basename(folder) == "projects" and os.path.isdir(folder):
+            found.append(folder)
+    return found
 
 
 def find(folders: Iterable[str]) -> Iterator[str]:
-    """Every transcript under the folders. Links are followed, and no folder is listed twice."""
-    # Links wait at the far end, so that a file with a path of its own is known by that one.
-    waiting = deque((folder, os.path.realpath(folder)) for folder in folders)
-    listed: set[str] = set()
-    while waiting:
-        folder, real = waiting.popleft()
-        if real in listed:
-            continue
-        listed.add(real)
-        for entry in _entries(folder):
-            if entry.is_dir(follow_symlinks=False):
-                waiting.appendleft((entry.path, os.path.join(real, entry.name)))
-            elif entry.name.endswith((".jsonl", ".jsonl.record")):
-                yield entry.path
-            # People link Claude Code's `memory` folder to their notes, which may be vast.
-            elif entry.is_symlink() and entry.name != "memory":
-                target = os.path.realpath(entry.path)
-                if not real.startswith(os.path.join(target, "")):  # Not a way back up.
-                    waiting.append((entry.path, target))
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except OSError:
-        return []
+    # People link Claude Code's `memory` folder to their notes, which may be vast.
+    return jsonl.find(folders, (".jsonl", ".jsonl.record"), unfollowed="memory")
 
 
 def of_session(transcript: str) -> list[str]:
@@ -75,81 +96,18 @@ def of_session(transcript: str) -> list[str]:
     return [transcript, *find([transcript.removesuffix(".jsonl")])]
 
 
-def version(found: os.stat_result) -> str:
-    return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
-
-
 def read_stretch(
-    path: str, bookmark: Bookmark, loads: Loads = json.loads, collector: type[Facts] = Facts
+    path: str, bookmark: Bookmark, loads: Loads = json.loads, collector: type[Lines] = Lines
 ) -> Stretch | None:
-    """The next few megabytes of whole lines, or None if the file cannot be read."""
-    try:
-        if not os.path.isfile(path):
-            return None
-        with open(path, "rb", buffering=0) as file:
-            return _read(path, file, bookmark, loads, collector)
-    except OSError:
-        return None
+    def collect(lines: Iterable[bytes], cursor: dict[str, Any], mtime_ms: int) -> Lines:
+        at_start = not cursor
+        facts = collector(*_owner(path), cursor, mtime_ms)
+        facts.add_lines(lines, loads)
+        if facts.agent and at_start:
+            _add_agent_type(path, facts)
+        return facts
 
-
-def read_stretches(
-    files: Iterable[tuple[str, Bookmark]], loads: Loads = json.loads, collector: type[Facts] = Facts
-) -> list[Stretch]:
-    return [stretch for file in files if (stretch := read_stretch(*file, loads, collector))]
-
-
-def _read(
-    path: str, file: FileIO, bookmark: Bookmark, loads: Loads, collector: type[Facts]
-) -> Stretch:
-    found = os.fstat(file.fileno())
-    inode = str(found.st_ino)
-    if bookmark.inode != inode or bookmark.fingerprint != _fingerprint(file, bookmark.offset):
-        bookmark = Bookmark()  # Truncated or replaced. Ids make reading it again harmless.
-    session, agent = _owner(path)
-    facts = collector(session, agent, json.loads(bookmark.cursor), found.st_mtime_ns // 10**6)
-    offset, oversize, at_end = file.seek(bookmark.offset), 0, False
-    buffered = BufferedReader(file, 2**18)
-
-    def whole_lines() -> Iterator[bytes]:
-        nonlocal offset, oversize, at_end
-        readline, enough = buffered.readline, offset + STRETCH_BYTES
-        while offset < enough:
-            line = readline(MAX_LINE_BYTES)
-            if line and line[-1] == _NEWLINE:
-                offset += len(line)
-                yield line
-                continue
-            if len(line) == MAX_LINE_BYTES:
-                while line and not line.endswith(b"\n"):
-                    line = readline(2**20)
-                if line:
-                    offset, oversize = buffered.tell(), oversize + 1
-                    continue
-            elif is_whole(line):
-                yield line  # A copy can lose the last newline. The bookmark still waits for one.
-            at_end = True
-            return
-
-    facts.add_lines(whole_lines(), loads)
-    if agent and not bookmark.offset:
-        _add_agent_type(path, facts)
-    reached = Bookmark(
-        version(found) if at_end else "",
-        inode,
-        offset,
-        _fingerprint(file, offset),
-        json.dumps(facts.cursor),
-    )
-    return Stretch(path, reached, facts, offset - bookmark.offset, oversize)
-
-
-def _fingerprint(file: FileIO, offset: int) -> int:
-    """From the bare file, since a buffer would be filled afresh at each end."""
-    length = min(offset, _FINGERPRINT_BYTES)
-    file.seek(0)
-    head = file.read(length)
-    file.seek(offset - length)
-    return zlib.crc32(head + file.read(length))
+    return jsonl.read(path, bookmark, collect)
 
 
 def _owner(path: str) -> tuple[str, str]:
@@ -163,7 +121,7 @@ def _owner(path: str) -> tuple[str, str]:
     return stem, agent
 
 
-def _add_agent_type(path: str, facts: Facts) -> None:
+def _add_agent_type(path: str, facts: Lines) -> None:
     try:
         data = read_small(path.removesuffix(".jsonl") + ".meta.json")
         meta = data and json.loads(data)
@@ -171,3 +129,34 @@ def _add_agent_type(path: str, facts: Facts) -> None:
         return
     if isinstance(meta, dict) and isinstance(meta.get("agentType"), str):
         facts.agent_types[facts.session, facts.agent] = storable(meta["agentType"][:200])
+
+
+def title(path: str) -> str:
+    """The name that the user gave the session, else Claude Code's, else its first prompt."""
+    try:
+        return printable(" ".join(_title(path).split()), 60) if os.path.isfile(path) else ""
+    except OSError:
+        return ""
+
+
+def _title(path: str) -> str:
+    with open(path, "rb") as file:
+        head = file.read(_REACH_BYTES).split(b"\n")
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _REACH_BYTES))
+        lines = [*head, *file.read(_REACH_BYTES).split(b"\n")]
+    for kind, field in _TITLES:
+        for record in _records(reversed(lines), kind):
+            if title := text_of(record, field):
+                return title
+    for record in islice(_records(head, "user"), 50):
+        content = object_of(record, "message").get("content")
+        blocks = content if isinstance(content, list) else [{"text": content}]
+        text = " ".join(text_of(block, "text") for block in blocks if isinstance(block, dict))
+        if text.strip() and not text.startswith("<") and not record.get("isMeta"):
+            return text
+    return ""
+
+
+def _records(lines: Iterable[bytes], kind: str) -> Iterator[dict[str, Any]]:
+    mark = f'"{kind}"'.encode()
+    return (r for line in lines if mark in line for r in recover(line) if r.get("type") == kind)
