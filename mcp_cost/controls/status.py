@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_cost import clock
 from mcp_cost.controls.context import context_use
 from mcp_cost.core import binding
-from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.limits import AGENT, LIMITS
 from mcp_cost.core.periods import WINDOW
 from mcp_cost.core.session import Session
 from mcp_cost.core.standing import Gauge
@@ -19,12 +19,45 @@ from mcp_cost.text import printable
 ESTIMATE_NOTE = "Figures are list-price estimates, not your bill."
 
 
+class Tightest(NamedTuple):
+    """The dollar limit with the least left. A rate is none, as its room comes back by itself."""
+
+    left: int
+    key: str
+    name: str
+    used: int
+    limit: int
+
+
+def tightest(view: View, agent: str = "") -> Tightest | None:
+    found = [
+        Tightest(
+            gauge.remaining or 0, gauge.key, f"{gauge.row.title} limit", gauge.used, gauge.limit
+        )
+        for gauge in facts.measure(view, agent)
+        if gauge.limit is not None and (gauge.row.is_total or gauge.row.scope == AGENT)
+    ]
+    for budgets in listeners.gather("budget_windows", view):
+        for one in budgets:
+            left = round(one.size * (one.remaining or 0) / 100)
+            found.append(Tightest(left, one.key, one.name, one.size - left, one.size))
+    return min(found, key=lambda one: one.left, default=None)
+
+
+def whole_cents(amount: int) -> float:
+    """Rounded down, since it says what may still be spent."""
+    return amount // (USD // 100) / 100
+
+
 def describe(view: View, agent: str = "") -> dict[str, Any]:
     state, context = view.state, context_use(view)
     asking.take_up(view)
-    mode = view.mode
+    mode, first = view.mode, tightest(view, agent)
     found: dict[str, Any] = {
+        "tightest": first and {"limit": first.key, "remaining_usd": whole_cents(first.left)},
         "session": state.session or None,
+        "app": state.app or None,
+        "project": state.project,
         "mode": view.settings["mode"],
         "paused_until": clock.iso(binding.pause_ends_ms(state)) if mode == "paused" else None,
         "way_in": state.way or None,

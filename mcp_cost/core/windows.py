@@ -1,8 +1,8 @@
-"""From what is left in each window to a way of working."""
+"""From what is left in each window, and whether it will last, to advice on how to work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
@@ -11,6 +11,7 @@ from mcp_cost.core.limits import LIMITS
 SHORT, WEEKLY, MODEL_WEEKLY = "short_window", "weekly", "model_weekly"
 LENGTH_MS = {SHORT: 5 * HOUR_MS, WEEKLY: 7 * DAY_MS, MODEL_WEEKLY: 7 * DAY_MS}
 SPEND_LIMIT = "spend_limit"  # A gateway's.
+CONTEXT = "context"
 ALLOWANCES = (*LENGTH_MS, SPEND_LIMIT)
 ON_TRACK, TOO_FAST, UNKNOWN = "on_track", "too_fast", "unknown"
 HEALTHY, MODERATE, LOW, CRITICAL = MODES = ("healthy", "moderate", "low", "critical")
@@ -18,6 +19,8 @@ MEASURED, CALIBRATED = "measured", "estimated-calibrated"
 PLAN_DEFAULT, NO_SIGNAL = "estimated-plan-default", "none"
 ANOTHERS = "it may be another account's"  # The doubt that a session's first response clears up.
 TASK_SIZES = ("small", "medium", "large", "open-ended")
+HEALTHY_ABOVE = 60  # Percent left.
+_LARGE = TASK_SIZES[2:]
 
 _NAMES = {
     "short_window": "5-hour window",
@@ -35,7 +38,7 @@ _NAMES = {
 }
 
 
-class Way(NamedTuple):
+class Advice(NamedTuple):
     exploration: str
     max_subagents: int
     validation: str
@@ -43,11 +46,13 @@ class Way(NamedTuple):
     checkpoint: str
 
 
-WAYS = {
-    HEALTHY: Way("normal", 4, "comprehensive", "yes", "no"),
-    MODERATE: Way("focused", 2, "targeted, plus critical integration", "with strong reason", "no"),
-    LOW: Way("targeted", 1, "targeted", "no", "after the next unit"),
-    CRITICAL: Way(
+ADVICE = {
+    HEALTHY: Advice("normal", 4, "comprehensive", "yes", "no"),
+    MODERATE: Advice(
+        "focused", 2, "targeted, plus critical integration", "with strong reason", "no"
+    ),
+    LOW: Advice("targeted", 1, "targeted", "no", "after the next unit"),
+    CRITICAL: Advice(
         "current task only", 0, "essential", "no", "now, with a continuation plan, then stop"
     ),
 }
@@ -64,20 +69,35 @@ class Window(NamedTuple):
     model: str = ""
     applies: bool = True  # False for another model's window, or an ended session's context.
     stale: bool = False  # Its last figure is too old or too odd to act on.
-    outlook: str = UNKNOWN
-    runs_out_ms: int | None = None
-    expiring: bool = False  # It resets before it can run out, so there is nothing to save.
+    read_ms: int | None = None  # The date of that figure.
+    reserve: float = 0  # The percentage at which the user has work stop.
+    title: str = ""
+    # The forecast. Mode, outlook, times and words all follow from these two.
+    lasts: bool | None = None  # Until it resets. None if that cannot be told.
+    runs_out_ms: int | None = None  # None while it lasts, if it will be too close to call.
 
     @property
     def name(self) -> str:
         if self.key == "model_weekly":
             return f"weekly {self.model or 'model'} window"
+        if self.title:
+            return self.title
         own = _NAMES.get(self.key.removeprefix("team_"), self.key)
         return f"team's {own}" if own != self.key and self.key.startswith("team_") else own
 
     @property
     def enforceable(self) -> bool:
         return self.key in ALLOWANCES and self.quality in (MEASURED, CALIBRATED) and not self.stale
+
+    @property
+    def outlook(self) -> str:
+        if self.lasts is None or self.doubt or self.stale:
+            return UNKNOWN
+        return ON_TRACK if self.lasts else TOO_FAST
+
+    @property
+    def is_at_reserve(self) -> bool:
+        return bool(self.reserve) and self.remaining is not None and self.remaining <= self.reserve
 
 
 def left(used: float, size: float = 100) -> float:
@@ -95,17 +115,20 @@ def in_dollars(
 
 
 def mode_of(window: Window | None, task_size: str = "medium") -> str:
-    remaining = 100 if window is None or window.remaining is None else window.remaining
-    rank = (remaining <= 60) + (remaining < 30) + (remaining < 10)
-    rank += task_size in ("large", "open-ended")
-    return MODES[min(rank, MODES.index(LOW if window and window.doubt else CRITICAL))]
+    """A window that will last is healthy however little is left, and one that will not never is."""
+    if window is None or window.remaining is None:
+        return UNKNOWN
+    remaining = 100 if window.lasts else window.remaining
+    rank = (remaining <= HEALTHY_ABOVE or window.outlook == TOO_FAST) + (remaining < 30)
+    rank += (remaining < 10) + (task_size in _LARGE)
+    return MODES[min(rank, MODES.index(LOW if window.doubt else CRITICAL))]
 
 
 def tightest(windows: Iterable[Window], task_size: str = "medium") -> Window | None:
     """The window that governs. A doubtful one yields to a sure one in a tighter mode."""
     return min(
         (window for window in windows if window.applies and window.remaining is not None),
-        key=lambda window: (-MODES.index(mode_of(window, task_size)), window.remaining),
+        key=lambda w: (-MODES.index(mode_of(w, task_size)), w.outlook != TOO_FAST, w.remaining),
         default=None,
     )
 
@@ -116,41 +139,34 @@ def mode_now(windows: Iterable[Window]) -> str:
 
 def pace_now(windows: Iterable[Window]) -> str:
     """The mode to show a person, for whom a full context is another matter."""
-    return mode_now(window for window in windows if window.key != "context")
+    return mode_now(window for window in windows if window.key != CONTEXT)
 
 
 def outlook(windows: Iterable[Window]) -> tuple[str, Window | None]:
-    """Whether the allowance will last, and the window that says so.
+    """Whether all of them will last, and the window that says so."""
+    counted = [window for window in windows if window.applies and window.key != CONTEXT]
+    if first := tightest(window for window in counted if window.outlook == TOO_FAST):
+        return TOO_FAST, first
+    # Neither the 5-hour window nor a dollar limit says that a subscriber's week will last.
+    own = [window for window in counted if window.key in ALLOWANCES] or counted
+    good = tightest(w for w in own if w.outlook == ON_TRACK and w.key != SHORT)
+    return (ON_TRACK, good) if good and mode_now(counted) == HEALTHY else (UNKNOWN, None)
 
-    The 5-hour window can spoil the outlook, but says too little to make it good.
-    """
-    known = [window for window in windows if window.applies and window.outlook != UNKNOWN]
-    telling = [window for window in known if window.outlook == TOO_FAST or window.key != SHORT]
-    window = max(telling, key=lambda w: (w.outlook == TOO_FAST, w.key != SHORT), default=None)
-    return window.outlook if window else UNKNOWN, window
 
-
-def way_for(mode: str, task_size: str = "medium") -> Way:
-    way = WAYS[mode]
+def advice_for(mode: str, task_size: str = "medium") -> Advice:
+    if mode == UNKNOWN:
+        mode = MODES[task_size in _LARGE]
+    advice = ADVICE[mode]
     if task_size == "small" and mode in (HEALTHY, MODERATE):
-        return way._replace(validation=WAYS[LOW].validation)
-    if task_size == "open-ended" and way.checkpoint == "no":
-        return way._replace(checkpoint=WAYS[LOW].checkpoint)
-    return way
+        return advice._replace(validation=ADVICE[LOW].validation)
+    if task_size == "open-ended" and advice.checkpoint == "no":
+        return advice._replace(checkpoint=ADVICE[LOW].checkpoint)
+    return advice
 
 
 def subagent_cap(windows: Iterable[Window]) -> tuple[int, Window] | None:
     """How many subagents may run at once, and the window that says so. None if it is advice."""
-    window = tightest(window for window in windows if window.enforceable and not window.expiring)
+    window = tightest(window for window in windows if window.enforceable)
     if window is None or mode_of(window) not in (LOW, CRITICAL):
         return None
-    return WAYS[mode_of(window)].max_subagents, window
-
-
-def within_reserve(windows: Iterable[Window], reserves: Mapping[str, float]) -> Window | None:
-    """Of the windows that are down to the user's reserve, the last to reset."""
-    sure = (w for w in windows if w.applies and w.enforceable and not w.doubt)
-    reached = (
-        w for w in sure if w.remaining is not None and w.remaining <= reserves.get(w.key, -1)
-    )
-    return max(reached, key=lambda window: window.resets_ms or 0, default=None)
+    return ADVICE[mode_of(window)].max_subagents, window

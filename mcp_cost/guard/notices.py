@@ -22,7 +22,9 @@ def give(check: Check) -> None:
     since_ms = check.now_ms - round(check.settings["notices.burn_minutes"] * MINUTE_MS)
     output = sums.family_since(check.db, check.state.root, since_ms, check.now_ms + HOUR_MS)[1]
     for notice in notices.due(check.state, found.gauges, output, check.now_ms):
-        check.notify(*notice)
+        # A month that is on budget passes 60% and 90% as a matter of course.
+        if not any(one.key == notice.key and one.lasts for one in listeners.windows(check)):
+            check.notify(*notice)
     listeners.ask(check, lambda listener: listener.on_notices(check))
 
 

@@ -58,9 +58,15 @@ class ContextUse(BaseModel):
     used_percentage: float | None
 
 
+class Tightest(BaseModel):
+    limit: str
+    remaining_usd: float
+
+
 class Balance(BaseModel):
     model_config = ConfigDict(extra="allow")  # Pace and a team add their own fields.
 
+    tightest: Tightest | None
     session: str | None
     mode: str
     limits: dict[str, Standing]
@@ -99,7 +105,7 @@ class NotAsked(Consent):
 
 
 def balance(ctx: Call, session: str = "") -> Balance:
-    """Spend so far against each limit, context use, and the next request's estimated cost."""
+    """The limit that binds first, spend against each, context use, and the next request's cost."""
     with calling_session(ctx, session, or_latest=True) as view:
         return Balance.model_validate(status.describe(view, view.agent))
 

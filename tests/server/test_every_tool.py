@@ -61,7 +61,7 @@ def crowded(home):
 
 def effects(home):
     """All that a tool could change, but for what any reading keeps up to date."""
-    read = ("'scanned_ms'", 'INTO "cause_', 'INTO "folders"')
+    read = ("'scanned_ms'", "'pace_rhythm", 'INTO "cause_', 'INTO "folders"')
     rows = {row for row in home.db.iterdump() if not any(mark in row for mark in read)}
     files = (path for top in (home.state, home.project) for path in top.rglob("*"))
     kept = [f for f in files if f.is_file() and not f.name.startswith(("ledger.db", "last-good"))]

@@ -6,7 +6,7 @@ from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.features.pace import calibration, readings
 from mcp_cost.features.pace.allowance import Reading
-from mcp_cost.features.pace.current import current_pace
+from mcp_cost.features.pace.words import current_pace
 from mcp_cost.ledger.db import set_meta
 from tests.support import lines
 from tests.support.lines import NOON_MS

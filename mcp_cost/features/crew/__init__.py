@@ -12,4 +12,9 @@ KEYS = [
         "Cap the model tier of new subagents by pace mode.",
     ),
 ]
-FEATURE = Feature(keys=KEYS, tools="tools:register", listener="listener:LISTENER")
+FEATURE = Feature(
+    keys=KEYS,
+    tools="tools:register",
+    listener="listener:LISTENER",
+    in_use=lambda settings, env: settings["routing.enforce"],
+)

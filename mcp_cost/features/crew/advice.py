@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from mcp_cost.core.limits import LIMITS, MONEY
-from mcp_cost.core.periods import WINDOW
-from mcp_cost.core.windows import mode_now, way_for
+from mcp_cost.controls import status
+from mcp_cost.core.limits import AGENT, SPAWNS
+from mcp_cost.core.windows import advice_for, mode_now
+from mcp_cost.errors import UserError
 from mcp_cost.features.crew import costs, members, routing
 from mcp_cost.guard import facts, listeners
 from mcp_cost.guard.check import View
@@ -15,42 +16,33 @@ from mcp_cost.money import dollars, show_usd
 
 def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
     """`loop` is the subagent that asks, if one does."""
-    step, *later = routing.steps(task)
-    mode, member = mode_now(listeners.windows(view)), members.filling(view, loop, step.agent)
-    notes, fits_pace = [], True
-    if cap := routing.cap_for(member.model, mode):
-        if view.settings["routing.enforce"] and view.binds():
-            notes.append(f"The pace is {mode}, so it will be started on {cap}, not {member.model}.")
-            member = member._replace(model=cap)
-        else:
-            notes.append(f'The pace is {mode}: pass model "{cap}", or put this off.')
-            fits_pace = False
-    if len(view.state.step.at_work(view.now_ms)) >= way_for(mode).max_subagents:
-        notes.append(f"The {mode} pace leaves no room for another subagent now.")
-        fits_pace = False
-
-    cost = costs.expected(view, member, task.files)
-    left, objections, fits_budget = _budget(view, cost)
-    inline = _inline(view, loop, member, task.files)
-    notes = [*objections, *notes]
+    if not members.are_there(view):
+        raise UserError("These subagents are in Claude Code only. Go by `balance` and `pace`.")
+    steps, mode = routing.steps(task), mode_now(listeners.windows(view))
+    chain, notes, fits_pace = _at_this_pace(view, loop, steps, mode)
+    each = [costs.expected(view, member, task.files) for member in chain]
+    medians, p90s, runs = zip(*each)
+    whole = costs.Expected(sum(medians), sum(p90s), min(runs))
+    left, objections, fits_budget = _budget(view, whole, each)
+    first, notes = chain[0], [*objections, *notes]
+    inline = _inline(view, loop, first, task.files)
     if inline and inline["cheaper"]:
         notes.append(inline["note"])
     notes = notes or ["Delegate it, with the files and facts that you already have."]
-    if member.agent == member.role:
-        notes.append(f"Use the user's own {member.agent}, not {routing.PREFIX}{member.role}.")
+    if first.agent == first.role:
+        notes.append(f"Use the user's own {first.agent}, not {routing.PREFIX}{first.role}.")
     return {
-        "agent": member.agent,
-        "model": member.model,
-        "reason": step.reason,
-        "then": [members.filling(view, loop, following.agent).agent for following in later],
-        "expected_cost": {
-            "median_usd": _rounded(cost.median),
-            "p90_usd": _rounded(cost.p90),
-            "basis": "ledger" if cost.runs else "prior",
-            "runs": cost.runs,
-        },
+        "agent": first.agent,
+        "model": first.model,
+        "reason": steps[0].reason,
+        "then": [member.agent for member in chain[1:]],
+        "expected_cost": _figures(whole),
+        "steps": [
+            {"agent": member.agent, "model": member.model, **_figures(cost)}
+            for member, cost in zip(chain, each)
+        ],
         "fits_budget": fits_budget,
-        "remaining_usd": None if left is None else dollars(left),
+        "remaining_usd": None if left is None else status.whole_cents(left),
         "fits_pace": fits_pace,
         "pace_mode": mode,
         "inline": inline and {name: inline[name] for name in ("cheaper", "usd", "delegated_usd")},
@@ -58,27 +50,64 @@ def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
     }
 
 
-def _budget(view: View, cost: costs.Expected) -> tuple[int | None, list[str], bool]:
-    """What the tightest dollar limit has left, what to say of it, and whether the run fits."""
+def _at_this_pace(
+    view: View, loop: str, steps: list[routing.Step], mode: str
+) -> tuple[list[members.Member], list[str], bool]:
+    """The agents as they would be started, what to say of that, and whether the pace allows it."""
+    if len(view.state.step.at_work(view.now_ms)) >= advice_for(mode).max_subagents:
+        fits, notes = False, [f"The {mode} pace leaves no room for another subagent now."]
+    else:
+        fits, notes = True, []
+    chain = []
+    for step in steps:
+        member = members.filling(view, loop, step.agent)
+        cap = routing.cap_for(member.model, mode)
+        if cap and view.settings["routing.enforce"] and view.binds():
+            was, member = member.model, member._replace(model=cap)
+            notes.append(
+                f"The pace is {mode}, so {member.role} will be started on {cap}, not {was}."
+            )
+        elif cap:
+            fits = False
+            if advice_for(mode).max_subagents:
+                notes.append(
+                    f'The pace is {mode}: pass model "{cap}" for {member.role}, or put this off.'
+                )
+        chain.append(member)
+    return chain, notes, fits
+
+
+def _budget(
+    view: View, whole: costs.Expected, each: list[costs.Expected]
+) -> tuple[int | None, list[str], bool]:
+    """What the tightest dollar limit has left, what to say of it, and whether the chain fits."""
+    notes, fits, first = [], True, status.tightest(view)
+    rooms = [(first.left, first.key, whole)] if first else []
     # A subagent that does not exist yet has the whole of its own limit.
-    left = {gauge.key: gauge.remaining for gauge in facts.measure(view, "new subagent")}
-    notes = ["This step may start no more subagents."] * (left.get("subagents_per_step") == 0)
-    fits = not notes
-    # The rate limit's room comes back within minutes, so it bounds no total.
-    totals = [
-        (room, key)
-        for key, room in left.items()
-        if room is not None and LIMITS[key].unit == MONEY and LIMITS[key].period != WINDOW
-    ]
-    if not totals:
-        return None, notes, fits
-    room, key = min(totals)
-    if cost.median > room:
-        fits = False
-        notes.append(f"{key} has {show_usd(room)} left: narrow the task or call request_budget.")
-    elif cost.p90 > room:
-        notes.append(f"{key} has {show_usd(room)} left, so a long run would be stopped.")
-    return room, notes, fits
+    for gauge in facts.measure(view, "new subagent"):
+        if gauge.row.scope == AGENT and gauge.remaining is not None:
+            rooms.append((gauge.remaining, gauge.key, max(each)))
+        elif gauge.row.unit == SPAWNS and (more := gauge.remaining or 0) < len(each):
+            fits = False
+            notes.append(f"This step may start {f'only {more}' if more else 'no'} more subagents.")
+    for room, key, cost in rooms:
+        if cost.median > room:
+            fits = False
+            notes.append(
+                f"{key} has {show_usd(room)} left: narrow the task or call request_budget."
+            )
+        elif cost.p90 > room:
+            notes.append(f"{key} has {show_usd(room)} left, so a long run would be stopped.")
+    return min((room for room, _, _ in rooms), default=None), notes, fits
+
+
+def _figures(cost: costs.Expected) -> dict[str, Any]:
+    return {
+        "median_usd": _rounded(cost.median),
+        "p90_usd": _rounded(cost.p90),
+        "basis": "ledger" if cost.runs else "prior",
+        "runs": cost.runs,
+    }
 
 
 def _inline(view: View, loop: str, member: members.Member, files: int) -> dict[str, Any] | None:

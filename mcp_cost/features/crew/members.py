@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mcp_cost.apps.claude_code import definitions
+from mcp_cost.apps.claude_code import APP, definitions
 from mcp_cost.features.crew import routing
 from mcp_cost.guard import facts
 from mcp_cost.guard.check import View
@@ -16,6 +16,11 @@ class Member(NamedTuple):
     role: str  # A key of `routing.CREW`.
     agent: str  # What the Agent tool calls it.
     model: str  # An alias or a model's id.
+
+
+def are_there(view: View) -> bool:
+    """The crew comes with Claude Code's plugin. A client that no guard knows may ask about it."""
+    return view.state.app in ("", APP.name)
 
 
 def filling(view: View, loop: str, role: str) -> Member:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 PREFIX = "mcp-cost:"
 TIERS = ("haiku", "sonnet", "opus", "fable")  # Cheapest first.
 CAPS = {"moderate": "opus", "low": "sonnet", "critical": "haiku"}
-# The models that agents/*.md pin.
+# The models that agents/*.md name.
 CREW = {
     "quick": "haiku",
     "scout": "sonnet",

@@ -21,6 +21,11 @@ class ExpectedCost(BaseModel):
     runs: int
 
 
+class Step(ExpectedCost):
+    agent: str
+    model: str
+
+
 class Inline(BaseModel):
     cheaper: bool
     usd: float
@@ -33,6 +38,7 @@ class Route(BaseModel):
     reason: str
     then: list[str]
     expected_cost: ExpectedCost
+    steps: list[Step]
     fits_budget: bool
     remaining_usd: float | None
     fits_pace: bool
@@ -64,7 +70,7 @@ def route(
     ] = "normal",
     planned: Annotated[bool, Field(description="Whether the approach is settled.")] = False,
 ) -> Route:
-    """Pick the cheapest subagent for a task: its likely cost, if it fits, if inline is cheaper."""
+    """Pick the cheapest subagents for a task: their cost, if it fits, if inline is cheaper."""
     task = Task(kind, target_known, files, subsystems, risk, planned)
     with calling_session(ctx) as view:
         return Route.model_validate(advice.route(view, task, view.agent))

@@ -1,4 +1,4 @@
-"""A subscription's allowance, and how to work with what is left of it."""
+"""Whether the allowance and the dollar limits will last, and how to work with what is left."""
 
 from mcp_cost.config.keys import HIGHER, ORDERED, Key, number, one_of, one_or_each
 from mcp_cost.manifest import Feature
@@ -24,15 +24,16 @@ KEYS = [
 FEATURE = Feature(
     keys=KEYS,
     commands={"pace": "commands:pace", "calibrate": "commands:calibrate"},
-    slash={"pace": "current:slash"},
+    slash={"pace": "words:slash"},
     tools="tools:register",
     listener="listener:LISTENER",
     offers={
         "windows": "survey:windows",
-        "status": "current:status",
+        "status": "words:status",
         "explain": "step_share:why_dollars_apply",
-        "week_worth": "worth:of_week",
-        "take_shares": "intake:take_shares",
+        "week_worth": "sizes:week_worth",
+        "take_shares": "readings:take_shares",
+        "extend": "reserve:extend",
     },
     rank=1,
 )

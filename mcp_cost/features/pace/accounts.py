@@ -1,7 +1,7 @@
 """Tell which subscription account a session spends from.
 
-Claude Code shows a plugin neither its token nor who is signed in. So an account is known by when
-its windows reset, and before a response has said that, by a digest of the login on file.
+Each app has its own. No app shows a hook its token or who is signed in, so an account is known by
+when its windows reset, and before a response has said that, by a digest of the login on file.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcp_cost.core.windows import SHORT, WEEKLY
 from mcp_cost.features.pace import queries
-from mcp_cost.features.pace.allowance import LIVE_MS, WEEK_MS, Reading
+from mcp_cost.features.pace.allowance import CLAUDE, LIVE_MS, WEEK_MS, Reading
 from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db, get_meta
 
@@ -21,6 +21,14 @@ LOGIN = "pace_login"
 class Account(NamedTuple):
     id: int
     sure: bool = True  # False while a new session could well be on another one.
+
+
+def app_of(view: View) -> str:
+    return view.state.app or CLAUDE
+
+
+def login_on_file(view: View) -> str:
+    return str(get_meta(view.db, LOGIN, "")) if app_of(view) == CLAUDE else ""
 
 
 def of(view: View) -> Account:
@@ -73,7 +81,7 @@ def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] |
 
 def _login(view: View) -> str:
     own = view.state.features.get("pace", {}).get("login")
-    return str(get_meta(view.db, LOGIN, "") if own is None else own)
+    return login_on_file(view) if own is None else str(own)
 
 
 def _with_login(db: Db, login: str) -> dict[int, str]:

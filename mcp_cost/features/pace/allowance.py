@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY
 
-CLAUDE_CODE_NAMES = {"five_hour": SHORT, "seven_day": WEEKLY, "spend_limit": SPEND_LIMIT}
+REPORTED_AS = {"five_hour": SHORT, "seven_day": WEEKLY, "spend_limit": SPEND_LIMIT}
 _FAMILIES = ("opus", "sonnet", "haiku", "fable", "mythos")
+# The app that plans, /usage and the state file are about.
+CLAUDE = "claude-code"
 BY_HAND = "calibrate"  # The source of a figure that was typed in.
 
 LIVE_MS = 15 * MINUTE_MS  # For this long a measurement outranks everything.
@@ -63,7 +66,7 @@ class Calibration(NamedTuple):
     anchor: Reading  # The last figure, from which estimates count on.
     budget: int = 0  # Weighted tokens; 0 until one is learnt.
     budget_ms: int = 0
-    peak: int = 0  # Use outside Claude Code makes a budget look small, never large.
+    peak: int = 0  # Use elsewhere makes a budget look small, never large.
     peak_ms: int = 0
 
 
@@ -73,6 +76,32 @@ class Rise(NamedTuple):
     since_ms: int
     until_ms: int
     percent: float
+
+
+class Promotion(NamedTuple):
+    boost_percent: float
+    ends_ms: int
+    noted_ms: int  # When we heard of it. Nothing says when it began.
+
+    @property
+    def factor(self) -> float:
+        return 1 + self.boost_percent / 100
+
+    def ended_between(self, since_ms: int, now_ms: int) -> bool:
+        return since_ms < self.ends_ms <= now_ms
+
+
+def share(value: Any, window: str) -> float | None:
+    """A percentage from JSON. A spent window reads a little over 100, a spend limit far over."""
+    most = 1e6 if window == SPEND_LIMIT else 120
+    return min(100.0, value) if type(value) in (int, float) and 0 <= value <= most else None
+
+
+def moment(value: Any) -> int | None:
+    """A time from JSON: ISO 8601, or seconds or milliseconds since the epoch."""
+    if type(value) in (int, float) and 1e8 < value < 1e14:
+        return round(float(value) * (1 if value > 1e11 else 1000))
+    return clock.parse_iso(value)
 
 
 def rise_between(before: Reading, after: Reading) -> Rise | None:
@@ -101,11 +130,11 @@ def learn(before: Calibration | None, reading: Reading, tokens: int, *, void: bo
 
 
 def window_named(kind: str) -> tuple[str, str]:
-    """The window that Claude Code calls so, or none; and its model, as in `seven_day_opus`."""
+    """The window that is reported so, or none; and its model, as in `seven_day_opus`."""
     model = kind.removeprefix("seven_day_")
     if model != kind and model in _FAMILIES:
         return MODEL_WEEKLY, model
-    return CLAUDE_CODE_NAMES.get(kind, ""), ""
+    return REPORTED_AS.get(kind, ""), ""
 
 
 def one_each(found: Iterable[Reading], model: str) -> list[Reading]:

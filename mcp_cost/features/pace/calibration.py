@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from mcp_cost import clock
 from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, WEEKLY
 from mcp_cost.errors import UserError
-from mcp_cost.features.pace import accounts, promotions, readings, usage_screen
-from mcp_cost.features.pace.allowance import BY_HAND, Reading, family
-from mcp_cost.features.pace.current import current_pace
+from mcp_cost.features.pace import accounts, queries, readings, usage_screen
+from mcp_cost.features.pace.allowance import BY_HAND, Promotion, Reading, family
+from mcp_cost.features.pace.words import current_pace
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions
 from mcp_cost.ledger.db import Transaction
@@ -46,7 +46,7 @@ def calibrate(view: View, figures: Figures, actor: str, spell: Spell = str) -> d
     calibrated, account = {}, accounts.of(view).id
     with Transaction(view.db):
         if promotion:
-            promotions.note(view.db, (WEEKLY, MODEL_WEEKLY), promotion)
+            queries.put_promotion(view.db, (WEEKLY, MODEL_WEEKLY), promotion)
         for reading in found:
             learnt = readings.calibrate(view.db, account, reading, view.now_ms)
             calibrated[reading.window] = {
@@ -91,7 +91,7 @@ def _read_windows(
     return found, skipped
 
 
-def _read_promotion(view: View, figures: Figures, spell: Spell) -> promotions.Promotion | None:
+def _read_promotion(view: View, figures: Figures, spell: Spell) -> Promotion | None:
     boost = _read(figures, "promo_boost", spell, usage_screen.parse_boost)
     when = (view.now_ms, view.settings.zone)
     ends_ms = _read(figures, "promo_ends", spell, usage_screen.parse_last_day, *when)
@@ -99,7 +99,7 @@ def _read_promotion(view: View, figures: Figures, spell: Spell) -> promotions.Pr
         return None
     if boost is None or ends_ms is None:
         raise UserError(f"A promotion needs {spell('promo_boost')} and {spell('promo_ends')}.")
-    return promotions.Promotion(boost, ends_ms, view.now_ms)
+    return Promotion(boost, ends_ms, view.now_ms)
 
 
 def _read(

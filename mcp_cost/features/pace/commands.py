@@ -8,7 +8,7 @@ from mcp_cost.cli.workspace import Workspace, json_option, print_json
 from mcp_cost.controls import editing
 from mcp_cost.core.windows import MEASURED, TASK_SIZES
 from mcp_cost.features.pace import calibration, sizes, words
-from mcp_cost.features.pace.current import current_pace, render
+from mcp_cost.features.pace.words import current_pace, render
 
 
 @click.command()
@@ -35,7 +35,7 @@ def pace(
     session: str | None,
     as_json: bool,
 ) -> None:
-    """Show whether your allowance will last, and how to work with what is left."""
+    """Show whether your allowance and your limits will last."""
     here = Workspace()
     here.warn_of_config_problems()
     here.catch_up()

@@ -1,90 +1,140 @@
-"""When a window runs out at the present pace, and whether that is before it resets."""
+"""Whether a window lasts until it resets: what is left, against the time left and the usual rate.
+
+There is one forecast for each window, and all that is said of it follows from that.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from mcp_cost.core.windows import (
-    ALLOWANCES,
-    LENGTH_MS,
-    ON_TRACK,
-    SHORT,
-    SPEND_LIMIT,
-    TOO_FAST,
-    UNKNOWN,
-    WEEKLY,
-    Window,
-)
-from mcp_cost.features.pace import queries, rhythm
+from mcp_cost.core.windows import HEALTHY_ABOVE, LENGTH_MS, SHORT, SPEND_LIMIT, WEEKLY, Window
+from mcp_cost.features.pace import queries, rhythm, sizes
 from mcp_cost.features.pace.allowance import AHEAD_MS, LONGEST_MS, WEEK_MS
 from mcp_cost.features.pace.rhythm import Rhythm
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import charges, sessions, sums
+from mcp_cost.ledger import charges, sessions
 from mcp_cost.ledger.db import get_meta, set_meta
 from mcp_cost.ledger.sums import SLOT_MS
 
 _HORIZON_MS = 366 * DAY_MS
-_SURGE = 2  # A window cannot run out if it would last at this many times the expected pace.
+_WORKING_HOURS = 40  # In a week.
 _SHORT_BY_MS = 15 * MINUTE_MS  # Being less early than this is not worth a change of plan.
 
+Used = Callable[[int, int], float]  # The percentage of a window that went between two times.
 
-def judged(view: View, account: int, window: Window) -> Window:
-    """An allowance window with its outlook. Figures that are not to be relied on give none."""
-    resets_ms, remaining = window.resets_ms, window.remaining
-    if not resets_ms or remaining is None or window.doubt or not window.enforceable:
+
+def of_allowance(view: View, account: int, window: Window) -> Window:
+    def used(since_ms: int, until_ms: int) -> float:
+        if not window.size:
+            return 0
+        tokens = queries.weighted_tokens(view.db, account, since_ms, until_ms, window.model)
+        return 100 * tokens / max(window.size, sizes.plausible(window.key))
+
+    if window.remaining is None or not window.resets_ms:
         return window
-    if not remaining:
-        return window._replace(outlook=TOO_FAST, runs_out_ms=view.now_ms)
-    if window.key == SHORT:
-        return _judge_short(view, account, window, remaining, resets_ms)
-    if window.key == SPEND_LIMIT:
-        return _judge_spend_limit(view.now_ms, window, remaining, resets_ms)
-    now_ms, used, own = view.now_ms, 100 - remaining, _rhythm(view, account)
-    own = own if window.key == WEEKLY else Rhythm(own.done)
-    out_ms = own.runs_out_ms(used, resets_ms, now_ms)
-    # Whoever asks is at work now, even if this is their night or their day off.
-    ahead = max(own.work_between(now_ms, resets_ms), (resets_ms - now_ms) / WEEK_MS)
-    return window._replace(
-        outlook=TOO_FAST if own.is_too_fast(out_ms, resets_ms, now_ms) else ON_TRACK,
-        runs_out_ms=out_ms if out_ms - now_ms < _HORIZON_MS else None,
-        expiring=remaining > _SURGE * own.rate(used, resets_ms, now_ms) * ahead,
-    )
+    if window.remaining <= window.reserve:
+        found = window._replace(lasts=False, runs_out_ms=view.now_ms)
+    elif window.key == SHORT:
+        found = _after_a_burst(view, _by_average(view.now_ms, window), used, 0)
+    elif window.key == SPEND_LIMIT:
+        found = _of_unknown_period(view.now_ms, window)
+    else:
+        own = _rhythm(view, account)
+        found = _by_rhythm(view, window, own if window.key == WEEKLY else Rhythm(own.done), used)
+    if window.doubt or window.stale:  # It raises no alarm, and need not hold work back.
+        return window._replace(lasts=found.lasts or None)
+    return found
 
 
-def _judge_short(
-    view: View, account: int, window: Window, remaining: float, resets_ms: int
+def of_dollars(
+    view: View,
+    account: int,
+    window: Window,
+    length_ms: int,
+    spent: Callable[[int, int], int] | None,
 ) -> Window:
-    """Too fast only if it is so both since the window opened and in the last hour."""
-    now_ms, ahead_ms = view.now_ms, resets_ms - view.now_ms
-    lasts_ms = on_average_ms = _lasts_ms(remaining, max(HOUR_MS, LENGTH_MS[SHORT] - ahead_ms))
-    if window.size:  # Whole quarter hours keep the sum to one query.
-        since_ms, until_ms = (at - at % SLOT_MS for at in (now_ms - HOUR_MS, now_ms + AHEAD_MS))
-        used = 100 * queries.weighted_tokens(view.db, account, since_ms, until_ms) / window.size
-        lasts_ms = remaining * (now_ms - since_ms) / used if used else _HORIZON_MS
-    return window._replace(
-        outlook=TOO_FAST if max(lasts_ms, on_average_ms) < ahead_ms - _SHORT_BY_MS else ON_TRACK,
-        runs_out_ms=_after(now_ms, lasts_ms),
-        expiring=on_average_ms > _SURGE * ahead_ms,
-    )
+    """`spent` sums between two quarter hours. A team's budget has none: others spend it too."""
+
+    def used(since_ms: int, until_ms: int) -> float:
+        return 100 * spent(since_ms, until_ms) / window.size if spent else 0
+
+    if not (window.applies and window.resets_ms and window.resets_ms > view.now_ms):
+        return window
+    if not window.remaining:
+        return window._replace(lasts=False, runs_out_ms=view.now_ms)
+    began_ms, first = window.resets_ms - length_ms, queries.first_slot(view.db)
+    seen = min(rhythm.WEEKS_SEEN, (began_ms - first * SLOT_MS) // WEEK_MS) if first else 0
+    usual = used(began_ms - seen * WEEK_MS, began_ms) / seen if seen > 0 else 0
+    own = Rhythm(_rhythm(view, account).done, usual, length_ms / WEEK_MS)
+    found = _by_rhythm(view, window, own, used)
+    # A busy first hour says little about the day, and the default daily limit is everyone's.
+    return found if found.lasts or window.remaining <= HEALTHY_ABOVE else window
 
 
-def _judge_spend_limit(now_ms: int, window: Window, remaining: float, resets_ms: int) -> Window:
-    """Its period is not reported. The verdict is what holds for a day, a week and a month alike."""
-    ahead_ms = resets_ms - now_ms
+def of_context(view: View, window: Window) -> Window:
+    """It has no reset, so only a time: by its growth in the last hour."""
+    db, session, now_ms = view.db, view.state.session, view.now_ms
+    since_ms = max(now_ms - HOUR_MS, sessions.compacted_ms(db, session))
+    rows = [row for row in charges.latest(db, session, "", 20) if row.at_ms > since_ms]
+    if not rows or rows[-1].context <= rows[0].context:
+        return window
+    growth = 100 * (rows[-1].context - rows[0].context) / window.size
+    lasts_ms = (window.remaining or 0) * max(MINUTE_MS, now_ms - rows[0].at_ms) / growth
+    return window._replace(runs_out_ms=now_ms + round(lasts_ms))
+
+
+def _by_rhythm(view: View, window: Window, own: Rhythm, used: Used) -> Window:
+    now_ms, resets_ms, gone = view.now_ms, window.resets_ms or 0, 100 - (window.remaining or 0)
+    out_ms = own.runs_out_ms(gone, resets_ms, now_ms, window.reserve)
+    found = _verdict(window, out_ms, too_fast=own.is_too_fast(out_ms, resets_ms, now_ms))
+    # Whoever asks is at work now, even if this is their night or their day off.
+    an_hour = own.rate(gone, resets_ms, now_ms) / _WORKING_HOURS if own.weeks > 0.5 else 0
+    return _after_a_burst(view, found, used, an_hour)
+
+
+def _after_a_burst(view: View, window: Window, used: Used, an_hour: float) -> Window:
+    """Whatever the usual rate, it does not last if one more hour like the last would empty it."""
+    now_ms, room = view.now_ms, (window.remaining or 0) - window.reserve
+    since_ms, until_ms = (at - at % SLOT_MS for at in (now_ms - HOUR_MS, now_ms + AHEAD_MS))
+    an_hour = max(an_hour, used(since_ms, until_ms) * HOUR_MS / (now_ms - since_ms))
+    if room >= an_hour:
+        return window
+    out_ms = now_ms + round(HOUR_MS * room / an_hour)
+    ends_ms = window.resets_ms if window.lasts else window.runs_out_ms
+    return window._replace(lasts=False, runs_out_ms=out_ms) if out_ms < (ends_ms or 0) else window
+
+
+def _by_average(now_ms: int, window: Window) -> Window:
+    ahead_ms = (window.resets_ms or 0) - now_ms
+    lasts_ms = _lasts_ms(window, max(HOUR_MS, LENGTH_MS[SHORT] - ahead_ms))
+    too_fast = lasts_ms + min(_SHORT_BY_MS, lasts_ms / 4) < ahead_ms
+    return _verdict(window, now_ms + lasts_ms, too_fast=too_fast)
+
+
+def _of_unknown_period(now_ms: int, window: Window) -> Window:
+    """A gateway reports none. The verdict is what holds for a day, a week and a month alike."""
+    ahead_ms = (window.resets_ms or 0) - now_ms
     periods = (DAY_MS, WEEK_MS, LONGEST_MS[SPEND_LIMIT] + AHEAD_MS)
-    lasts = [_lasts_ms(remaining, max(ms / 7, ms - ahead_ms)) for ms in periods if ms >= ahead_ms]
-    least, most = min(lasts, default=0), max(lasts, default=_HORIZON_MS)
-    outlook = TOO_FAST if most < ahead_ms else ON_TRACK if least >= ahead_ms else UNKNOWN
-    out_ms = None if outlook == UNKNOWN else _after(now_ms, most)
-    return window._replace(outlook=outlook, runs_out_ms=out_ms, expiring=least > _SURGE * ahead_ms)
+    lasts = [_lasts_ms(window, max(ms / 7, ms - ahead_ms)) for ms in periods if ms >= ahead_ms]
+    if not lasts or min(lasts) < ahead_ms <= max(lasts):
+        return window
+    return _verdict(window, now_ms + max(lasts), too_fast=max(lasts) < ahead_ms)
 
 
-def _lasts_ms(remaining: float, elapsed_ms: float) -> float:
-    return remaining * elapsed_ms / (100 - remaining) if remaining < 100 else _HORIZON_MS
+def _lasts_ms(window: Window, elapsed_ms: float) -> int:
+    remaining = window.remaining or 0
+    if remaining >= 100:
+        return _HORIZON_MS
+    return round((remaining - window.reserve) * elapsed_ms / (100 - remaining))
 
 
-def _after(now_ms: int, lasts_ms: float) -> int | None:
-    return now_ms + round(lasts_ms) if lasts_ms < _HORIZON_MS else None
+def _verdict(window: Window, out_ms: int, *, too_fast: bool) -> Window:
+    resets_ms = window.resets_ms or 0
+    if out_ms < resets_ms:
+        return window._replace(lasts=not too_fast, runs_out_ms=out_ms if too_fast else None)
+    return window._replace(lasts=True, runs_out_ms=min(out_ms, resets_ms + _HORIZON_MS))
 
 
 def _rhythm(view: View, account: int) -> Rhythm:
@@ -107,31 +157,3 @@ def _rhythm(view: View, account: int) -> Rhythm:
     )
     set_meta(db, name, [current, [round(share, 6) for share in learnt.done], learnt.usual])
     return learnt
-
-
-def runs_out_ms(view: View, window: Window) -> int | None:
-    """For any window. None if it is not being used up, or if its rate cannot be told."""
-    if not window.remaining:
-        return None if window.remaining is None else view.now_ms
-    if window.key in ALLOWANCES or not window.size:
-        return window.runs_out_ms
-    used, span_ms = _recent_use(view, window.key)
-    lasts_ms = window.remaining * window.size * span_ms / used / 100 if used > 0 else _HORIZON_MS
-    return _after(view.now_ms, lasts_ms)
-
-
-def _recent_use(view: View, key: str) -> tuple[int, int]:
-    """How much of the context or of a dollar limit went lately, and in how long."""
-    db, now_ms = view.db, view.now_ms
-    # Nobody keeps up a working hour's rate for a week, so the long windows go by a whole day.
-    span_ms = HOUR_MS if key == "context" or key.endswith("day_usd") else DAY_MS
-    since_ms, until_ms = now_ms - span_ms, now_ms + AHEAD_MS
-    if key == "context":
-        since_ms = max(since_ms, sessions.compacted_ms(db, view.state.session))
-        rows = [r for r in charges.latest(db, view.state.session, "", 20) if r.at_ms > since_ms]
-        if not rows:
-            return 0, 0
-        return rows[-1].context - rows[0].context, max(MINUTE_MS, now_ms - rows[0].at_ms)
-    if key == "project_month_usd":
-        return sums.period(db, since_ms, until_ms, view.state.project), span_ms
-    return sums.cost_between(db, since_ms, until_ms), span_ms

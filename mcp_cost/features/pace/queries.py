@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from mcp_cost.clock import DAY_MS, FOREVER_MS, HOUR_MS
-from mcp_cost.features.pace.allowance import Calibration, Reading, Rise
-from mcp_cost.ledger.db import Db, Transaction, get_meta
+from mcp_cost.features.pace.allowance import Calibration, Promotion, Reading, Rise
+from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
 from mcp_cost.ledger.sums import SLOT_MS, between, cost_between
 
 API_KEY = -1  # In place of an account, for a session that no subscription pays for.
+_PROMOTIONS = "pace_promotions"
 _KEPT_MS = 60 * DAY_MS
 # The weights are input 1, cache write 1.25, cache read 0.1 and output 5.
 _WEIGHTED = "total(input + 1.25 * ({}) + 0.1 * cache_read + 5 * output)"
@@ -89,6 +92,32 @@ def rises(db: Db, account: int, since_ms: int) -> list[Rise]:
 def put_rise(db: Db, account: int, rise: Rise) -> None:
     db.execute("DELETE FROM rises WHERE until_ms < ?", (rise.until_ms - _KEPT_MS,))
     db.execute("INSERT OR REPLACE INTO rises VALUES (?, ?, ?, ?)", (account, *rise))
+
+
+def promotions(db: Db) -> dict[str, Promotion]:
+    """They are remembered, as the notice goes when the boost does."""
+    return {window: Promotion(*saved) for window, saved in get_meta(db, _PROMOTIONS, {}).items()}
+
+
+def put_promotion(db: Db, windows: Iterable[str], promotion: Promotion) -> None:
+    before = promotions(db)
+    if changed := {w: promotion for w in windows if before.get(w, ())[:2] != promotion[:2]}:
+        with Transaction(db):
+            set_meta(db, _PROMOTIONS, {**promotions(db), **changed})
+
+
+def least_sizes(db: Db, account: int) -> dict[str, list[int]]:
+    """For a window whose assumed size was passed: the tokens that it allowed, and when."""
+    found: dict[str, list[int]] = get_meta(db, _least_sizes_name(account), {})
+    return found
+
+
+def put_least_sizes(db: Db, account: int, sizes: dict[str, list[int]]) -> None:
+    set_meta(db, _least_sizes_name(account), sizes)
+
+
+def _least_sizes_name(account: int) -> str:
+    return f"pace_floors:{account}" if account else "pace_floors"
 
 
 def weighted_tokens(db: Db, account: int, start_ms: int, end_ms: int, model: str = "") -> int:

@@ -1,12 +1,18 @@
-"""Take in a figure for a window: keep it, and calibrate by it."""
+"""Take in the figures that an app reports of the allowance: keep them, and calibrate by them.
+
+The session's memory holds `readings`, its own last ones; `account`, once figures have shown it;
+`login`; and `unheard`, until the API has answered under that login.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from mcp_cost import clock
-from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SPEND_LIMIT, WEEKLY
-from mcp_cost.features.pace import promotions, queries
+from mcp_cost.core import events
+from mcp_cost.core.windows import LENGTH_MS, MODEL_WEEKLY, SHORT, SPEND_LIMIT, WEEKLY
+from mcp_cost.features.pace import accounts, allowance, claude_files, queries, step_share
 from mcp_cost.features.pace.allowance import (
     AHEAD_MS,
     BY_HAND,
@@ -16,24 +22,91 @@ from mcp_cost.features.pace.allowance import (
     learn,
     rise_between,
 )
-from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
+from mcp_cost.guard.check import Check, View
+from mcp_cost.ledger import charges
+from mcp_cost.ledger.db import Db, Transaction, get_meta
 
 
-def floors_name(account: int) -> str:
-    return f"pace_floors:{account}" if account else "pace_floors"
+def follow_login(check: Check) -> None:
+    """A resumed session, or one in which the user signed in again, may be on another account."""
+    event, memory = check.event, check.memory("pace")
+    opens = isinstance(event, events.SessionStart) and event.source != "compact"
+    if opens or check.at(events.Prompt):
+        login = accounts.login_on_file(check)
+        if opens or login != memory.get("login", login):
+            memory.update(login=login, unheard=True, account=None, readings={})
+    elif check.at(events.ToolCall, events.Spawn) or (
+        check.at(events.TurnEnd) and not check.state.can.gates
+    ):
+        memory.pop("unheard", None)
 
 
-def share(value: Any, window: str) -> float | None:
-    """A percentage from JSON. A spent window reads a little over 100, a spend limit far over."""
-    most = 1e6 if window == SPEND_LIMIT else 120
-    return min(100.0, value) if type(value) in (int, float) and 0 <= value <= most else None
+def take_report(check: Check, report: events.Report) -> None:
+    event, memory = check.event, check.memory("pace")
+    # Claude Code does not take the figures from the answer to a refresh.
+    answered = isinstance(event, events.Response) and event.usage and not events.is_refresh(event)
+    # At other events the figures may be hours old, which is still enough to tell whose they are.
+    if not (answered or check.at(events.Spawn) or (memory.get("unheard") and report.shares)):
+        return
+    source = "relay" if accounts.app_of(check) == allowance.CLAUDE else "hooks"
+    found = _readings_in(check, report.shares, check.now_ms, source)
+    own = {key: Reading(*saved) for key, saved in memory.setdefault("readings", {}).items()}
+    account = queries.API_KEY
+    if any(reading.window in (SHORT, WEEKLY) for reading in found):
+        account = accounts.recognise(check, found, own if answered else None)
+        if memory.get("account") not in (None, account):
+            memory["readings"] = own = {}
+        memory["account"] = account
+    if isinstance(event, events.Response):
+        memory.pop("unheard", None)
+        queries.note_payer(check.db, check.state.session, account, event.began_ms or check.now_ms)
+    for reading in found:
+        if answered:
+            memory["readings"][reading.window] = list(reading)
+            if reading.window in LENGTH_MS and account != queries.API_KEY:
+                record(check.db, account, reading, check.now_ms)
+        elif check.at(events.Spawn) and reading.window not in own:
+            # A spawn can overtake its own response, but its figures can also predate /clear.
+            kept = queries.readings(check.db, account).get(reading.window)
+            if not (kept and reading.is_behind(kept)):
+                memory["readings"][reading.window] = list(reading)
+    if answered and (found or check.state.allowance.week_is_measured):
+        step_share.follow(check, account, found)
 
 
-def moment(value: Any) -> int | None:
-    """A time from JSON: ISO 8601, or seconds or milliseconds since the epoch."""
-    if type(value) in (int, float) and 1e8 < value < 1e14:
-        return round(float(value) * (1 if value > 1e11 else 1000))
-    return clock.parse_iso(value)
+def in_history(view: View) -> list[Reading]:
+    """The newest figures in the app's history, for an app that writes them there."""
+    saved = get_meta(view.db, f"shares:{accounts.app_of(view)}")
+    if not saved:
+        return []
+    shares = (events.Share(kind=k, percent=p, resets=r) for k, p, r in saved["shares"])
+    return _readings_in(view, shares, saved["at_ms"], "history")
+
+
+def _readings_in(
+    view: View, shares: Iterable[events.Share], at_ms: int, source: str
+) -> list[Reading]:
+    found = []
+    for given in shares:
+        key, model = allowance.window_named(given.kind)
+        if key and (used := allowance.share(given.percent, key)) is not None:
+            found.append(Reading(key, used, allowance.moment(given.resets), at_ms, source, model))
+    holding = (reading for reading in found if reading.holds(view.now_ms))
+    return allowance.one_each(holding, view.state.conversation.model)
+
+
+def take_shares(view: View, limits: dict[str, Any]) -> None:
+    """An idle session goes on showing what its last response said, so that dates the figures."""
+    db, state, now_ms = view.db, view.state, view.now_ms
+    last = charges.latest(db, state.session, None, 1)
+    at_ms = min(last[0].at_ms, now_ms) if last else now_ms
+    given = claude_files.windows_in(limits, at_ms, "status line", [])
+    holding = (r for r in given if r.window in (*LENGTH_MS, SPEND_LIMIT) and r.holds(now_ms))
+    if found := allowance.one_each(holding, state.conversation.model):
+        account = accounts.recognise(view, found, None)
+        queries.note_payer(db, state.session, account, at_ms)
+        for reading in found:
+            record(db, account, reading, now_ms, dated=bool(last))
 
 
 def record(db: Db, account: int, reading: Reading, now_ms: int, *, dated: bool = True) -> None:
@@ -66,16 +139,16 @@ def calibrate(db: Db, account: int, reading: Reading, now_ms: int) -> Calibratio
         start_ms = reading.resets_ms - LENGTH_MS[reading.window]
         end_ms = now_ms + AHEAD_MS if reading.at_ms >= now_ms else reading.at_ms + 1
         tokens = queries.weighted_tokens(db, account, start_ms, end_ms, reading.model)
-    promotion = promotions.known(db).get(reading.window)
+    promotion = queries.promotions(db).get(reading.window)
     void = bool(before and promotion and promotion.ended_between(before.budget_ms, reading.at_ms))
     after = learn(before, reading, tokens, void=void)
     with Transaction(db):
         queries.put_calibration(db, account, after)
         if before and reading.window == WEEKLY and (rise := rise_between(before.anchor, reading)):
             queries.put_rise(db, account, rise)
-        floors = get_meta(db, floors_name(account), {})
-        if floors.pop(reading.window, None):
-            set_meta(db, floors_name(account), floors)
+        least = queries.least_sizes(db, account)
+        if least.pop(reading.window, None):
+            queries.put_least_sizes(db, account, least)
     return after
 
 

@@ -1,4 +1,4 @@
-"""When in the week a person works, and from that, whether a weekly window will last.
+"""When in the week a person works, and from that, whether a window will last.
 
 Time is counted here in weeks of work, so that a night or a day off is next to none.
 benchmarks/weeks.py shows what the constants do.
@@ -22,7 +22,7 @@ _ANY_HOUR = 0.03  # This share of the work may come at any hour, whatever histor
 _USUAL_WEIGHT = 0.3
 _MODEST_PERCENT, _MODEST_WEIGHT = 60, 0.15  # These stand in for it where there is no history.
 _SPENT = 85  # A usual week above this percentage is often cut short.
-_NEAR = 0.3  # About two working days.
+_NEAR = 0.3  # Of the period: in a week, about two working days.
 _EVEN = tuple(hour / _HOURS for hour in range(_HOURS + 1))
 
 
@@ -31,18 +31,19 @@ class Rhythm(NamedTuple):
 
     done: Sequence[float] = _EVEN
     usual: float = 0  # The percentage that a week takes; 0 if it is not known.
+    weeks: float = 1  # The length of the period that the percentages are of.
 
     def work_between(self, start_ms: int, end_ms: int) -> float:
         return self._work_before(end_ms) - self._work_before(start_ms)
 
     def rate(self, used: float, resets_ms: int, now_ms: int) -> float:
         """The percentage that a week of work is now expected to take."""
-        worked = max(0, self.work_between(resets_ms - WEEK_MS, now_ms))
-        weight = _USUAL_WEIGHT if self.usual else _MODEST_WEIGHT
-        return (used + weight * (self.usual or _MODEST_PERCENT)) / (worked + weight)
+        worked = max(0, self.work_between(resets_ms - round(self.weeks * WEEK_MS), now_ms))
+        weight = self.weeks * (_USUAL_WEIGHT if self.usual else _MODEST_WEIGHT)
+        return (used + weight * (self.usual or _MODEST_PERCENT / self.weeks)) / (worked + weight)
 
-    def runs_out_ms(self, used: float, resets_ms: int, now_ms: int) -> int:
-        lasts = (100 - used) / self.rate(used, resets_ms, now_ms)
+    def runs_out_ms(self, used: float, resets_ms: int, now_ms: int, reserve: float = 0) -> int:
+        lasts = (100 - reserve - used) / self.rate(used, resets_ms, now_ms)
         weeks, share = divmod(self._work_before(now_ms) + lasts, 1)
         hour = bisect_right(self.done, share, 0, _HOURS) - 1
         before, after = self.done[hour], self.done[hour + 1]
@@ -50,7 +51,7 @@ class Rhythm(NamedTuple):
 
     def is_too_fast(self, out_ms: int, resets_ms: int, now_ms: int) -> bool:
         """An end that is not near must be that much earlier: there is time yet to be surer."""
-        margin = max(0, self.work_between(now_ms, out_ms) - _NEAR)
+        margin = max(0, self.work_between(now_ms, out_ms) - _NEAR * self.weeks)
         return self.work_between(out_ms, resets_ms) > margin
 
     def _work_before(self, at_ms: int) -> float:

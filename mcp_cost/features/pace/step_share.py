@@ -15,7 +15,7 @@ from mcp_cost.core.events import Response
 from mcp_cost.core.limits import LIMITS, MONEY, WEEK_SHARE
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import LENGTH_MS, WEEKLY
-from mcp_cost.features.pace import pacing, queries, worth
+from mcp_cost.features.pace import queries, reserve, sizes
 from mcp_cost.features.pace.allowance import AHEAD_MS, LIVE_MS, Reading
 from mcp_cost.guard.check import Check, View
 from mcp_cost.ledger import sums
@@ -43,7 +43,7 @@ class Mark(NamedTuple):
 
 def follow(check: Check, account: int, found: Sequence[Reading]) -> None:
     """`found` is what came with a response."""
-    model, waited_for = check.event.model.lower(), pacing.waited_for(check)
+    model, waited_for = check.event.model.lower(), reserve.waited_for(check)
     own = [r for r in found if r.window in LENGTH_MS and r.model in model and not r.is_absurd]
     week = next((reading for reading in own if reading.window == WEEKLY), None)
     full = (r for r in own if r.used >= 100 and r.window not in waited_for)
@@ -94,7 +94,7 @@ def _share_out(check: Check, account: int, week: Reading) -> None:
 def _charge(check: Check, mark: Mark, level: float, own: float, every: float) -> Mark:
     spent = max(own - mark.own, 1e-6)
     share = (level - mark.level) * spent / max(spent, every - mark.every)
-    week = worth.of_week(check)
+    week = sizes.implied_worth(check)
     most_per_usd = min(_MOST_PER_USD, _OVERRIDES * 100 / dollars(week) if week else _MOST_PER_USD)
     # A jump that is unlike the rises before it is work elsewhere. One that keeps up is counted.
     lately = min(most_per_usd, _OVERRIDES * max(mark.rates, default=most_per_usd))

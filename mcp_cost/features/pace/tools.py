@@ -7,7 +7,7 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict
 
 from mcp_cost.features.pace import calibration
-from mcp_cost.features.pace.current import current_pace
+from mcp_cost.features.pace.words import current_pace
 from mcp_cost.server.calls import Call, calling_session
 
 Share = float | str | None

@@ -27,7 +27,7 @@ PLAIN, GREEN, AMBER, RED = 0, 32, 33, 31  # As the terminal numbers them.
 MARK = "# mcp-cost status line"  # A shell comment that ends the command we install.
 RECORD_ONLY = ", recording only"  # After the mark, where the command draws nothing of ours.
 _SEPARATOR = " | "
-_MODE_COLOURS = dict(zip(pace.MODES, (GREEN, GREEN, AMBER, RED)))
+_MODE_COLOURS = dict(zip((pace.UNKNOWN, *pace.MODES), (PLAIN, GREEN, GREEN, AMBER, RED)))
 _ALWAYS = ("session_usd", "rate_usd_per_min", "step_usd")
 _ALLOWANCES = {WEEKLY: "week", MODEL_WEEKLY: "week", SPEND_LIMIT: "gateway", SHORT: "5h"}
 _LABELS = {
@@ -76,7 +76,7 @@ def compact(view: View) -> str:
     pieces += [*map(partial(_allowance, view), _allowances(windows)), _spend(session)]
     pieces += _step_share(measured[WEEK_SHARE]) if WEEK_SHARE in measured else []
     pieces += _context(view, windows)
-    pieces += [mode] if mode.brief != pace.HEALTHY else []
+    pieces += [mode] if mode.brief not in (pace.HEALTHY, pace.UNKNOWN) else []
     return _SEPARATOR.join(piece.text for piece in pieces)
 
 
@@ -178,7 +178,9 @@ def _allowance(view: View, window: Window) -> Piece:
         then = (window.runs_out_ms, view.settings.zone)
         when = f"~{clock.show_roughly(*then)}" if soon else f"{clock.local(*then):%a}"
         colour = RED if colour == RED else AMBER
-        return Piece(f"{text}, runs out {when}", f"{text} too fast", colour, worth)
+        ends = "at reserve" if window.reserve else "runs out"
+        when = "now" if window.is_at_reserve else when
+        return Piece(f"{text}, {ends} {when}", f"{text} too fast", colour, worth)
     on_track = window.outlook == pace.ON_TRACK and window.key != SHORT
     return Piece(f"{text}, on track" if on_track else text, text, colour, worth)
 

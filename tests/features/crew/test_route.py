@@ -73,6 +73,28 @@ def test_the_expected_cost_is_a_labelled_prior_until_three_runs_are_in_the_ledge
     assert route(home, SEARCH)["expected_cost"] == own
 
 
+def test_the_whole_chain_is_priced_and_must_fit(home):
+    for agent, usd in (("planner", 1), ("coder", 3), ("reviewer", 1.5)):
+        model = "claude-opus-5-6" if agent != "coder" else lines.MODEL
+        halves = (
+            lines.response(
+                usd, agent=f"{agent}{n}", attributionAgent=f"mcp-cost:{agent}", model=model
+            )
+            for n in range(3)
+        )
+        for n, line in enumerate(halves):
+            home.append(line, agent=f"{agent}{n}")
+    home.scan()
+    spent = home.ledger_usd()
+    home.limit(session_usd=spent + 5, step_usd=None)
+    answer = route(home, Task("debug", target_known=True))
+    each = [step["median_usd"] for step in answer["steps"]]
+    assert (each, answer["expected_cost"]["basis"]) == ([2, 3, 3], "ledger")
+    assert (answer["expected_cost"]["median_usd"], answer["fits_budget"]) == (8, False)
+    home.limit(step_usd=None, subagents_per_step=2)
+    assert "only 2 more subagents" in route(home, Task("debug", target_known=True))["advice"]
+
+
 def test_runs_on_another_tier_are_repriced(home):
     ran(home, "mcp-cost:scout", 0.1, 0.2, 0.3, model="claude-haiku-5-5")
     assert route(home, SEARCH)["expected_cost"]["median_usd"] == 0.2
@@ -159,7 +181,7 @@ def test_a_projects_own_scout_takes_the_place_of_ours(home, line, model):
     assert (own["agent"], own["model"]) == ("scout", model)
     assert own["then"] == ["mcp-cost:coder", "mcp-cost:reviewer"]
     assert "own scout, not mcp-cost:scout" in own["advice"]
-    cheaper = own["expected_cost"]["median_usd"] < ours["expected_cost"]["median_usd"]
+    cheaper = own["steps"][0]["median_usd"] < ours["expected_cost"]["median_usd"]
     assert cheaper == (model == "haiku")
 
 

@@ -9,7 +9,7 @@ from mcp_cost.features.crew.routing import Task
 from tests.support.relay import Relay
 
 OPUS = "claude-opus-5-6"
-SPENT = {"healthy": 1, "moderate": 5, "low": 8, "critical": 9.5}  # Of $10 a day.
+SPENT = {"healthy": 1, "moderate": 6, "low": 8, "critical": 9.5}  # Of $10 a day.
 
 
 def paced(home, pace, enforce=True, env=None, **config):

@@ -34,12 +34,12 @@ def test_the_usage_screen_reads_back_as_42_and_78_percent_remaining(home, tokens
     config = (home.state / "config.json").read_bytes()
     use(home, tokens, clock.now_ms() - 1000)
     done = home.cli("calibrate", *SCREEN)
-    assert "Pace is moderate: about 42% of the 5-hour window is left" in done.stdout
+    assert "Pace is healthy: about 42% of the 5-hour window is left" in done.stdout
     found = home.json("pace")
     assert (
         remaining(found).items() >= {"short_window": 42, "weekly": 78, "model_weekly": 77}.items()
     )
-    assert (found["mode"], found["signal_quality"]) == ("moderate", "estimated-calibrated")
+    assert (found["mode"], found["signal_quality"]) == ("healthy", "estimated-calibrated")
     assert budget(found, "short_window") == (1_000_000 if tokens else None)
     assert (home.state / "config.json").read_bytes() == config
 

@@ -5,13 +5,14 @@ import os
 
 import pytest
 
-from mcp_cost import clock
+from mcp_cost import clock, manifest
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.windows import in_dollars
 from mcp_cost.ledger.db import set_meta
 from tests.support import lines
 from tests.support.lines import NOON_MS
-from tests.support.subscription import pace_at, remaining, save_state, state_file, use
+from tests.support.relay import Relay
+from tests.support.subscription import OTHER, pace_at, remaining, save_state, state_file, use
 
 COLUMNS = ("exploration", "max_subagents", "validation", "broad_refactor", "checkpoint")
 TABLE = {
@@ -64,10 +65,10 @@ def test_task_size_adjusts_the_way_of_working(home, size, left, mode, validation
     )
 
 
-def test_no_signal_means_healthy(home):
+def test_with_no_figure_the_pace_is_unknown_and_work_goes_on_as_usual(home):
     found = home.json("pace")
     assert (found["mode"], found["signal_quality"], found["max_subagents"]) == (
-        "healthy",
+        "unknown",
         "none",
         4,
     )
@@ -83,14 +84,34 @@ def test_a_dollar_limit_sets_the_pace_but_only_as_advice(home, key):
     assert found["enforced_max_subagents"] is None
 
 
-def test_a_teams_budget_is_a_window(home, monkeypatch):
-    monkeypatch.setattr(
-        "mcp_cost.features.team.standing.windows",
-        lambda _: [in_dollars("team_day_usd", 100, 95, None, "team")],
-    )
-    assert pace_at(home)["mode"] == "healthy"
-    found = pace_at(home, env={"CYCLES_BASE_URL": "unused"})
-    assert found["summary"] == "Pace is critical: 5% of the team's daily limit is left."
+def test_a_teams_budget_is_a_window_that_is_judged_by_the_time_left(home, monkeypatch):
+    known = []
+    monkeypatch.setattr("mcp_cost.features.team.standing.windows", lambda _: known)
+    manifest.load.cache_clear()
+    said = []
+    for days_left in (1.5, 20):
+        resets_ms = NOON_MS + round(days_left * DAY_MS)
+        known[:] = [in_dollars("team_month_usd", 100, 91, resets_ms, "team")]
+        said.append(pace_at(home, env={"CYCLES_BASE_URL": "unused"})["summary"].partition(";")[0])
+    manifest.load.cache_clear()
+    left = "9% of the team's monthly limit is left"
+    assert said == [f"Pace is healthy: {left}", f"Pace is critical: {left}"]
+
+
+@pytest.mark.parametrize(
+    ("began_on", "days", "last_hour", "mode"),
+    [(5, 29, 0, "healthy"), (30, 4, 0, "low"), (5, 29, 30, "low")],
+)
+def test_a_month_on_budget_is_left_alone_unless_the_last_hour_would_end_it(
+    home, began_on, days, last_hour, mode
+):
+    home.configure(limits={"month_usd": 100, "day_usd": None}, month_starts_on=began_on)
+    each = (81 - last_hour) / days
+    home.append(*(lines.response(each, NOON_MS - n * DAY_MS - 6 * HOUR_MS) for n in range(days)))
+    home.append(lines.response(last_hour or 0.001, NOON_MS - MINUTE_MS))
+    home.scan()
+    assert pace_at(home)["mode"] == mode
+    assert bool(Relay(home, OTHER).prompt()["context"]) == (mode != "healthy")
 
 
 def test_tokens_are_weighted_and_the_plan_sizes_the_default_budget(home):
@@ -164,14 +185,12 @@ def test_a_five_hour_window_opens_with_the_first_use_after_the_last_one_closed(h
 
 
 def test_the_forecast_sets_running_out_against_the_reset(home):
-    use(home, 400, NOON_MS - 2 * HOUR_MS)
-    use(home, 200, NOON_MS - 30 * MINUTE_MS)
-    for hours, in_time in ((3, True), (1, False)):
+    for hours, out, in_time in ((3, "13:20", True), (1, "14:40", False)):
         resets_at = clock.iso(NOON_MS + hours * HOUR_MS)
         save_state(home, five_hour={"used_percentage": 60, "resets_at": resets_at})
         window = pace_at(home)["windows"]["short_window"]
         assert (window["runs_out_at"], window["runs_out_before_reset"]) == (
-            "2026-08-03T14:00:00Z",
+            f"2026-08-03T{out}:00Z",
             in_time,
         )
 

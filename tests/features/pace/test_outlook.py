@@ -74,9 +74,9 @@ def test_the_model_is_told_once_a_week_that_it_is_too_fast_and_what_to_do(home):
         relay.now_ms = max(relay.now_ms, NOON_MS + days * DAY_MS)
         windows(relay, week=used, week_ms=NOON_MS + (days + 6) * DAY_MS).request(0.01)
         heard.append("".join(relay.tool_results()["context"]))
-    assert [bool(text) for text in heard] == [0, 1, 0, 0, 1, 0]
+    assert ["early" in text for text in heard] == [0, 1, 0, 0, 1, 0]
     assert "early. To make it last: run fewer subagents" in heard[1]
-    assert pace_at(home, relay.now_ms)["mode"] == "healthy"
+    assert pace_at(home, relay.now_ms)["mode"] == "moderate"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_the_model_is_told_once_a_week_that_it_is_too_fast_and_what_to_do(home):
 def test_the_cap_lifts_for_a_window_that_resets_before_it_can_run_out(home, figures, started):
     relay = windows(Relay(home), **figures)
     relay.request(0.01)
-    assert ("(enforced)" in relay.tool_results()["context"][0]) == (started < 2)
+    assert ("(enforced)" in "".join(relay.tool_results()["context"])) == (started < 2)
     assert spawns(relay) == started
 
 
@@ -144,7 +144,8 @@ def test_the_slash_command_answers_by_itself(home):
     relay = windows(Relay(home), 10, 38, week_ms=NOON_MS + 6 * DAY_MS)
     relay.request(0.01)
     assert relay.command("pace").startswith("At this pace the week runs out on Thursday")
-    assert "Pace is moderate for this large task" in relay.command("pace Large")
+    assert "Pace is low for this large task" in relay.command("pace Large")
+    assert "Exploration" not in relay.command("pace")
     assert "is not one of small" in relay.command("pace huge")
 
 
@@ -152,6 +153,15 @@ def test_reports_give_each_rows_share_of_a_measured_week(home, command):
     measure_week(home, 30, 20, clock.now_ms())
     assert command("report", "--json")["totals"]["estimated_week_percent"] == 20
     assert "estimate, which takes your weekly allowance" in " ".join(command("report").split())
+
+
+@pytest.mark.parametrize(("lately", "a_week_before"), [(0.5, 0), (8, 120)])
+def test_no_share_of_the_week_is_given_where_this_machine_saw_too_little_of_it(
+    home, command, lately, a_week_before
+):
+    home.append(lines.response(a_week_before, clock.now_ms() - 8 * DAY_MS))
+    measure_week(home, lately, 40, clock.now_ms())
+    assert "estimated_week_percent" not in command("report", "--json")["totals"]
 
 
 def test_over_simulated_weeks_it_warns_in_time_with_far_fewer_false_alarms_than_a_line():

@@ -17,7 +17,7 @@ def spawn(relay, n):
 
 def test_the_model_hears_of_each_change_of_mode_once_and_of_a_healthy_start_never(home):
     relay, heard = Relay(home), []
-    for used in (10, 39, 45, 50, 82, 83, 95, 2):
+    for used in (10, 39, 45, 55, 66, 68, 82, 83, 95, 2):
         report(relay, used)
         heard += [text.split(":")[1] for text in relay.tool_results()["context"]]
     assert heard == [f" Pace is {mode}" for mode in ("moderate", "low", "critical", "healthy")]
@@ -69,11 +69,11 @@ def test_neither_a_state_file_nor_a_wiped_store_lifts_a_live_reading(home):
 def test_an_idle_sessions_old_figures_do_not_overwrite_newer_ones(home):
     idle, busy = Relay(home), Relay(home, OTHER, NOON_MS + HOUR_MS)
     report(idle, 20)
-    report(busy, 80)
+    report(busy, 90)
     idle.now_ms = busy.now_ms + 1000
     idle.command("status")
     assert "Pace is low" in idle.prompt()["context"][0]
-    assert remaining(pace_at(home, idle.now_ms)) == {"short_window": 20}
+    assert remaining(pace_at(home, idle.now_ms)) == {"short_window": 10}
 
 
 def test_the_reserve_stops_work_until_the_window_resets(home):
@@ -85,6 +85,19 @@ def test_the_reserve_stops_work_until_the_window_resets(home):
     assert "reserve" in relay.prompt()["refuse"]
     relay.now_ms = NOON_MS + 2 * HOUR_MS
     assert "refuse" not in relay.prompt()
+
+
+@pytest.mark.parametrize(("now_used", "second"), [(2, None), (93, "in reserve")])
+def test_an_old_figure_at_the_reserve_lets_one_request_fetch_a_new_one(home, now_used, second):
+    home.configure(pace={"reserve_percent": 10})
+    relay = windows(Relay(home), week=93)
+    relay.request(0.01)
+    assert "in reserve" in relay.prompt()["refuse"]
+    relay.now_ms += 8 * HOUR_MS
+    assert ("refuse" in (asked := relay.prompt()), asked["context"]) == (False, [])
+    assert windows(relay, week=now_used).request(0.01) is None
+    refusal = relay.request(0.01)
+    assert second in refusal if second else refusal is None
 
 
 def test_the_command_hooks_tell_the_pace_and_cap_subagents_too(home):

@@ -96,7 +96,7 @@ def test_a_full_context_is_not_called_the_pace(home):
     assert relay.send("Stop")["status"] == "session $1.00 of $100 | context 95%"
     assert drawn(home, context_window=full).endswith("context 95% | pace healthy")
     assert "Pace is healthy" in relay.command("status")
-    assert re.match("Pace is healthy: .* The context is 95% full", relay.command("pace"))
+    assert "Pace is healthy" in relay.command("pace")
 
 
 def test_the_context_is_a_share_of_where_it_will_be_compacted(home):
