@@ -39,19 +39,23 @@ def limit(key: str, value: str) -> None:
 @click.command()
 @click.argument("duration", nargs=-1)
 def pause(duration: tuple[str, ...]) -> None:
-    """Pause the limits for a while (1h unless told)."""
+    """Switch the limits off for a while (1h unless told). Work goes on.
+
+    To end a session's work, use `mcp-cost stop`.
+    """
     here = Workspace()
     until_ms = here.now_ms + pause_length(" ".join(duration))
     until = clock.show_moment(until_ms, here.now_ms, here.settings.zone)
     here.save(
         {"paused_until": clock.iso(until_ms)},
-        f"Paused until {until}. Spend is still counted.",
+        f"Limits are off until {until}. Work goes on, and its spend is still counted.\n"
+        "`mcp-cost resume` switches them back on; `mcp-cost stop` ends a session's work.",
     )
 
 
 @click.command()
 def resume() -> None:
-    """End a pause, in every session."""
+    """Switch the limits back on after `pause`, in every session."""
     here = Workspace()
-    here.save({"paused_until": REMOVE}, "No session is paused now.")
+    here.save({"paused_until": REMOVE}, "Limits are back on in every session.")
     set_meta(here.db, "resumed_ms", here.now_ms)  # For those paused by a slash command.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from mcp_cost import apps, processes
@@ -12,9 +13,10 @@ from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
 from mcp_cost.guard import saving
 from mcp_cost.guard.check import View, heed_resume
-from mcp_cost.ledger import guards, sessions
+from mcp_cost.ledger import folders, guards, sessions
 from mcp_cost.ledger.db import Db, get_meta
 from mcp_cost.paths import Paths
+from mcp_cost.repositories import trees_of
 
 
 def is_running(state: Session) -> bool:
@@ -31,6 +33,7 @@ def view_of(
     settings = layers.load(paths, {**env, job.VARIABLE: own_job.id} if own_job else env, project)
     if state is None:
         state = Session(session, settings)
+        state.app = sessions.app(db, session)
         state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
     elif is_running(state):
         state.settings.tighten_by(settings)
@@ -46,13 +49,27 @@ def view_of(
     return View(db, paths, env, prices.load(paths, state.settings), state, now_ms)
 
 
+def in_app(view: View, app: str | None, *, named: bool = False) -> View:
+    """The view itself if it is of that app's session; else one of the app, with no session."""
+    if not app or view.state.app == app:
+        return view
+    if named:
+        raise UserError(f"That is not a session of {apps.named(app).title}'s.")
+    other = view_of(view.db, view.paths, view.env, view.now_ms, "", view.state.project)
+    other.state.app = app
+    return other
+
+
 def recent_states(db: Db, most: int = 200) -> list[Session]:
     """The guarded sessions, the last one seen first."""
     return [state for text in guards.recent_states(db, most) if (state := saving.loads(text))]
 
 
 def choose_session(db: Db, env: Mapping[str, str], project: str, named: str | None = None) -> str:
-    """The session asked for; else the caller's own, this project's last, or the last of all."""
+    """The session asked for; else the caller's own, or this project's last.
+
+    Outside any repository, the last of all will do.
+    """
     if named:
         found = sessions.named(db, named)
         if not found:
@@ -66,5 +83,19 @@ def choose_session(db: Db, env: Mapping[str, str], project: str, named: str | No
     if own and sessions.named(db, own):
         return own
     states = [state for state in recent_states(db) if not state.nested]
-    here = [state for state in states if state.project == project]
-    return next((state.session for state in here or states), None) or sessions.newest(db) or ""
+    here = (s.session for s in states if folders.are_one(db, s.project, project))
+    if found_here := next(here, None) or _last_to_spend(db, project):
+        return found_here
+    if os.path.exists(os.path.join(trees_of(project)[1], ".git")):
+        return ""
+    return states[0].session if states else sessions.newest(db) or ""
+
+
+def _last_to_spend(db: Db, project: str) -> str | None:
+    row = db.execute(
+        """SELECT id, (SELECT max(at_ms) FROM charges WHERE session = id) AS last_ms FROM sessions
+        WHERE project IN (SELECT path FROM folders WHERE repository = ?) AND last_ms IS NOT NULL
+        ORDER BY last_ms DESC LIMIT 1""",
+        (folders.project_of(db, project),),
+    ).fetchone()
+    return str(row[0]) if row else None

@@ -167,8 +167,8 @@ def _pause(check: Check, arguments: str) -> str:
     state.overrides.pause(check.now_ms, check.now_ms + pause_length(arguments))
     state.step.go_on()
     until = clock.show_moment(state.overrides.paused_until_ms, check.now_ms, check.settings.zone)
-    check.log("change", "pause", f"Paused until {until}.", "user")
-    text = f"Limits are paused for this session until {until}. Spend is still counted."
+    check.log("change", "pause", f"Limits switched off until {until}.", "user")
+    text = f"Limits are off for this session until {until}. Work goes on, and is still counted."
     bounded = [key for key in LIMITS if binding.managed_bound(state, key) is not None]
     if any(binding.is_jobs_cap(state, key) for key in bounded):
         text += " The job's cap still holds."

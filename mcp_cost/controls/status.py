@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from mcp_cost import clock
+from mcp_cost import apps, clock
 from mcp_cost.controls.context import context_use
 from mcp_cost.core import binding
 from mcp_cost.core.limits import AGENT, LIMITS
-from mcp_cost.core.periods import WINDOW
+from mcp_cost.core.periods import DAY, WINDOW, period_bounds
 from mcp_cost.core.session import Session
 from mcp_cost.core.standing import Gauge
 from mcp_cost.guard import asking, facts, listeners
 from mcp_cost.guard.check import View
+from mcp_cost.ledger.sums import SLOT_MS
 from mcp_cost.money import USD, dollars, show_usd
 from mcp_cost.text import printable
 
@@ -68,6 +69,7 @@ def describe(view: View, agent: str = "") -> dict[str, Any]:
             "window": context.window,
             "used_percentage": None if context.percent is None else round(context.percent, 1),
         },
+        "today_by_app_usd": {app: dollars(cost) for app, cost, _ in _today(view)},
         "next_request_usd": dollars(facts.next_request(view, agent).likely),
         "problems": view.settings.problems,
     }
@@ -82,6 +84,7 @@ def render(view: View) -> str:
     added = listeners.gather("status", view)
     opening = [line for more in added for line in more.above]
     lines = [_heading(view), *([""] if opening else []), *opening, "", *limit_table(view), ""]
+    lines += _by_app(view)
     if context.tokens is not None:
         lines.append(
             f"Context: {context.tokens:,} of {context.window:,} tokens ({context.percent:.0f}%)."
@@ -127,12 +130,42 @@ def _heading(view: View) -> str:
     doing = {"enforce": "Enforcing", "observe": "Observing only", "off": "Switched off"}.get(mode)
     if doing is None:
         until = clock.show_moment(binding.pause_ends_ms(state), view.now_ms, view.settings.zone)
-        doing = f"Paused until {until}"
+        doing = f"Limits are off until {until}"
+    where = f"in {printable(state.project, 120)}"
+    if not state.session:
+        return f"Mode: {mode}. No session has run yet {where}."
+    whose = f"Session {printable(state.session, 36)}"
+    whose += f" of {app_title(state.app)}" if state.app else ""
     if not state.way:
-        unguarded = f"Session {printable(state.session, 36)} ran without the guard."
-        return f"Mode: {mode}. {unguarded if state.session else 'No session has run yet.'}"
+        return f"Mode: {mode}. {whose}, {where}, ran without the guard."
     nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
-    return f"{doing}. Session {printable(state.session, 36)}{nested}."
+    return f"{doing}. {whose}{nested}, {where}."
+
+
+def app_title(name: str) -> str:
+    return apps.named(name).title if name in apps.NAMES else printable(name, 20)
+
+
+def _today(view: View) -> list[tuple[str, int, int]]:
+    """Each app's spend, and how much of it counts toward limits."""
+    began_ms, ends_ms = period_bounds(DAY, view.now_ms, view.settings.zone)
+    return view.db.execute(
+        """SELECT app, sum(cost), sum(cost * limited) FROM slot_sums WHERE slot >= ? AND slot < ?
+        GROUP BY 1 HAVING sum(cost) > 0 ORDER BY 2 DESC""",
+        (began_ms // SLOT_MS, ends_ms // SLOT_MS),
+    ).fetchall()
+
+
+def _by_app(view: View) -> list[str]:
+    today = _today(view)
+    each = ", ".join(f"{app_title(app) or 'other'} {show_usd(cost)}" for app, cost, _ in today)
+    lines = [f"Today: {each}."] if {app for app, _, _ in today} - {view.state.app} else []
+    return lines + [
+        f"{show_usd(cost - limited)} of it is under no limit: "
+        f"`mcp-cost install --app {app}` covers {app_title(app)} from now on."
+        for app, cost, limited in today
+        if limited < cost
+    ]
 
 
 def _figures(view: View, gauge: Gauge) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from mcp_cost.text import printable
 
 INSTRUCTIONS = (
     "The user's spending limits are enforced outside your control. Before costly work, check "
-    "`balance` or `pace`; before delegating, `route`."
+    "`balance` or `pace`; before delegating, `route` if you have it."
 )
 # The fields of an answer that hold our own words. Others, such as a diff, must stay as they are.
 _PROSE = ("advice", "message", "note", "notes", "problems", "stopped", "team")

@@ -8,6 +8,7 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_cost import clock
+from mcp_cost.apps import claude_code
 from mcp_cost.controls import other_work, status
 from mcp_cost.core.limits import LIMITS, MONEY, OUTPUT
 from mcp_cost.core.periods import WINDOW
@@ -30,7 +31,7 @@ WorkId = Annotated[
     Field(pattern=r"^[\w.:/-]{1,100}$", description="Your name for the work. Repeats are safe."),
 ]
 SessionName = Annotated[
-    str, Field(max_length=200, description="Not for Claude Code: the id of a session to act on.")
+    str, Field(max_length=200, description="Only if you have no session: one to act on.")
 ]
 _ANSWERS = {"decline": "declined", "cancel": "cancelled"}
 _REFUSALS = {
@@ -39,6 +40,8 @@ _REFUSALS = {
     "unsupported": "It needs the user's approval, and this client cannot show a dialog. They can "
     "raise it with `mcp-cost limit KEY VALUE`.",
     "elsewhere": "It needs the user's approval in that session: /mcp-cost:extend.",
+    "at_the_limit": "It needs the user's approval, which they can give when this session waits at "
+    "the limit: `mcp-cost extend --session ID`.",
     "not_allowed": "An administrator, a job's cap or a parent session set this limit.",
 }
 
@@ -125,6 +128,8 @@ def _why_not_ask(ctx: Call, view: CallView, ask: asking.Ask) -> str:
         return "not_allowed"
     if view.from_outside and view.state.session != NO_SESSION:
         return "elsewhere"  # Its guard believes only a dialog that it saw.
+    if view.state.app not in ("", claude_code.APP.name):
+        return "at_the_limit"  # Only Claude Code's hooks see a dialog of ours.
     dialogs = ctx.client_capabilities and ctx.client_capabilities.elicitation
     return "" if dialogs and (dialogs.form is not None or dialogs.url is None) else "unsupported"
 

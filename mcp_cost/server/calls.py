@@ -12,26 +12,28 @@ from typing import Any
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
-from mcp_cost import clock, processes
+from mcp_cost import apps, clock, processes
 from mcp_cost.apps import reading
 from mcp_cost.controls.sessions import choose_session, view_of
 from mcp_cost.core import periods
 from mcp_cost.errors import UserError
 from mcp_cost.guard import asking, saving, starting
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import guards
+from mcp_cost.ledger import guards, sessions
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
 from mcp_cost.text import storable
 
 Call = Context[Any, Any]
 SETTLE_WAIT_S = 2.0
-NO_SESSION = "no-session"  # Shared by the clients that are not Claude Code.
+NO_SESSION = "no-session"  # Shared by the clients that no guard knows.
+# Where Claude Code and Codex put, in a call's `_meta`, the id that their hooks saw.
+_CALL_IDS = ("claudecode/toolUseId", "callId")
 
 
 class CallView(View):
     agent = ""  # The subagent that called, if one did.
-    from_outside = False  # The client is not the Claude Code that runs this session.
+    from_outside = False  # The client is not the app that runs this session.
 
 
 @contextmanager
@@ -46,8 +48,9 @@ def calling_session(ctx: Call, named: str = "", *, or_latest: bool = False) -> I
     project = own_project()
     try:
         with closing(connect(paths.ledger, clock.now_ms())) as db:
-            call_id = str((ctx.request_context.meta or {}).get("claudecode/toolUseId", ""))
-            own, agent, at_ms = guards.caller(db, call_id) or (_own_session(db), "", 0)
+            meta = {name: str(value) for name, value in (ctx.request_context.meta or {}).items()}
+            call_id = next((meta[name] for name in _CALL_IDS if name in meta), "")
+            own, agent, at_ms = guards.caller(db, call_id) or (_own_session(db, meta), "", 0)
             if own and not own.startswith(named):
                 raise UserError(f"This client acts only on its own session, {own}.")
             if at_ms:
@@ -82,12 +85,14 @@ def _stand_in_for_a_guard(view: View) -> None:
     asking.take_up(view)
 
 
-def _own_session(db: Db) -> str:
-    """The variable goes stale at /clear, so the session last seen in our parent comes first."""
+def _own_session(db: Db, meta: dict[str, str]) -> str:
+    """Codex names it, as its sessions share one server. A variable goes stale at /clear."""
+    if sessions.app(db, named := storable(meta.get("sessionId", ""))):
+        return named
     for process in processes.lineage(os.getppid())[:2]:
         if state := saving.loads(guards.state_in_process(db, process)):
             return state.session
-    return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+    return apps.calling_session(os.environ)
 
 
 def _await_own_response(view: View, agent: str, call_id: str) -> None:

@@ -32,6 +32,27 @@ def test_status_reads_a_session_that_ran_without_the_guard(home):
     assert "There is no session 'nope'" in home.cli("status", "--session", "nope").stderr
 
 
+def test_in_a_repository_status_shows_that_one_and_names_it(home, command):
+    home.limit(project_month_usd=100)
+    api, web, new = (home.root / name for name in ("api", "web", "new"))
+    for folder in (api, web, new):
+        (folder / ".git").mkdir(parents=True)
+    for usd, folder in ((1, api), (3, web)):
+        place = {"session": folder.name, "cwd": str(folder)}
+        home.append(response(usd, clock.now_ms() + usd, **place), session=folder.name)
+    found = [command("status", "--json", cwd=folder) for folder in (api, web, new)]
+    assert [one["limits"]["project_month_usd"]["used"] for one in found] == [1, 3, 0]
+    assert f"Session api of Claude Code, in {api}," in command("status", cwd=api)
+    assert f"in {web}," in command("status", cwd=home.root)
+
+
+def test_status_opens_with_the_tightest_limit_in_whole_cents(home, command):
+    home.limit(step_usd=None, session_usd=9, day_usd=5)
+    home.append(response(1.2345, clock.now_ms()))
+    first = next(iter(command("status", "--json").items()))
+    assert first == ("tightest", {"limit": "day_usd", "remaining_usd": 3.76})
+
+
 def test_the_log_says_what_happened_and_who_caused_it(home):
     home.cli("limit", "session_usd", "1")
     home.cli("pause", env={"CLAUDECODE": "1"})

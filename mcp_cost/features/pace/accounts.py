@@ -13,7 +13,7 @@ from mcp_cost.core.windows import SHORT, WEEKLY
 from mcp_cost.features.pace import queries
 from mcp_cost.features.pace.allowance import CLAUDE, LIVE_MS, WEEK_MS, Reading
 from mcp_cost.guard.check import View
-from mcp_cost.ledger.db import Db, get_meta
+from mcp_cost.ledger.db import get_meta
 
 LOGIN = "pace_login"
 
@@ -40,7 +40,7 @@ def of(view: View) -> Account:
     if known is not None and known != queries.API_KEY:
         return Account(known)
     login = _login(view)
-    logins = _with_login(db, login)
+    logins = _with_login(view, login)
     last = next(iter(logins))
     unheard = memory.get("unheard") and not state.ended
     # A token in the environment outranks the login, and would have made a second account of it.
@@ -67,7 +67,7 @@ def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] |
     if current is not None and could_be(queries.readings(db, current)):
         return int(current)
     login = _login(view)
-    logins = _with_login(db, login)
+    logins = _with_login(view, login)
     kept = {account: queries.readings(db, account) for account in logins}
     account = max(
         (account for account in logins if could_be(kept[account])),
@@ -75,7 +75,7 @@ def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] |
         default=None,
     )
     if account is None or (login and not logins[account]):
-        account = queries.put_account(db, account, login)
+        account = queries.put_account(db, account, login, app_of(view))
     return account
 
 
@@ -84,10 +84,13 @@ def _login(view: View) -> str:
     return login_on_file(view) if own is None else str(own)
 
 
-def _with_login(db: Db, login: str) -> dict[int, str]:
+def _with_login(view: View, login: str) -> dict[int, str]:
     """The accounts that this login could be, the last one read first. There is always one."""
-    found = {n: other for n, other in queries.accounts(db) if not login or other in ("", login)}
-    return found or {queries.put_account(db, None, login): login}
+    db, app = view.db, app_of(view)
+    found = {
+        n: other for n, other in queries.accounts(db, app) if not login or other in ("", login)
+    }
+    return found or {queries.put_account(db, None, login, app): login}
 
 
 def _resets_differ(old: Reading, new: Reading, now_ms: int) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import click
 
+from mcp_cost import apps
 from mcp_cost.cli.workspace import Workspace, json_option, print_json
-from mcp_cost.controls import editing
+from mcp_cost.controls import editing, sessions
 from mcp_cost.core.windows import MEASURED, TASK_SIZES
 from mcp_cost.features.pace import calibration, sizes, words
+from mcp_cost.features.pace.allowance import CLAUDE
 from mcp_cost.features.pace.words import current_pace, render
 
 
@@ -26,6 +28,9 @@ from mcp_cost.features.pace.words import current_pace, render
 @click.option("--no-detect-plan", is_flag=True, help="Do not look in Claude Code's config.")
 @click.option("--no-estimate", is_flag=True, help="Use measurements only.")
 @click.option("--session", help="A session id, or the start of one.")
+@click.option(
+    "--app", type=click.Choice(apps.NAMES), help="Whose allowance. By default, the session's."
+)
 @json_option
 def pace(
     task_size: str,
@@ -33,13 +38,14 @@ def pace(
     no_detect_plan: bool,
     no_estimate: bool,
     session: str | None,
+    app: str | None,
     as_json: bool,
 ) -> None:
     """Show whether your allowance and your limits will last."""
     here = Workspace()
     here.warn_of_config_problems()
     here.catch_up()
-    view = here.view(session)
+    view = sessions.in_app(here.view(session), app, named=bool(session))
     options = {"plan": plan or "", "detect_plan": not no_detect_plan, "estimate": not no_estimate}
     if as_json:
         print_json(current_pace(view, task_size, look_up_plan=True, **options))
@@ -62,7 +68,7 @@ def calibrate(as_json: bool, **typed: str | None) -> None:
     """Size your allowance from the figures on Claude Code's /usage screen."""
     here = Workspace()
     here.catch_up()
-    view = here.view()
+    view = sessions.in_app(here.view(), CLAUDE)
     done = calibration.calibrate(
         view,
         calibration.Figures(**{field: text or "" for field, text in typed.items()}),

@@ -16,28 +16,33 @@ _KEPT_MS = 60 * DAY_MS
 _WEIGHTED = "total(input + 1.25 * ({}) + 0.1 * cache_read + 5 * output)"
 _OF_SLOTS = _WEIGHTED.format("cache_write")
 _OF_CHARGES = _WEIGHTED.format("cache_write_5m + cache_write_1h")
-# The charges between two times that are known not to be an account's. Behind a proxy that drops
-# the figures, a subscription looks like an API key; so that counts only where figures do come.
-_OF_OTHERS = f"""FROM payers CROSS JOIN charges USING (session)
-    WHERE account != ?1 AND at_ms >= max(since_ms, ?2) AND at_ms < min(until_ms, ?3)
+_APP = "(SELECT app FROM accounts WHERE id = ?1)"
+# The charges in an account's app, between two times, that are known not to be its own. Behind a
+# proxy that drops the figures, a subscription looks like an API key; so that counts only where
+# figures do come.
+_OF_OTHERS = f"""FROM payers CROSS JOIN charges USING (session) WHERE app = {_APP}
+    AND account != ?1 AND at_ms >= max(since_ms, ?2) AND at_ms < min(until_ms, ?3)
     AND (account != {API_KEY} OR EXISTS (SELECT 1 FROM account_readings r WHERE r.account = ?1))"""
 
 
-def accounts(db: Db) -> list[tuple[int, str]]:
+def accounts(db: Db, app: str) -> list[tuple[int, str]]:
     """Each with its login, the last one read first."""
     return db.execute(
-        """SELECT id, login FROM accounts
-        ORDER BY (SELECT max(at_ms) FROM account_readings WHERE account = id) DESC, id"""
+        """SELECT id, login FROM accounts WHERE app = ?
+        ORDER BY (SELECT max(at_ms) FROM account_readings WHERE account = id) DESC, id""",
+        (app,),
     ).fetchall()
 
 
-def put_account(db: Db, account: int | None, login: str) -> int:
+def put_account(db: Db, account: int | None, login: str, app: str) -> int:
     """With no account, a new one."""
     with Transaction(db):
-        row = db.execute(
-            "INSERT OR REPLACE INTO accounts (id, login) VALUES (?, ?)", (account, login)
-        )
+        row = db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", (account, login, app))
     return row.lastrowid or 0
+
+
+def _app(db: Db, account: int) -> str:
+    return str(db.execute(f"SELECT ifnull({_APP}, '')", (account,)).fetchone()[0])
 
 
 def payer(db: Db, session: str) -> int | None:
@@ -126,21 +131,21 @@ def weighted_tokens(db: Db, account: int, start_ms: int, end_ms: int, model: str
         f"SELECT {_OF_CHARGES} {_OF_OTHERS} AND instr(lower(model), ?4)",
         (account, start_ms, end_ms, model),
     ).fetchone()[0]
-    every = between(db, _OF_SLOTS, _OF_CHARGES, start_ms, end_ms, model)
+    every = between(db, _OF_SLOTS, _OF_CHARGES, start_ms, end_ms, model, _app(db, account))
     return max(0, every - round(float(others)))
 
 
 def cost(db: Db, account: int, start_ms: int, end_ms: int) -> int:
     others = db.execute(f"SELECT total(cost) {_OF_OTHERS}", (account, start_ms, end_ms)).fetchone()
-    return max(0, cost_between(db, start_ms, end_ms) - int(others[0]))
+    return max(0, cost_between(db, start_ms, end_ms, _app(db, account)) - int(others[0]))
 
 
 def hourly_tokens(db: Db, account: int, start_ms: int, end_ms: int) -> dict[int, float]:
     """By hours since the epoch. Both times fall on quarter hours."""
     every = db.execute(
         f"""SELECT slot / {HOUR_MS // SLOT_MS}, {_OF_SLOTS} FROM slot_sums
-        WHERE slot >= ? AND slot < ? GROUP BY 1""",
-        (start_ms // SLOT_MS, end_ms // SLOT_MS),
+        WHERE slot >= ?2 AND slot < ?3 AND app = {_APP} GROUP BY 1""",
+        (account, start_ms // SLOT_MS, end_ms // SLOT_MS),
     ).fetchall()
     query = f"SELECT at_ms / {HOUR_MS}, {_OF_CHARGES} {_OF_OTHERS} GROUP BY 1"
     others = dict(db.execute(query, (account, start_ms, end_ms)))
@@ -153,13 +158,12 @@ def first_slot(db: Db) -> int | None:
     return slot
 
 
-def busy_slots(db: Db, start_ms: int, end_ms: int) -> list[int]:
+def busy_slots(db: Db, account: int, start_ms: int, end_ms: int) -> list[int]:
     """The start of each quarter hour in which a model was used."""
     rows = db.execute(
-        """SELECT DISTINCT slot FROM slot_sums
-        WHERE slot >= ? AND slot <= ? AND input + output + cache_read + cache_write > 0
-        ORDER BY 1""",
-        (start_ms // SLOT_MS, end_ms // SLOT_MS),
+        f"""SELECT DISTINCT slot FROM slot_sums WHERE slot >= ?2 AND slot <= ?3 AND app = {_APP}
+        AND input + output + cache_read + cache_write > 0 ORDER BY 1""",
+        (account, start_ms // SLOT_MS, end_ms // SLOT_MS),
     )
     return [slot * SLOT_MS for (slot,) in rows]
 

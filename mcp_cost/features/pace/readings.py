@@ -6,7 +6,6 @@ The session's memory holds `readings`, its own last ones; `account`, once figure
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from mcp_cost import clock
@@ -23,8 +22,10 @@ from mcp_cost.features.pace.allowance import (
     rise_between,
 )
 from mcp_cost.guard.check import Check, View
-from mcp_cost.ledger import charges
-from mcp_cost.ledger.db import Db, Transaction, get_meta
+from mcp_cost.ledger import charges, sessions
+from mcp_cost.ledger.db import Db, Transaction
+
+HISTORY = "history"
 
 
 def follow_login(check: Check) -> None:
@@ -48,8 +49,7 @@ def take_report(check: Check, report: events.Report) -> None:
     # At other events the figures may be hours old, which is still enough to tell whose they are.
     if not (answered or check.at(events.Spawn) or (memory.get("unheard") and report.shares)):
         return
-    source = "relay" if accounts.app_of(check) == allowance.CLAUDE else "hooks"
-    found = _readings_in(check, report.shares, check.now_ms, source)
+    found = _readings_in(check, report)
     own = {key: Reading(*saved) for key, saved in memory.setdefault("readings", {}).items()}
     account = queries.API_KEY
     if any(reading.window in (SHORT, WEEKLY) for reading in found):
@@ -76,23 +76,24 @@ def take_report(check: Check, report: events.Report) -> None:
 
 def in_history(view: View) -> list[Reading]:
     """The newest figures in the app's history, for an app that writes them there."""
-    saved = get_meta(view.db, f"shares:{accounts.app_of(view)}")
-    if not saved:
-        return []
-    shares = (events.Share(kind=k, percent=p, resets=r) for k, p, r in saved["shares"])
-    return _readings_in(view, shares, saved["at_ms"], "history")
+    found = (
+        Reading(key, min(100, one.used), one.resets_ms, one.at_ms, HISTORY)
+        for one in sessions.allowances(view.db, accounts.app_of(view))
+        for key in (SHORT, WEEKLY)
+        if abs(one.minutes * clock.MINUTE_MS - LENGTH_MS[key]) <= clock.MINUTE_MS
+    )
+    return [reading for reading in found if reading.holds(view.now_ms)]
 
 
-def _readings_in(
-    view: View, shares: Iterable[events.Share], at_ms: int, source: str
-) -> list[Reading]:
-    found = []
-    for given in shares:
+def _readings_in(check: Check, report: events.Report) -> list[Reading]:
+    found, source = [], "relay" if accounts.app_of(check) == allowance.CLAUDE else "hooks"
+    for given in report.shares:
         key, model = allowance.window_named(given.kind)
         if key and (used := allowance.share(given.percent, key)) is not None:
-            found.append(Reading(key, used, allowance.moment(given.resets), at_ms, source, model))
-    holding = (reading for reading in found if reading.holds(view.now_ms))
-    return allowance.one_each(holding, view.state.conversation.model)
+            resets_ms = allowance.moment(given.resets)
+            found.append(Reading(key, used, resets_ms, check.now_ms, source, model))
+    holding = (reading for reading in found if reading.holds(check.now_ms))
+    return allowance.one_each(holding, check.state.conversation.model)
 
 
 def take_shares(view: View, limits: dict[str, Any]) -> None:

@@ -172,7 +172,7 @@ def _period(
         return now_ms - length_ms, None
     # A 5-hour window opens with the first use after the last one closed.
     since_ms = ends_ms = max(known_reset_ms or 0, now_ms - 2 * DAY_MS)
-    for slot_ms in queries.busy_slots(view.db, since_ms, now_ms):
+    for slot_ms in queries.busy_slots(view.db, account, since_ms, now_ms):
         if slot_ms >= ends_ms:
             ends_ms = slot_ms + length_ms
         elif ends_ms == since_ms and queries.weighted_tokens(

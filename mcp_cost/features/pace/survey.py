@@ -102,7 +102,10 @@ class Survey:
             return window
         now_ms = self.view.now_ms
         stale = not last.holds(now_ms) or now_ms - last.at_ms > STALE_MS or last.is_absurd
-        inherited = not self.account.sure and last.source not in (claude_files.SOURCE, "history")
+        inherited = not self.account.sure and last.source not in (
+            claude_files.SOURCE,
+            readings.HISTORY,
+        )
         return window._replace(
             stale=stale, read_ms=last.at_ms, doubt=ANOTHERS if inherited else window.doubt
         )

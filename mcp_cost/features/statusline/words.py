@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mcp_cost import clock
+from mcp_cost.apps.claude_code import APP
 from mcp_cost.controls.sessions import is_running
 from mcp_cost.core import binding
 from mcp_cost.core import windows as pace
@@ -121,7 +122,7 @@ def _state(view: View) -> Piece:
         return Piece(text, text, RED, 99)
     if mode == "paused":
         lasts = clock.show_duration(binding.pause_ends_ms(state) - view.now_ms)
-        return Piece(f"paused for {lasts}", "paused", AMBER, 99)
+        return Piece(f"limits off for {lasts}", "limits off", AMBER, 99)
     if mode != "enforce":
         text = "observing" if mode == "observe" else "off"
         return Piece(text, text, AMBER, 99)
@@ -193,7 +194,7 @@ def _in_dollars(view: View, window: Window) -> Piece:
     if window.quality != pace.MEASURED or not window.resets_ms:
         return piece
     spent = sums.cost_between(
-        view.db, window.resets_ms - LENGTH_MS[SHORT], view.now_ms + clock.HOUR_MS
+        view.db, window.resets_ms - LENGTH_MS[SHORT], view.now_ms + clock.HOUR_MS, APP.name
     )
     warning = "".join(piece.text.partition(",")[1:])
     if used < _LEAST_SHARE or spent < _LEAST_SPEND:

@@ -10,6 +10,9 @@ import pytest
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.config import document, layers
 from mcp_cost.features.pace import queries
+from mcp_cost.features.pace.words import current_pace
+from mcp_cost.ledger import charges, sessions
+from mcp_cost.ledger.history import AllowanceReading
 from mcp_cost.paths import project_config
 from tests.support.home import DATA
 from tests.support.lines import NOON_MS, SESSION
@@ -58,7 +61,7 @@ def test_with_no_login_on_file_the_first_response_says_whose_a_session_is(home, 
     assert relay.prompt()["context"] == []
     assert windows(relay, 96, 50).request(0.01) is None
     assert "in reserve" in relay.request(0.01)
-    assert len(queries.accounts(home.db)) == 1
+    assert len(queries.accounts(home.db, "claude-code")) == 1
 
 
 def test_the_same_login_is_held_at_once_and_another_is_not(home):
@@ -146,3 +149,23 @@ def test_a_project_can_raise_one_windows_reserve_but_lower_none(home):
     path.write_text('{"pace": {"reserve_percent": {"weekly": 30, "short_window": 1}}}')
     reserve = layers.load(home.paths, {}, str(home.project))["pace.reserve_percent"]
     assert (reserve["weekly"], reserve["short_window"], reserve["model_weekly"]) == (30, 10, 10)
+
+
+def test_one_apps_allowance_and_use_are_never_anothers(home):
+    at_the_reserve(home)
+    for minutes, used in ((300, 5), (10080, 20), (43200, 99)):
+        reading = AllowanceReading(str(minutes), NOON_MS, used, minutes, NOON_MS + 2 * HOUR_MS)
+        sessions.note_allowance(home.db, "codex", reading)
+    sessions.note_guarded(home.db, "thread", "codex")
+    place = ("thread", "", "", NOON_MS + HOUR_MS - 1, "gpt-6.3-astra")
+    charges.add(home.db, [charges.Charge("r", 0, "request", *place, output=10**6, app="codex")])
+    assert remaining(current_pace(home.view(NOON_MS + 1000, "thread"))) == {
+        "short_window": 95,
+        "weekly": 80,
+        "context": 100,
+    }
+    later = pace_at(home, NOON_MS + HOUR_MS)
+    assert (remaining(later), later["signal_quality"]) == (
+        {"short_window": 5, "weekly": 50},
+        "measured",
+    )

@@ -124,7 +124,7 @@ def test_each_state_is_named(home):
     relay.spend_until_stopped(0.4)
     assert drawn(home).startswith("halted: session limit | session $0.80 of $1 |")
     relay.command("pause 30m")
-    assert drawn(home).startswith("paused for 30m |")
+    assert drawn(home).startswith("limits off for 30m |")
     for mode, word in (("observe", "observing"), ("off", "off")):
         home.configure(mode=mode)
         assert drawn(home, session=OTHER).startswith(f"{word} |")
