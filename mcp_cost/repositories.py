@@ -8,8 +8,9 @@ import re
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
 
-# Where Claude Code makes worktrees. It removes them too, and then only the path is left to go by.
-_OWN_WORKTREE = r"[/\\]\.claude[/\\]worktrees[/\\].*"
+# A folder of worktrees. They are often removed, and then only the path is left to go by.
+_WORKTREES = r"(?:[^/\\]*[-._])?worktrees?|conductor[/\\]workspaces"
+_HOME = r"(?:[A-Z]:)?(?:[/\\](?:Users|home)[/\\][^/\\]+|/root|/tmp)?"
 
 
 def spelt(folder: str) -> str:
@@ -18,8 +19,41 @@ def spelt(folder: str) -> str:
 
 
 def repository_of(folder: str) -> str:
-    """The main work tree of the repository that holds the folder, or else the folder itself."""
-    return trees_of(re.sub(_OWN_WORKTREE, "", spelt(folder)))[0]
+    """The main work tree of the repository that holds the folder, or else the folder itself.
+
+    For a worktree that is gone from a tool's own folder, it is `worktrees/NAME`: see `clues`.
+    """
+    folder = spelt(folder)
+    main, top = trees_of(folder)
+    found = re.match(rf"(.*?)[/\\]({_WORKTREES})([/\\])([^/\\]+)[/\\]?([^/\\]*)", folder)
+    if not found or (_is_tree(top) and re.search(rf"[/\\](?:{_WORKTREES})[/\\]", top)):
+        return main
+    parent, holder, slash, first, second = found.groups()
+    above, _, name = parent.rpartition(slash)
+    owner, stem = "", re.sub(r"[-._]?worktrees?$", "", holder)
+    if holder == ".worktrees":
+        owner = parent
+    elif holder == "worktrees" and name.startswith("."):  # A tool's folder in the repository.
+        owner = above
+    elif stem != holder and stem not in ("", "git") and not stem.startswith("."):
+        owner = parent + slash + stem
+    if owner and not (re.fullmatch(_HOME, owner) or owner == os.path.expanduser("~")):
+        return trees_of(owner)[0]
+    if _is_tree(top):
+        return main
+    is_an_id = second and re.fullmatch(r"(?=.*\d)[0-9a-f]{4,8}", first)
+    return slash.join([parent, holder, second if is_an_id else first])
+
+
+def clues(project: str) -> tuple[str, str] | None:
+    """If it is only what `repository_of` made of a worktree that is gone: the name that its
+    repository may have, and the folder that may be that repository."""
+    found = re.fullmatch(rf"(.*)[/\\](?:{_WORKTREES})[/\\]([^/\\]+)", project)
+    return (found[2], found[1]) if found and not _is_tree(project) else None
+
+
+def _is_tree(folder: str) -> bool:
+    return os.path.isabs(folder) and os.path.exists(os.path.join(folder, ".git"))
 
 
 def trees_of(folder: str) -> tuple[str, str]:

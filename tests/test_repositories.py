@@ -34,6 +34,8 @@ def disk(tmp_path_factory):
     git(repo, "worktree", "add", "--detach", repo / ".claude/worktrees/live")
     git(repo, "worktree", "add", "--detach", root / "relative")
     (root / "relative/.git").write_text("gitdir: ../orchard/.git/worktrees/relative\r\n")
+    git(repo, "worktree", "add", "--detach", root / "worktrees/live")
+    made(root / "worktrees/clone")
     (root / "link").symlink_to(repo)
     made(repo / "vendor/clone")
     git(repo, "submodule", "add", made(root / "library"), "module")
@@ -66,6 +68,14 @@ def disk(tmp_path_factory):
         ("of-bare", "bare.git"),
         ("apart/src", "apart"),
         ("gone/.claude/worktrees/removed", "gone"),
+        ("gone/.worktrees/1", "gone"),
+        ("orchard/.worktrees/1/backend", "orchard"),
+        ("orchard/worktrees/removed", "orchard"),
+        ("orchard-worktrees/pruning", "orchard"),
+        ("orchard.worktrees/grafting/backend", "orchard"),
+        ("orchard/vendor/clone-worktrees/x", "orchard/vendor/clone"),
+        ("worktrees/clone/backend", "worktrees/clone"),
+        ("worktrees/live", "orchard"),
         ("loose", "loose"),
         ("junk", "junk"),
     ],
@@ -110,6 +120,44 @@ def test_a_worktree_stays_with_its_repository_once_it_is_removed(home):
     spend(home, 4, repo / "backend")
     spend(home, 8, home.project)
     assert sums.period(home.db, 0, clock.FOREVER_MS, str(repo)) == 7 * 10**8
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_removed_worktrees_in_a_tools_folder_join_the_repository_of_that_name(home, order):
+    expected = {
+        "/Users/dev/src/orchard": "/Users/dev/src/orchard",
+        "/Users/dev/.tasks/worktrees/orchard/task-51c0": "/Users/dev/src/orchard",
+        "/Users/dev/.tool/worktrees/9e2d/orchard/backend": "/Users/dev/src/orchard",
+        "/Users/dev/.tool-worktrees/orchard/calm-heron": "/Users/dev/src/orchard",
+        "/Users/dev/.worktrees/orchard/fix": "/Users/dev/src/orchard",
+        "/Users/dev/conductor/workspaces/orchard/oslo": "/Users/dev/src/orchard",
+        "/Users/dev/src/orchard/worktrees/fix": "/Users/dev/src/orchard",
+        "/Users/dev/src/kiln/.worktrees/orchard": "/Users/dev/src/kiln",
+        r"C:\src\loom": r"C:\src\loom",
+        r"c:\Users\dev\.tasks\worktrees\loom\1": r"C:\src\loom",
+        # With no repository of that name, or two, the worktrees still make one project.
+        "/Users/dev/.tasks/worktrees/quarry/1": "/Users/dev/.tasks/worktrees/quarry",
+        "/Users/dev/.tasks/worktrees/quarry/2": "/Users/dev/.tasks/worktrees/quarry",
+    }
+    for usd, folder in enumerate(list(expected)[::order], 1):
+        spend(home, usd, folder)
+    assert {path: to for path, to in folders.projects(home.db).items() if path} == expected
+
+
+def test_a_removed_worktree_is_not_given_to_one_of_two_repositories_of_its_name(home):
+    for usd, folder in enumerate(["/acme/api", "/globex/api", "/tasks/worktrees/api/1"], 1):
+        spend(home, usd, folder)
+    assert folders.project_of(home.db, "/tasks/worktrees/api/1") == "/tasks/worktrees/api"
+
+
+def test_a_sum_over_folders_takes_in_their_worktrees_and_no_namesake(home):
+    places = ["/c/acme", "/c/acme/api", "/c/acme-old", "/t/worktrees/api/1", "/c/kiln", "/c"]
+    for n, folder in enumerate(places):
+        spend(home, 2**n, folder)
+    roots = ["/c/acme/", "/c/kiln"]
+    assert sums.period_within(home.db, 0, clock.FOREVER_MS, roots) == (1 + 2 + 8 + 16) * 10**8
+    assert [folders.is_within(home.db, one, roots) for one in places] == [1, 1, 0, 1, 1, 0]
+    assert sums.period_within(home.db, 0, clock.FOREVER_MS, []) == 0
 
 
 def test_a_folders_past_joins_a_repository_that_is_made_around_it(home):

@@ -119,7 +119,7 @@ def catch_up(check: Check, *, attaching: bool, on_disk: bool, scans: bool) -> No
     else:
         await_line(check)
         due = attaching or not check.at(*_NEVER_READ)
-    if due and not read_own(check) and on_disk:
+    if due and not read_own(check) and on_disk and scans:
         scan_history_soon(check, _RESCAN_UNFINISHED_MS)
     if scans and on_disk and check.at(events.SessionStart):
         catch_up_briefly(check)

@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import Counts, Usage
 from mcp_cost.ledger import charges, copies, folders, reconcile, sessions, totals
 from mcp_cost.ledger.charges import ESTIMATE, Charge
 from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.ledger.guards import Hold
-from mcp_cost.ledger.history import REFRESH_KEY, Facts, History, Logged
+from mcp_cost.ledger.history import REFRESH_KEY, Facts, History, Logged, Stretch
 from mcp_cost.providers.prices import Prices
 
-_CLOCK_SLACK_MS = MINUTE_MS  # A stand-in is dated before its line, unless the clock was set back.
+# A stand-in is dated before its line, unless the clock was set back between the two.
+_SET_BACK_MS = DAY_MS
 
 
 def book_relayed(db: Db, row: Charge) -> None:
@@ -54,11 +55,13 @@ def book_estimate(db: Db, hold: Hold, cost: int, now_ms: int, usage: Usage | Non
         reconcile.reconcile(db, hold.session)
 
 
-def book_facts(db: Db, prices: Prices, history: History, found: list[Facts]) -> None:
+def book_facts(db: Db, prices: Prices, history: History, stretches: list[Stretch]) -> None:
     """Book stretches of one app's history. Booking one again changes nothing."""
     touched: set[str] = set()
-    merged = Facts()
-    for facts in found:
+    merged, limited = Facts(), set[str]()
+    for path, _, facts, _ in stretches:
+        if history.counts_toward_limits(path):
+            limited.update(facts.requests)
         sessions.note_facts(db, history.app, facts)
         for session, at_ms, total in facts.totals:
             totals.add_total(db, session, total, at_ms)
@@ -73,7 +76,9 @@ def book_facts(db: Db, prices: Prices, history: History, found: list[Facts]) -> 
                     merged.keep(session, key, request)
     proxied = charges.waiting_in_proxied(db)
     for session, own in sorted(merged.requests.items()):
-        touched |= _book_requests(db, prices, history, session, own, proxied)
+        is_limited = session in limited or sessions.is_guarded(db, session)
+        waiting = _StandIns.of(db, session, own, proxied)
+        touched |= _book_requests(db, prices, history.app, session, own, waiting, is_limited)
         touched |= copies.settle_ownership(db, session)
     for session in sorted(touched):
         reconcile.reconcile_with_forks(db, session)
@@ -98,58 +103,52 @@ def _used(ticket: str) -> str:
 def _book_requests(
     db: Db,
     prices: Prices,
-    history: History,
+    app: str,
     session: str,
     requests: dict[str, Logged],
-    proxied: list[tuple[str, int, int]],
+    waiting: _StandIns | None,
+    is_limited: bool,
 ) -> set[str]:
     """Book one session's requests, and return the sessions whose charges changed."""
-    known, app = charges.by_key(db, list(requests)), history.app
-    project = sessions.project(db, session)
-    is_limited = +(history.always_limited or sessions.is_guarded(db, session))
-    waiting = _StandIns.of(db, session, requests, proxied)
+    known, project = charges.by_key(db, list(requests)), sessions.project(db, session)
     rows: list[tuple[object, ...]] = []
     copied, touched, amounts = [], {session}, prices.amounts
     for key, (rank, agent, context, passes, requested, provider, payer) in requests.items():
-        owner, folder, at_ms, ticket, limited, premium = (
-            session,
-            project,
-            rank[3],
-            None,
-            is_limited,
-            0.0,
-        )
-        if old := known.get(key):
-            if old.ticket == key:  # The proxy knew its id.
-                if rank[0] < old.output:
-                    continue
-            else:
-                if old.session != session and not (
-                    old.ticket and sessions.is_proxied(db, old.session)
-                ):
-                    copied.append((session, key))
-                if rank <= (old.output, old.final, not old.agent, old.at_ms):
-                    continue
-                if old.session != session:
-                    # A copy may hold the final line first. One stamped afresh does not move it.
-                    agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
+        owner, folder, at_ms, limited = session, project, rank[3], +is_limited
+        old, ticket, premium = known.get(key), None, 0.0
+        if old and old.ticket == key:  # A stand-in that knew the response's id.
+            if rank[0] < old.output:
+                continue
+        elif old:
+            is_copy = old.session != session
+            if is_copy and not (old.ticket and sessions.is_proxied(db, old.session)):
+                copied.append((session, key))
+            if rank <= (old.output, old.final, not old.agent, old.at_ms):
+                continue
+            if is_copy:  # It may hold the final line first. One stamped afresh does not move it.
+                agent, at_ms = old.agent, at_ms if at_ms - old.at_ms < HOUR_MS else old.at_ms
+        if old:
+            charges.remove(db, key)
+            touched.add(old.session)
         if (
             waiting
             and not (old and old.ticket)
             and (seen := waiting.take(agent, passes[0][1], at_ms))
         ):
-            if old:
-                charges.remove(db, key)
-                touched.add(old.session)
+            charges.remove(db, seen.key)
+            touched.add(seen.session)
             old = seen
         if old:
-            charges.remove(db, old.key)
-            touched.add(old.session)
             owner, folder, limited = old.session, old.project, old.limited | limited
-            ticket = _used(old.key) if old.ticket == old.key or old.kind == ESTIMATE else old.ticket
             payer = payer if old.payer == UNKNOWN else old.payer
             provider = provider if old.provider == UNKNOWN else old.provider
-            premium = _premium(prices, old, requested)
+            ticket = _used(old.key) if old.ticket == old.key or old.kind == ESTIMATE else old.ticket
+        if old and ticket:
+            # Were it dated earlier, it would fall out of its step and of its run's total.
+            at_ms, premium = max(at_ms, old.at_ms), _premium(prices, old, requested)
+            if not rank[1] and old.output > rank[0]:  # The line was written before the end.
+                (model, usage, in_app_total), *others = passes
+                passes = ((model, (usage[0], old.output, *usage[2:]), in_app_total), *others)
         kind, part = "refresh" if key.startswith(REFRESH_KEY) else "request", 0
         for model, usage, in_app_total in passes:
             cost, listed, priced = amounts(model, usage, at_ms, requested)
@@ -200,7 +199,7 @@ class _StandIns:
         rows, killed = charges.waiting(db, session), charges.estimates(db, session)
         if proxied:
             times = [request[0][3] for request in requests.values()]
-            since_ms, until_ms = min(times) - HOUR_MS, max(times) + _CLOCK_SLACK_MS
+            since_ms, until_ms = min(times) - HOUR_MS, max(times) + MINUTE_MS
             for other, first_ms, last_ms in proxied:
                 if other != session and first_ms <= until_ms and last_ms >= since_ms:
                     rows += charges.waiting(db, other, since_ms, until_ms)
@@ -213,7 +212,7 @@ class _StandIns:
             rows = self.same.get(likeness)
             while rows and rows[-1].key in self.taken:
                 rows.pop()
-            if rows and rows[-1].at_ms <= at_ms + _CLOCK_SLACK_MS:
+            if rows and rows[-1].at_ms <= at_ms + _SET_BACK_MS:
                 self.taken.add(rows[-1].key)
                 return rows.pop()
         for row, until_ms in self.killed:

@@ -3,23 +3,45 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 
 from mcp_cost.ledger.db import Db, Transaction
-from mcp_cost.repositories import repository_of, spelt
+from mcp_cost.repositories import clues, repository_of, spelt
 from mcp_cost.text import storable
 
 
 def place(db: Db) -> None:
     """Look up the folders that sessions have started in since the last time."""
-    moves = []
+    moves = {}
     for path, known in db.execute("SELECT path, repository FROM folders WHERE unchecked"):
         # A worktree that has been removed stays with the repository it was seen to belong to.
         stays = known != path and not os.path.isdir(path)
-        moves.append((known if stays else storable(repository_of(path)), path))
+        moves[path] = known if stays else storable(repository_of(path))
     if moves:
         with Transaction(db):
-            db.executemany("UPDATE folders SET repository = ?, unchecked = 0 WHERE path = ?", moves)
+            query = "SELECT 1 FROM folders WHERE repository = ? AND NOT unchecked"
+            is_news = any(not db.execute(query, (one,)).fetchone() for one in set(moves.values()))
+            db.executemany(
+                "UPDATE folders SET repository = ?2, unchecked = 0 WHERE path = ?1", moves.items()
+            )
+            if is_news:
+                _adopt_strays(db)
+
+
+def _adopt_strays(db: Db) -> None:
+    """Give removed worktrees to the one known repository that their path points to."""
+    known = {project for (project,) in db.execute("SELECT DISTINCT repository FROM folders")}
+    strays = {project: found for project in known if (found := clues(project))}
+    named: dict[str, list[str]] = {}
+    for project in known - strays.keys():
+        named.setdefault(re.split(r"[/\\]", project)[-1], []).append(project)
+    for stray, (name, parent) in strays.items():
+        # In `REPO/worktrees/X` sessions start in X, and in `worktrees/REPO/X` below REPO.
+        is_worktree = db.execute("SELECT 1 FROM folders WHERE path = ?", (stray,)).fetchone()
+        owners = named.get(name) or ([parent] if is_worktree and parent in known else [])
+        if len(owners) == 1:
+            db.execute("UPDATE folders SET repository = ? WHERE repository = ?", (owners[0], stray))
 
 
 def projects(db: Db) -> dict[str, str]:

@@ -101,8 +101,6 @@ class History:
     """One app's records: files of any kind, each known by its path. Making one touches no disk."""
 
     app: str
-    # Otherwise only the sessions that a guard has seen count toward limits.
-    always_limited = False
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = dict(env)  # It may be sent to another process.
@@ -128,6 +126,10 @@ class History:
 
     def files(self) -> Iterable[str]:
         return self.find(self.folders())
+
+    def counts_toward_limits(self, path: str) -> bool:
+        """Otherwise only the sessions that a guard has seen do."""
+        return False
 
     def is_slow_to_find(self) -> bool:
         """Whether `folders` may take any time at all, so that no prompt should wait for it."""

@@ -148,7 +148,7 @@ def _book(db: Db, prices: Prices, history: History, stretches: list[Stretch], no
     if not stretches:
         return
     with Transaction(db):
-        booking.book_facts(db, prices, history, [stretch.facts for stretch in stretches])
+        booking.book_facts(db, prices, history, stretches)
         for path, reached, facts, _ in stretches:
             set_bookmark(db, path, reached)
             for text in facts.problems:

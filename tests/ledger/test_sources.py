@@ -4,9 +4,11 @@ import pytest
 
 from mcp_cost.apps import reading
 from mcp_cost.apps.claude_code.history import transcripts
+from mcp_cost.clock import FOREVER_MS
 from mcp_cost.config import layers
 from mcp_cost.core.events import SessionStart
 from mcp_cost.guard.check import Check
+from mcp_cost.ledger import sums
 from tests.support import lines
 
 
@@ -107,3 +109,17 @@ def test_a_session_reads_other_folders_as_it_starts_unless_that_is_a_search(
     view = home.view(lines.NOON_MS)
     reading.catch_up_briefly(Check(view, SessionStart()))
     assert home.ledger_usd() == usd
+
+
+@pytest.mark.parametrize(
+    "data", ["Library/Application Support/Claude", ".config/Claude-3p", "AppData/Roaming/Claude"]
+)
+@pytest.mark.parametrize("listed", [False, True])
+def test_the_desktop_apps_tasks_are_reported_and_limited_only_if_listed(home, data, listed):
+    task = home.root / "home" / data / "local-agent-mode-sessions/org/account/local_7"
+    write(home.claude_dir / "projects/-own", 1)
+    write(task / ".claude/projects/-heron", 2)
+    write(task, 4)  # Where the app keeps a log of its own.
+    home.configure(history_folders=[str(task / ".claude")] * listed)
+    assert counted(home) == 3
+    assert sums.period(home.db, 0, FOREVER_MS) == (3 if listed else 1) * 10**8

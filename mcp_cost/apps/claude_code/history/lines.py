@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_cost import origins
 from mcp_cost.apps.claude_code.history.records import Loads, records
-from mcp_cost.clock import parse_iso
+from mcp_cost.clock import DAY_MS, parse_iso
 from mcp_cost.core.events import SIDE_CALLS
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import MAX_TOKENS, Usage
@@ -53,7 +53,7 @@ class Lines(Facts):
         if at_ms:
             if "at_ms" not in self.cursor and not self.agent and not record.get("isSidechain"):
                 self.births[session] = at_ms
-            self.cursor["at_ms"] = at_ms
+            self._date(at_ms)
         else:
             at_ms = self.cursor.get("at_ms") or self.mtime_ms
         if session not in self.projects and (cwd := _name(record.get("cwd"), 1000)):
@@ -87,6 +87,12 @@ class Lines(Facts):
                 self.pull_requests.append((session, at_ms, url))
         elif record.get("subtype") == "compact_boundary" and not agent:
             self.compactions.append((session, at_ms))
+
+    def _date(self, at_ms: int) -> None:
+        """Keep the latest time, for a total, which covers every line before it even if the clock
+        was set back among them."""
+        if not 0 < self.cursor.get("at_ms", 0) - at_ms < DAY_MS:
+            self.cursor["at_ms"] = at_ms
 
     def _response(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
         message = record.get("message")

@@ -132,7 +132,7 @@ class QuickLines(Lines):
             return False
 
         cursor = self.cursor
-        cursor["at_ms"] = at_ms
+        self._date(at_ms)
         agent = response.agent_id or self.agent or ("sidechain" if response.is_sidechain else "")
         if [session, agent, response.git_branch] != cursor.get("branch"):
             self._note_branch(session, agent, response.git_branch, at_ms)

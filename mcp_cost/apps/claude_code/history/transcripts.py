@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -21,27 +21,36 @@ from mcp_cost.ledger.history import Bookmark, History, Stretch
 from mcp_cost.paths import Paths
 from mcp_cost.text import printable, storable
 
+_TASKS = "local-agent-mode-sessions"
 # Claude Code repeats a title as the file grows, so one is near the end.
 _REACH_BYTES = 2**18
 _TITLES = (("custom-title", "customTitle"), ("ai-title", "aiTitle"), ("summary", "summary"))
 
 
 class Transcripts(History):
-    app, always_limited = APP.name, True
+    app = APP.name
 
     @cached_property
     def _patterns(self) -> list[str]:
         """From the files and not from a session's settings, as every session shares the ledger."""
         return list(layers.load(Paths(self.env), {})["history_folders"])
 
+    @cached_property
+    def _added(self) -> list[str]:
+        paths = Paths(self.env)
+        return [folder for pattern in self._patterns for folder in _matches(paths, pattern)]
+
+    def counts_toward_limits(self, path: str) -> bool:
+        """The desktop app's tasks have config folders of their own, where we are not installed."""
+        return _TASKS not in path or path.startswith(tuple(self._added))
+
     def is_slow_to_find(self) -> bool:
         return any("**" in pattern for pattern in self._patterns)
 
     def folders(self) -> list[str]:
-        """Claude Code's own `projects` folders, then those that `history_folders` adds."""
-        paths = Paths(self.env)
-        added = [folder for pattern in self._patterns for folder in _matches(paths, pattern)]
-        return list(dict.fromkeys([*paths.transcript_dirs, *added]))
+        """Claude Code's own, those that `history_folders` adds, and the desktop app's."""
+        own = Paths(self.env).transcript_dirs
+        return list(dict.fromkeys([*own, *self._added, *_of_desktop_tasks(self.env)]))
 
     def find(self, folders: Iterable[str]) -> Iterator[str]:
         return find(folders)
@@ -66,6 +75,27 @@ class Transcripts(History):
             for pattern in self._patterns
             if not _matches(Paths(self.env), pattern)
         ]
+
+
+def _of_desktop_tasks(env: Mapping[str, str]) -> Iterator[str]:
+    """Only each task's `projects`: the `audit.jsonl` beside it repeats the same requests."""
+    home = Paths(env).user_home
+    for data in (
+        os.path.join(home, "Library", "Application Support"),
+        env.get("XDG_CONFIG_HOME") or os.path.join(home, ".config"),
+        env.get("APPDATA") or os.path.join(home, "AppData", "Roaming"),
+        os.path.join(
+            env.get("LOCALAPPDATA") or os.path.join(home, "AppData", "Local"),
+            *("Packages", "Claude_pzs8sxrjxfjjc", "LocalCache", "Roaming"),  # The store's build.
+        ),
+    ):
+        for tasks in (os.path.join(data, name, _TASKS) for name in ("Claude", "Claude-3p")):
+            if os.path.isdir(tasks):
+                import glob
+
+                for account in ("*/*", "*/*/agent"):
+                    pattern = os.path.join(glob.escape(tasks), account, "*", ".claude", "projects")
+                    yield from sorted(glob.glob(pattern))
 
 
 def _matches(paths: Paths, pattern: str) -> list[str]:

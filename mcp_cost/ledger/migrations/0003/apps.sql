@@ -145,3 +145,6 @@ CREATE TRIGGER charge_changed AFTER UPDATE ON charges BEGIN
         NEW.limited, NEW.at_ms, NEW.cost, NEW.input, NEW.output, NEW.cache_read,
         NEW.cache_write_5m, NEW.cache_write_1h, NEW.kind = 'request' AND NEW.part = 0);
 END;
+
+-- Worktrees that became projects of their own are looked at again.
+UPDATE folders SET unchecked = 1 WHERE repository = path;
