@@ -42,10 +42,18 @@ def limited_usd(db, **options):
 
 
 @pytest.mark.parametrize("ticket", ["ticket", "id"])
-@pytest.mark.parametrize("order", ["live line", "line live", "part live line", "live part line", "live part"])
+@pytest.mark.parametrize(
+    "order", ["live line", "line live", "part live line", "live part line", "live part"]
+)
 def test_what_was_seen_live_survives_the_line_in_any_order(home, ticket, order):
     steps = {
-        "live": lambda: live(home.db, ticket, agent="a" if order == "live part" else "made-up", provider="cloud", payer="credits"),
+        "live": lambda: live(
+            home.db,
+            ticket,
+            agent="a" if order == "live part" else "made-up",
+            provider="cloud",
+            payer="credits",
+        ),
         "part": lambda: logged(home.db, usage=USAGE._replace(output=1), agent="a", final=False),
         "line": lambda: logged(home.db, agent="a"),
     }

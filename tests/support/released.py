@@ -1,4 +1,4 @@
-"""The first release, taken from the git history."""
+"""The releases, taken from the git history."""
 
 import subprocess
 
@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.home import REPO
 
-COMMIT = "b87ed5d"
+COMMITS = ("b87ed5d", "47b530c")
 
 
-def unpack(folder):
-    archive = subprocess.run(["git", "-C", REPO, "archive", COMMIT], capture_output=True)
+def unpack(folder, commit=COMMITS[0]):
+    archive = subprocess.run(["git", "-C", REPO, "archive", commit], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this copy lacks commit {COMMIT}")
+        pytest.skip(f"this copy lacks commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
