@@ -9,13 +9,15 @@ from mcp_cost.apps.claude_code import contract
 from mcp_cost.config.settings import Settings
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Prices, load_table, mark_ups
+from mcp_cost.providers.prices import Endpoint, Prices, load_table, mark_ups
 
 
-def load(paths: Paths, settings: Settings, *, trusted: bool = True) -> Prices:
+def load(
+    paths: Paths, settings: Settings, *, trusted: bool = True, endpoint: Endpoint | None = None
+) -> Prices:
     """Unless `trusted`, it passes over the sources that a model could have written to."""
     table = load_table(paths.refreshed_prices if trusted else None)
-    return Prices(table, own_rates(settings), contract.load(paths, from_server=trusted))
+    return Prices(table, own_rates(settings), contract.load(paths, from_server=trusted), endpoint)
 
 
 def own_rates(settings: Settings) -> Mapping[str, Mapping[str, float]]:

@@ -58,8 +58,9 @@ def book_estimate(db: Db, hold: Hold, cost: int, now_ms: int, usage: Usage | Non
 def book_facts(db: Db, prices: Prices, history: History, stretches: list[Stretch]) -> None:
     """Book stretches of one app's history. Booking one again changes nothing."""
     touched: set[str] = set()
-    merged, limited = Facts(), set[str]()
+    merged, limited, prices = Facts(), set[str](), prices.of_any_session
     for path, _, facts, _ in stretches:
+        merged.stated_costs.update(facts.stated_costs)
         if history.counts_toward_limits(path):
             limited.update(facts.requests)
         sessions.note_facts(db, history.app, facts)
@@ -78,7 +79,9 @@ def book_facts(db: Db, prices: Prices, history: History, stretches: list[Stretch
     for session, own in sorted(merged.requests.items()):
         is_limited = session in limited or sessions.is_guarded(db, session)
         waiting = _StandIns.of(db, session, own, proxied)
-        touched |= _book_requests(db, prices, history.app, session, own, waiting, is_limited)
+        touched |= _book_requests(
+            db, prices, history.app, session, own, waiting, is_limited, merged.stated_costs
+        )
         touched |= copies.settle_ownership(db, session)
     for session in sorted(touched):
         reconcile.reconcile_with_forks(db, session)
@@ -108,6 +111,7 @@ def _book_requests(
     requests: dict[str, Logged],
     waiting: _StandIns | None,
     is_limited: bool,
+    stated_costs: dict[str, int],
 ) -> set[str]:
     """Book one session's requests, and return the sessions whose charges changed."""
     known, project = charges.by_key(db, list(requests)), sessions.project(db, session)
@@ -152,6 +156,8 @@ def _book_requests(
         kind, part = "refresh" if key.startswith(REFRESH_KEY) else "request", 0
         for model, usage, in_app_total in passes:
             cost, listed, priced = amounts(model, usage, at_ms, requested)
+            if not priced and key in stated_costs:
+                cost, priced = stated_costs[key], True
             fresh, output, read, short, hour, searches, fast, us = usage
             # The fields of Charge. sqlite3 binds an int directly, but a bool by way of adapters.
             rows.append((

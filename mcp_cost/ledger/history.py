@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import Counts, Usage
+from mcp_cost.text import printable
 
 REFRESH_KEY = "refresh:"  # How the key of one of our own cache refreshes begins.
+UNIQUE_ID_LENGTH = 16  # A gateway may give every response the same shorter id.
 
 # Plain tuples, because a first scan makes them by the hundred thousand and sends them between
 # processes, where named ones cost several times as much.
@@ -52,6 +54,7 @@ class Facts:
         self.branches: list[tuple[str, str, int, str]] = []  # Session, agent, since when, name.
         self.uses: dict[str, tuple[str, str, int]] = {}  # By id: tool or skill, session, time.
         self.allowances: dict[str, AllowanceReading] = {}  # The newest for each window.
+        self.stated_costs: dict[str, int] = {}  # By key. One is used in place of a guess.
         self.problems: list[str] = []  # What could not be read, for the log.
 
     def add_request(
@@ -101,6 +104,7 @@ class History:
     """One app's records: files of any kind, each known by its path. Making one touches no disk."""
 
     app: str
+    leaves_out = ""  # A sentence for reports, on what cannot be counted from it.
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = dict(env)  # It may be sent to another process.
@@ -148,6 +152,10 @@ class History:
     def warnings(self) -> list[str]:
         """For `doctor`: why some of it may go uncounted."""
         return []
+
+
+def as_title(text: str) -> str:
+    return printable(" ".join(text.split()), 60)
 
 
 def stamp_of(found: os.stat_result) -> Stamp:

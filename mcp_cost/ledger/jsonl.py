@@ -7,6 +7,7 @@ import os
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from io import BufferedReader, FileIO
 from typing import Any
 
@@ -49,6 +50,14 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
             return list(entries)
     except OSError:
         return []
+
+
+def lines(path: str) -> Iterator[bytes]:
+    """For a look at a file, with no bookmark. One that cannot be read has none."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                yield from iter(lambda: file.readline(MAX_LINE_BYTES), b"")
 
 
 def read(path: str, bookmark: Bookmark, collect: Collect) -> Stretch | None:

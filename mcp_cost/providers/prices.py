@@ -11,8 +11,8 @@ import json
 import operator
 import os
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from mcp_cost.clock import MINUTE_MS
@@ -31,6 +31,7 @@ _PROVIDERS_OWN = r"([a-z-]+\.)?(anthropic\.)?claude-[\w.:@-]+"
 _OPEN_WEIGHTS = r"qwen|llama|gemma|gpt-oss|deepseek|[a-z]stral|glm|kimi|minimax|nemotron|granite"
 
 Span = dict[str, Any]
+Endpoint = Callable[[str], str]  # The region to which one session sends a model.
 # A span in integers, so that one division is the only rounding: when it starts, its rates in
 # microcents, its long-prompt threshold and rates, its two multiples in percent, and its search fee.
 _Card = tuple[int, list[int], int, list[int], int, int, int]
@@ -93,7 +94,7 @@ def provider_of(model: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _identify(model: str) -> tuple[Provider | None, str]:
-    lower = model.strip().lower()
+    lower = model.strip().lower().partition("[region:")[0]
     usual = re.sub(r"[-:]fast(?![a-z])", "", lower) if "fast" in lower else lower
     for provider in PROVIDERS:
         if name := provider.name_of(usual):
@@ -135,10 +136,17 @@ class Prices:
         table: Mapping[str, Any],
         overrides: Mapping[str, Mapping[str, float]] | None = None,
         contract: Contract | None = None,
+        endpoint: Endpoint | None = None,
     ) -> None:
-        self.table, self.contract = table, contract or Contract()
-        self.overrides = {canonical(name): rates for name, rates in (overrides or {}).items()}
+        self.table, self.contract, self.endpoint = table, contract or Contract(), endpoint
+        self.overrides: Mapping[str, Mapping[str, float]] = {
+            canonical(name): rates for name, rates in (overrides or {}).items()
+        }
         self._found: dict[object, _Found] = {}
+
+    @cached_property
+    def of_any_session(self) -> Prices:
+        return Prices(self.table, self.overrides, self.contract) if self.endpoint else self
 
     def price(self, model: str, usage: Counts, at_ms: int, requested: str = "") -> Price:
         """`requested` is the model that was asked for, if the answer named another."""
@@ -198,11 +206,12 @@ class Prices:
             return listed
         if self.contract.source:
             return self._contracted(model, listed)
-        regional = anthropic.shows_region(requested) or anthropic.shows_region(model)
-        if regional and anthropic.has_regional_premium(canonical(model)):
-            premium = anthropic.REGIONAL_MULTIPLE
-            return [{**_times(span, premium), "us": 1, "search": SEARCH_FEE} for span in listed]
-        return listed
+        region = anthropic.region_of(requested) or anthropic.region_of(model)
+        if self.endpoint and not region:
+            region = self.endpoint(requested if provider_of(requested) else model)
+        if (premium := anthropic.regional_multiple(canonical(model), region)) == 1:
+            return listed
+        return [{**_times(span, premium), "us": 1, "search": SEARCH_FEE} for span in listed]
 
     def _find(self, model: str, requested: str) -> _Found:
         # An app goes by the model it asked for. Too high a figure here loses a side call at

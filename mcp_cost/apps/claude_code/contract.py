@@ -1,7 +1,8 @@
-"""An organisation's own rates: `modelPricing` in Claude Code's managed settings.
+"""What Claude Code's set-up does to prices: an organisation's own rates, and a cloud's region.
 
-Claude Code's total is made of these, and we compare ours with it. So they are read by its rules,
-which tests/e2e/test_prices.py checks: a faulty row or multiplier is skipped, and the rest applies.
+The rates are `modelPricing` in its managed settings. Its total is made of these, and we compare
+ours with it. So they are read by its rules, which tests/e2e/test_prices.py checks: a faulty row or
+multiplier is skipped, and the rest applies.
 """
 
 from __future__ import annotations
@@ -9,15 +10,20 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
+from mcp_cost.apps.claude_code import APP
 from mcp_cost.fields import object_of
 from mcp_cost.files import read_small
+from mcp_cost.ledger.history import Facts
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Contract
+from mcp_cost.providers import anthropic
+from mcp_cost.providers.prices import Contract, Endpoint, canonical
 from mcp_cost.text import decode
 
 _RATES = ("input", "output", "cacheRead", "cacheWrite5m", "cacheWrite1h")
+_CLOUD_IDS = ("msg_vrtx_", "msg_bdrk_")
 _MOST_RATE, _MOST_MULTIPLIER = 10_000, 10
 
 
@@ -26,11 +32,71 @@ def load(paths: Paths, *, from_server: bool = True) -> Contract:
     for files in (
         paths.server_settings if from_server else [],
         *([path] for path in paths.managed_profiles),
-        [os.path.join(paths.managed_dir, "managed-settings.json"), *_drop_ins(paths)],
+        _managed_files(paths),
     ):
         if (found := _merged(files)).source:
             return found
     return Contract()
+
+
+def endpoint(env: Mapping[str, str]) -> Endpoint | None:
+    """The region to which it sends each model, if it is set up for Vertex or Bedrock."""
+    if _is_on(env, "CLAUDE_CODE_USE_BEDROCK") or _is_on(env, "CLAUDE_CODE_USE_MANTLE"):
+        return partial(_bedrock_region, env)
+    return partial(_vertex_region, env) if _is_on(env, "CLAUDE_CODE_USE_VERTEX") else None
+
+
+def add_regions(facts: Facts, env: Mapping[str, str]) -> None:
+    """A transcript does not name the region, so today's is taken: for the session that this runs
+    in, and for responses whose ids show that a cloud gave them."""
+    if not (region_for := endpoint(env)):
+        return
+    for session, requests in facts.requests.items():
+        for key, (rank, agent, context, passes, requested, provider, payer) in requests.items():
+            if session == env.get(APP.session_variable) or key.startswith(_CLOUD_IDS):
+                model = requested or passes[0][0]
+                located = anthropic.in_region(model, region_for(model))
+                requests[key] = (rank, agent, context, passes, located, provider, payer)
+
+
+def with_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """As Claude Code would have it. Its hooks are given this, but a terminal is not."""
+    if env.get(APP.session_variable):
+        return dict(env)
+    paths, found = Paths(env), dict(env)
+    for path in (os.path.join(paths.claude_dir, "settings.json"), *_managed_files(paths)):
+        found.update(
+            (name, str(value)) for name, value in object_of(_settings(path), "env").items()
+        )
+    return found
+
+
+def _is_on(env: Mapping[str, str], name: str) -> bool:
+    return env.get(name, "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def _vertex_region(env: Mapping[str, str], model: str) -> str:
+    """A model's own variable has its version before its family, or after it."""
+    family, _, version = canonical(model).upper().replace("-", "_").partition("_")
+    names = (f"{version}_{family}", f"{family}_{version}")
+    given = (
+        *(env.get(f"VERTEX_REGION_CLAUDE_{name}") for name in names),
+        env.get("CLOUD_ML_REGION"),
+    )
+    return next(filter(None, given), "us-east5").strip().lower()
+
+
+def _bedrock_region(env: Mapping[str, str], model: str) -> str:
+    """It gives a bare name the profile of the region's part of the world, where there is one."""
+    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "us-east-1"
+    if "anthropic." in model or _is_on(env, "CLAUDE_CODE_USE_MANTLE"):
+        return region
+    usual = region if region.startswith(("us-", "eu-", "ap-")) else anthropic.GLOBAL
+    return env.get("ANTHROPIC_BEDROCK_REGION_PREFIX") or usual
+
+
+def _managed_files(paths: Paths) -> list[str]:
+    return [os.path.join(paths.managed_dir, "managed-settings.json"), *_drop_ins(paths)]
 
 
 def _drop_ins(paths: Paths) -> list[str]:

@@ -14,6 +14,7 @@ from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.errors import UserError
 from mcp_cost.money import microcents
 from mcp_cost.providers import anthropic
+from mcp_cost.providers.openai import ULTRAFAST
 from mcp_cost.providers.prices import (
     PROVIDERS,
     SEARCH_FEE,
@@ -45,10 +46,20 @@ def build_table(published: Iterable[types.Provider], source: str, as_of: date) -
         for model in listed.get(provider.NAME, ()):
             name = canonical(model.id)
             is_text = provider_of(model.id) == provider.NAME and not re.search(_NOT_TEXT, model.id)
-            if is_text and (spans := _spans(provider, model)):
-                models[name] = [_completed(provider, name, span) for span in spans]
-                if provider is not anthropic:  # Whose list takes `opus-4-10` for `opus-4-1`.
-                    aliases.update(dict.fromkeys(map(canonical, _other_ids(model.match)), name))
+            dated = model.prices if isinstance(model.prices, list) else [model]
+            if not (is_text and (spans := _spans(provider, model, dated))):
+                continue
+            fast = _spans(provider, model, _variants(model, *_FAST))
+            # A tier's dates are mostly those on which it was first recorded, so the last serves.
+            usual = spans[-1]["rates"][0]
+            premium = {"fast": round(fast[-1]["rates"][0] / usual, 2)} if fast and usual else {}
+            models[name] = [_completed(provider, name, span | premium) for span in spans]
+            if top := _spans(provider, model, _variants(model, {"service_tier": ULTRAFAST})):
+                models[f"{name}-{ULTRAFAST}"] = [
+                    _completed(provider, name, span | {"fast": 1}) for span in top
+                ]
+            if provider is not anthropic:  # Whose list takes `opus-4-10` for `opus-4-1`.
+                aliases.update(dict.fromkeys(map(canonical, _other_ids(model.match)), name))
     if not models:
         raise UserError("The price data holds no models of Anthropic, OpenAI or Google.")
     for name, rates in anthropic.UNPUBLISHED.items():
@@ -76,9 +87,11 @@ def _other_ids(match: object) -> list[str]:
     return [name] if provider_of(name) else []
 
 
-def _spans(provider: Provider, model: types.ModelInfo) -> list[Span]:
-    dated = model.prices if isinstance(model.prices, list) else [model]
-    fast = [variant for variant in model.price_variants or () if variant.when in _FAST]
+def _variants(model: types.ModelInfo, *kinds: dict[str, str]) -> list[Any]:
+    return [variant for variant in model.price_variants or () if variant.when in kinds]
+
+
+def _spans(provider: Provider, model: types.ModelInfo, dated: Iterable[Any]) -> list[Span]:
     spans = []
     for entry in dated:
         base, above, upper = _rates(provider, entry.prices)
@@ -93,13 +106,7 @@ def _spans(provider: Provider, model: types.ModelInfo) -> list[Span]:
         if fee and fee != SEARCH_FEE:
             span["search"] = fee
         spans.append(span)
-    spans.sort(key=lambda span: span["from_ms"])
-    # A tier's dates are mostly those on which it was first recorded, so one multiple serves all.
-    newest = max(fast, key=lambda variant: _start_ms(variant) or 0, default=None)
-    if newest and spans and (rate := _base(newest.prices.input_mtok)) and spans[-1]["rates"][0]:
-        for span in spans:
-            span["fast"] = round(rate / spans[-1]["rates"][0], 2)
-    return spans
+    return sorted(spans, key=lambda span: span["from_ms"])
 
 
 def _start_ms(entry: object) -> int | None:
@@ -110,16 +117,12 @@ def _start_ms(entry: object) -> int | None:
     return None if constraint else 0
 
 
-def _base(value: Any) -> float:
-    return float(getattr(value, "base", value) or 0)
-
-
 def _rates(provider: Provider, prices: object) -> tuple[list[float], int, list[float]]:
     """Base rates, the prompt size above which the upper rates apply (or 0), and those rates."""
     base, above, upper = {}, 0, {}
     for name, field in zip(RATE_NAMES, _FIELDS):
         if (value := getattr(prices, field, None)) is not None:
-            base[name] = upper[name] = _base(value)
+            base[name] = upper[name] = float(getattr(value, "base", value))
         if isinstance(value, types.TieredPrices):
             above, upper[name] = value.tiers[0].start, float(value.tiers[0].price)
     if not {"input", "output"} <= base.keys():

@@ -21,9 +21,9 @@ _TIERS = {"sonnet-4": {"above": 200_000, "rates": [6, 22.5, 0.6, 7.5, 12]}}
 _WINDOWS = {"opus-4-6": 200_000, "sonnet-4-6": 200_000}  # Unless asked for with `[1m]`.
 _LONGEST = {"opus-4": 32_000, "opus-4-1": 32_000, "sonnet-3-7": 128_000}
 
-# Bedrock and Vertex charge this for a regional endpoint, on models from this version on.
-REGIONAL_MULTIPLE, _REGIONAL_FROM = 1.1, (4, 5)
-_REGIONAL = r"(^|[/:])(?!global)[a-z-]+\.anthropic\.claude-|/locations/(?!global/)[^/]+/publishers/"
+# A Bedrock profile, a Vertex path, and an id that has been through `in_region`.
+_REGION = r"(?:^|[/:])([a-z-]+)\.anthropic\.claude-|/locations/([^/]+)/publishers/|\[region:(.+)\]"
+GLOBAL = "global"
 
 
 def name_of(model: str) -> str:
@@ -53,12 +53,22 @@ def facts(name: str, span: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def shows_region(model: str) -> bool:
-    return bool(re.search(_REGIONAL, model.lower()))
+def region_of(model: str) -> str:
+    """The cloud's endpoint, if the id shows it."""
+    found = re.search(_REGION, model.lower())
+    return found[1] or found[2] or found[3] if found else ""
 
 
-def has_regional_premium(name: str) -> bool:
-    return _version(name) >= _REGIONAL_FROM
+def in_region(model: str, region: str) -> str:
+    """An id for the same model that shows a region, unless it has one."""
+    return f"{model}[region:{region}]" if region and not region_of(model) else model
+
+
+def regional_multiple(name: str, region: str) -> float:
+    """What Bedrock and Vertex charge for any endpoint but the global one."""
+    if region in ("", GLOBAL) or (0,) < _version(name) < (4, 5):
+        return 1
+    return 1.2 if region.startswith("us-gov") else 1.1
 
 
 def _version(name: str) -> tuple[int, ...]:

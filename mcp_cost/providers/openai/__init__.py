@@ -6,11 +6,17 @@ import re
 from typing import Any
 
 NAME, PREFIX = "openai", ""
-FAST_MULTIPLE = 2
+FAST_MULTIPLE, ULTRAFAST = 2, "ultrafast"
 
 # After a gateway's or a cloud's prefix. gpt-oss is priced by whoever runs it.
 _MODEL = r"(?:^|[/.:])((?:gpt-(?!oss)|chatgpt-|codex-|o\d(?![^-]))[^/]*)$"
 _PRICED_APART = "gpt-4o-2024-05-13"
+_DEAREST = {
+    ULTRAFAST: "gpt-6.2-astra-ultrafast",
+    "-pro": "gpt-5.5-pro",
+    "cyber": "gpt-6-cyber",
+    "": "gpt-6-astra",
+}
 _LONGEST = (
     (r"gpt-5-pro", 272_000),
     (r"gpt-4\.1", 32_768),
@@ -30,8 +36,13 @@ def name_of(model: str) -> str:
     return re.sub(r"^gpt-(\d)-(\d)(?![^-])", r"gpt-\1.\2", name)
 
 
+def at_tier(model: str, tier: object) -> str:
+    """One tier costs more than `Usage.fast` can say, so it is listed as a model of its own."""
+    return f"{name_of(model.lower()) or model}-{ULTRAFAST}" if tier == ULTRAFAST else model
+
+
 def dearest(name: str) -> str:
-    return "gpt-5.5-pro" if "-pro" in name else "gpt-6-cyber" if "cyber" in name else "gpt-6-astra"
+    return next(listed for word, listed in _DEAREST.items() if word in name)
 
 
 def facts(name: str, span: dict[str, Any]) -> dict[str, Any]:

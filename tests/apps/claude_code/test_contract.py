@@ -86,7 +86,7 @@ def test_a_discount_that_appears_during_a_session_is_passed_over(home, manage):
 @pytest.mark.parametrize(
     ("model", "marked_up"),
     [
-        *((f"{r}.anthropic.claude-sonnet-4-5-20250929-v1:0", True) for r in ("us", "eu", "us-gov")),
+        *((f"{r}.anthropic.claude-sonnet-4-5-20250929-v1:0", True) for r in ("us", "eu", "jp")),
         ("arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-opus-4-6-v1", True),
         ("bedrock/apac.anthropic.claude-opus-5[1m]", True),
         (VERTEX.format("us-east5"), True),

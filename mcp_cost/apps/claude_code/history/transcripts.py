@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from mcp_cost.apps.claude_code import APP
+from mcp_cost.apps.claude_code import APP, contract
 from mcp_cost.apps.claude_code.history.lines import Lines
 from mcp_cost.apps.claude_code.history.records import Loads, recover
 from mcp_cost.config import layers
@@ -17,7 +17,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import read_small
 from mcp_cost.ledger import jsonl
-from mcp_cost.ledger.history import Bookmark, History, Stretch
+from mcp_cost.ledger.history import Bookmark, History, Stretch, as_title
 from mcp_cost.paths import Paths
 from mcp_cost.text import printable, storable
 
@@ -59,12 +59,21 @@ class Transcripts(History):
         return of_session(transcript) if transcript else []
 
     def read(self, path: str, bookmark: Bookmark) -> Stretch | None:
-        return read_stretch(path, bookmark)
+        return self._with_regions(read_stretch(path, bookmark))
 
     def read_quickly(self, path: str, bookmark: Bookmark) -> Stretch | None:
         from mcp_cost.apps.claude_code.history import quick  # It needs the installed packages.
 
-        return read_stretch(path, bookmark, quick.decode, quick.QuickLines)
+        return self._with_regions(read_stretch(path, bookmark, quick.decode, quick.QuickLines))
+
+    def _with_regions(self, stretch: Stretch | None) -> Stretch | None:
+        if stretch:
+            contract.add_regions(stretch.facts, self._app_env)
+        return stretch
+
+    @cached_property
+    def _app_env(self) -> dict[str, str]:
+        return contract.with_settings(self.env)
 
     def title(self, session: str, transcript: str) -> str:
         return title(transcript)
@@ -164,7 +173,7 @@ def _add_agent_type(path: str, facts: Lines) -> None:
 def title(path: str) -> str:
     """The name that the user gave the session, else Claude Code's, else its first prompt."""
     try:
-        return printable(" ".join(_title(path).split()), 60) if os.path.isfile(path) else ""
+        return as_title(_title(path)) if os.path.isfile(path) else ""
     except OSError:
         return ""
 
