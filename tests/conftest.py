@@ -18,7 +18,10 @@ from tests.support.team import Couriers
 _REAL_HOME = pwd.getpwuid(os.getuid()).pw_dir
 _OFF_LIMITS = tuple(
     os.path.join(_REAL_HOME, name)
-    for name in (".claude/", ".claude.json", ".local/share/mcp-cost", ".local/bin/mcp-cost")
+    for name in (
+        *(".claude/", ".claude.json", ".local/share/mcp-cost", ".local/bin/mcp-cost"),
+        *(".codex/", ".gemini/", ".local/share/opencode/", ".config/opencode/"),
+    )
 )
 # What a process started by a test would leave behind, had it used the real home.
 _TRACES = [
@@ -26,6 +29,7 @@ _TRACES = [
     for name in (".claude/mcp-cost", ".claude/mcp-cost-plugin", ".local/share/mcp-cost")
 ]
 _OURS = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))), sys.prefix)
+_APPS = ("CLAUDE", "CODEX", "GEMINI", "OPENCODE")
 _touched = []
 
 
@@ -44,7 +48,7 @@ sys.addaudithook(_watch)
 @pytest.fixture(autouse=True)
 def _never_the_real_home(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("CLAUDE", "MCP_COST", "CYCLES", "ANTHROPIC", "XDG_")):
+        if name.startswith((*_APPS, "MCP_COST", "CYCLES", "ANTHROPIC", "XDG_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("TZ", "UTC")

@@ -69,7 +69,7 @@ class App(NamedTuple):
         return manifest.load(f"apps.{self.name.replace('-', '_')}.{target}")
 
 
-NAMES = ("claude-code",)
+NAMES = ("claude-code", "codex", "gemini", "opencode")
 
 
 def named(name: str) -> App:
