@@ -303,13 +303,6 @@ def _dearest_rates(span: Span) -> list[float]:
     return list((span.get("tier") or span)["rates"])
 
 
-def span_at(spans: list[Span], at_ms: int) -> dict[str, Any]:
-    for span in spans[:0:-1]:
-        if span["from_ms"] <= at_ms:
-            return span
-    return spans[0]
-
-
 def _card(span: Mapping[str, Any]) -> _Card:
     tier = span.get("tier") or {"above": 2**62, "rates": span["rates"]}
     base, upper = ([microcents(rate) for rate in one["rates"]] for one in (span, tier))

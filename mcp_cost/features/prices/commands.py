@@ -17,7 +17,7 @@ from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.features.prices import own
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.booking import reprice
-from mcp_cost.providers.prices import Prices, canonical, span_at
+from mcp_cost.providers.prices import Prices, canonical, provider_of
 from mcp_cost.text import plural, printable
 
 _COLUMNS = [
@@ -82,11 +82,11 @@ def set_rates(words: tuple[str, ...]) -> None:
 @click.pass_context
 def refresh(ctx: click.Context, url: str | None, as_json: bool) -> None:
     """Fetch the latest prices from genai-prices."""
-    from mcp_cost.features.prices.refresh import refresh as fetch  # genai-prices is slow to import.
+    from mcp_cost.features.prices import table  # genai-prices is slow to import.
 
     here = Workspace()
     before, unpriced = here.prices.table["models"], charges.unpriced_models(here.db)
-    fetch(here.paths.state("prices.json"), _today(here), url)
+    table.refresh(here.paths.refreshed_prices, _today(here), url)
     fresh = app_prices.load(here.paths, here.settings)
     reprice(here.db, fresh)
     after = fresh.table["models"]
@@ -113,14 +113,18 @@ def _in_force(known: Prices, now_ms: int) -> dict[str, dict[str, Any]]:
     found = {}
     listed = known.table["models"]
     others = [name for name in known.contract.rows if canonical(name) not in listed]
-    for name in sorted({*listed, *known.overrides, *others}):
-        span = span_at(known.spans(name), now_ms)
-        tier = span.get("tier")
+    for name in sorted({*listed, *known.overrides, *others}, key=lambda n: (provider_of(n), n)):
+        spans = known.spans(name)
+        span = next((one for one in spans[::-1] if one["from_ms"] <= now_ms), spans[0])
+        tier, later = span.get("tier"), next(iter(spans[spans.index(span) + 1 :]), None)
         found[name] = {
+            "provider": provider_of(name) or None,
             **dict(zip(RATE_NAMES, span["rates"])),
             "fast_multiple": span["fast"],
             "long_prompt": tier
             and {"above": tier["above"], **dict(zip(RATE_NAMES, tier["rates"]))},
+            "next": later
+            and {"from": clock.iso(later["from_ms"])[:10], **dict(zip(RATE_NAMES, later["rates"]))},
             "own": name in known.overrides,
         }
     return found
@@ -132,4 +136,6 @@ def _notes(entry: dict[str, Any]) -> str:
         notes.append(f"fast x{entry['fast_multiple']:g}")
     if tier := entry["long_prompt"]:
         notes.append(f"{tier['input']:g}/{tier['output']:g} over {tier['above'] // 1000}k")
+    if later := entry["next"]:
+        notes.append(f"{later['input']:g}/{later['output']:g} from {later['from']}")
     return ", ".join(notes)

@@ -1,17 +1,19 @@
-"""Turn genai-prices' data, and what each provider's folder adds, into the table the meter reads."""
+"""Make the table from genai-prices' data, and what each provider's folder adds to it."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from genai_prices import types
+from genai_prices import UpdatePrices, types
 
 from mcp_cost import clock
 from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.errors import UserError
+from mcp_cost.files import write_whole
 from mcp_cost.money import microcents
 from mcp_cost.providers import anthropic
 from mcp_cost.providers.openai import ULTRAFAST
@@ -22,10 +24,13 @@ from mcp_cost.providers.prices import (
     Span,
     canonical,
     full_rates,
+    load_table,
+    merged,
     provider_of,
 )
 
 _DEFAULT_MODEL = "opus-5-6"
+_MOST_USD_PER_MILLION = 100_000
 _FIELDS = (
     "input_mtok",
     "output_mtok",
@@ -37,6 +42,25 @@ _FAST = ({"speed": "fast"}, {"service_tier": "priority"}, {"service_tier": "fast
 # Sound and pictures have rates of their own, so the rates for text would err low. So would a base
 # model's for one that is fine-tuned.
 _NOT_TEXT = r"audio|image|banana|tts|live|realtime|transcribe|omni|robotics|ft[:-]|:extended"
+
+
+def refresh(path: str, today: date, url: str | None = None) -> None:
+    """Replace the table at `path` with one from the published data, or raise and leave it."""
+    held = load_table(path)
+    # Never dated before the table in use, or a slow clock would have it ignored.
+    as_of = max(today, date.fromisoformat(held["as_of"]))
+    try:
+        snapshot = (UpdatePrices(url=url) if url else UpdatePrices()).fetch()
+        table = build_table(
+            snapshot.providers if snapshot else [], "genai-prices, refreshed", as_of
+        )
+    # The library lets through whatever its HTTP client and its parser raise.
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise UserError(
+            f"Prices could not be refreshed: {reason}. The table of {held['as_of']} stays in use."
+        ) from error
+    write_whole(path, json.dumps(merged(held, table)).encode())
 
 
 def build_table(published: Iterable[types.Provider], source: str, as_of: date) -> dict[str, Any]:
@@ -52,7 +76,7 @@ def build_table(published: Iterable[types.Provider], source: str, as_of: date) -
             fast = _spans(provider, model, _variants(model, *_FAST))
             # A tier's dates are mostly those on which it was first recorded, so the last serves.
             usual = spans[-1]["rates"][0]
-            premium = {"fast": round(fast[-1]["rates"][0] / usual, 2)} if fast and usual else {}
+            premium = {"fast": round(fast[-1]["rates"][0] / usual, 2)} if fast else {}
             models[name] = [_completed(provider, name, span | premium) for span in spans]
             if top := _spans(provider, model, _variants(model, {"service_tier": ULTRAFAST})):
                 models[f"{name}-{ULTRAFAST}"] = [
@@ -76,6 +100,9 @@ def build_table(published: Iterable[types.Provider], source: str, as_of: date) -
 
 def _completed(provider: Provider, name: str, span: Span) -> Span:
     whole = {**span, **provider.facts(name, span)}
+    rates = [*whole["rates"], *(whole.get("tier") or whole)["rates"], whole["fast"]]
+    if not all(0 <= rate <= _MOST_USD_PER_MILLION for rate in rates):
+        raise UserError(f"the data gives {name} an impossible price")
     return {key: value for key, value in whole.items() if value is not None}
 
 
@@ -125,7 +152,7 @@ def _rates(provider: Provider, prices: object) -> tuple[list[float], int, list[f
             base[name] = upper[name] = float(getattr(value, "base", value))
         if isinstance(value, types.TieredPrices):
             above, upper[name] = value.tiers[0].start, float(value.tiers[0].price)
-    if not {"input", "output"} <= base.keys():
+    if not (base.get("input") and base.get("output")):  # It would be free to pass every limit.
         return [], 0, []
     if provider is not anthropic:  # With no rate of its own, a cached token is plain input.
         for rates in (base, upper):

@@ -24,11 +24,12 @@ _LONGEST = {"opus-4": 32_000, "opus-4-1": 32_000, "sonnet-3-7": 128_000}
 # A Bedrock profile, a Vertex path, and an id that has been through `in_region`.
 _REGION = r"(?:^|[/:])([a-z-]+)\.anthropic\.claude-|/locations/([^/]+)/publishers/|\[region:(.+)\]"
 GLOBAL = "global"
+_BARE = r"(opus|sonnet|haiku|fable|mythos)-\d|2$|v1$"  # As the table has them.
 
 
 def name_of(model: str) -> str:
     """`opus-4-1` for any spelling of it: dated, Bedrock, Vertex, `[1m]`, or a gateway's."""
-    if PREFIX not in model and not re.match(r"(opus|sonnet|haiku|fable|mythos)-\d", model):
+    if PREFIX not in model and not re.match(_BARE, model):
         return ""
     name = model.rpartition(PREFIX)[2].partition("[")[0].partition("@")[0].replace(".", "-")
     name = re.sub(r"(-latest|-\d{8})?(-v\d+(:\w+)*)?$", "", name, count=1)

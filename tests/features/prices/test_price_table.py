@@ -61,6 +61,28 @@ def test_the_table_shows_its_age_and_the_users_own_rates(home, command, monkeypa
     assert "(40 days old)" in command("prices")
 
 
+def test_the_table_names_each_provider_and_a_change_to_come(command, monkeypatch):
+    monkeypatch.setattr(clock, "now_ms", lambda: clock.parse_iso("2026-12-31"))
+    models = command("prices", "--json")["models"]
+    names = ("opus-5", "gpt-5.5", "gemini-3.8-flash")
+    assert [models[name]["provider"] for name in names] == ["anthropic", "openai", "google"]
+    flash = models["gemini-3.8-flash"]
+    assert (flash["input"], flash["next"]["input"], flash["next"]["from"]) == (
+        0.75,
+        1.5,
+        "2027-01-01",
+    )
+
+
+def test_a_refresh_brings_another_providers_model_and_passes_over_a_free_one(command, mirror):
+    (provider,) = published(novel=7, free=0)
+    for model in provider["models"]:
+        model["id"] = model["match"]["equals"] = model["id"].replace("claude", "gpt")
+    url = mirror([{**provider, "id": "openai"}])
+    assert command("prices", "refresh", "--url", url, "--json")["added"] == ["gpt-novel-9"]
+    assert command("prices", "--json")["models"]["gpt-novel-9"]["cache_read"] == 7
+
+
 @pytest.mark.parametrize("with_units", [False, True])
 def test_a_refresh_reprices_unpriced_history_and_nothing_else(home, command, mirror, with_units):
     home.append(response(1, model="claude-novel-9"), response(1))
