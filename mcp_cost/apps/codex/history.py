@@ -14,7 +14,7 @@ from typing import Any
 from mcp_cost.apps.codex import APP, home
 from mcp_cost.clock import FOREVER_MS, SECOND_MS, parse_iso
 from mcp_cost.core.payers import CREDITS, PLAN, UNKNOWN
-from mcp_cost.core.usage import Usage, count
+from mcp_cost.core.usage import Counts, Usage, count
 from mcp_cost.fields import object_in, object_of, objects_of, text_of
 from mcp_cost.ledger import jsonl
 from mcp_cost.ledger.history import (
@@ -145,7 +145,7 @@ def _collect(path: str, lines: Iterable[bytes], cursor: dict[str, Any], changed_
         # A crash can tear a line, and another record then follows on it.
         if not _NO_SPEND.search(line, 0, _HEAD_BYTES) or line.find(_OPENING, -_TAIL_BYTES) > 0:
             reader.take(object_in(line, _OPENING))
-    reader.book()
+    reader.pause()
     cursor.update(vars(reader.thread))
     return reader.facts
 
@@ -161,6 +161,8 @@ class _Thread:
         self.total: list[object] = [0, 0]  # Input and output so far, a parent's included.
         self.is_recorded = False  # The next change in that total is counted elsewhere.
         self.is_opening = True  # Every line so far was written at once.
+        # Who paid for a request shows only once its tools have run.
+        self.waiting: list[tuple[str, int, str, Counts, bool]] = []
 
     @property
     def is_replay(self) -> bool:
@@ -172,8 +174,6 @@ class _Thread:
 class _Reader:
     def __init__(self, thread: _Thread) -> None:
         self.thread, self.facts = thread, Facts()
-        # Who paid for a request shows only in the line after it.
-        self.waiting: list[tuple[str, int, str, Usage, bool]] = []
 
     def take(self, record: dict[str, Any]) -> None:
         thread, payload = self.thread, object_of(record, "payload")
@@ -193,22 +193,29 @@ class _Reader:
         elif kind == "token_count":
             self._take_count(object_of(payload, "info"))
             self._take_limits(object_of(payload, "rate_limits"))
-            self.book()
+            self._book()
         elif kind in ("task_started", "compacted") and not (thread.agent or thread.is_replay):
             moments = self.facts.prompts if kind == "task_started" else self.facts.compactions
             moments.append((thread.session, at_ms))
 
-    def book(self) -> None:
+    def pause(self) -> None:
+        """The last request counts now. If its payer is still to show, it will be booked again, a
+        moment later so as to outrank this."""
+        last = self.thread.waiting[-1:] if self.thread.payer == UNKNOWN else []
+        self._book()
+        self.thread.waiting = [(one[0], one[1] + 1, *one[2:]) for one in last]
+
+    def _book(self) -> None:
         thread = self.thread
-        for key, at_ms, model, usage, final in self.waiting:
+        for key, at_ms, model, usage, final in thread.waiting:
             self.facts.add_request(
-                *(thread.session, key, at_ms, model, usage),
+                *(thread.session, key, at_ms, model, Usage(*usage)),
                 provider=provider_of(model) or UNKNOWN,
                 payer=thread.payer,
                 agent=thread.agent,
                 final=final,
             )
-        self.waiting.clear()
+        thread.waiting = []
 
     def _begin(self, meta: dict[str, Any]) -> None:
         thread, facts = self.thread, self.facts
@@ -269,7 +276,7 @@ class _Reader:
         usage = read_usage(raw, thread.tier)
         if usage.prompt or usage.output:
             model = at_tier(model or thread.model or UNKNOWN, thread.tier)
-            self.waiting.append((key, thread.at_ms, model, usage, final))
+            thread.waiting.append((key, thread.at_ms, model, usage, final))
 
 
 HISTORY = Rollouts

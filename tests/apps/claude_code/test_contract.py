@@ -111,3 +111,46 @@ def test_the_region_is_seen_in_the_model_that_was_asked_for(home):
     relay = Relay(home)
     relay.end(relay.begin(model=asked)[0], 2)
     assert home.ledger_usd() == 3.3
+
+
+ON_VERTEX, ON_BEDROCK = {"CLAUDE_CODE_USE_VERTEX": "1"}, {"CLAUDE_CODE_USE_BEDROCK": "true"}
+GLOBAL = {**ON_VERTEX, "CLOUD_ML_REGION": "global"}
+
+
+@pytest.mark.parametrize(
+    ("env", "model", "percent"),
+    [
+        (ON_VERTEX, "claude-opus-5-6", 110),
+        (ON_VERTEX, "claude-opus-4-1@20250805", 100),
+        (ON_VERTEX, "gpt-5.5", 100),
+        (GLOBAL, "claude-opus-5-6", 100),
+        ({**GLOBAL, "VERTEX_REGION_CLAUDE_4_6_SONNET": "europe-west1"}, "claude-sonnet-4-6", 110),
+        ({**GLOBAL, "VERTEX_REGION_CLAUDE_HAIKU_4_5": "eu"}, "claude-haiku-4-5@20251001", 110),
+        ({**ON_VERTEX, "VERTEX_REGION_CLAUDE_5_OPUS": "global"}, "claude-opus-5", 100),
+        ({**ON_VERTEX, "VERTEX_REGION_CLAUDE_5_OPUS": "global"}, "claude-opus-5-6", 110),
+        ({"CLAUDE_CODE_USE_VERTEX": "0", "CLOUD_ML_REGION": "eu"}, "claude-opus-5", 100),
+        (ON_BEDROCK, "claude-opus-5", 110),
+        (ON_BEDROCK, "global.anthropic.claude-opus-5", 100),
+        ({**ON_BEDROCK, "AWS_REGION": "sa-east-1"}, "claude-opus-5", 100),
+        ({**ON_BEDROCK, "AWS_REGION": "us-gov-west-1"}, "claude-opus-5", 120),
+        ({**ON_BEDROCK, "ANTHROPIC_BEDROCK_REGION_PREFIX": "global"}, "claude-opus-5", 100),
+        (
+            {"CLAUDE_CODE_USE_MANTLE": "1", "AWS_REGION": "sa-east-1"},
+            "anthropic.claude-opus-5",
+            110,
+        ),
+    ],
+)
+def test_the_region_is_seen_in_claude_codes_variables(env, model, percent):
+    prices, usage = Prices(load_table(), endpoint=contract.endpoint(env)), Usage(1000, 1000)
+    ours, listed = (one.price(model, usage, 0) for one in (prices, prices.of_any_session))
+    assert (ours.cost * 100, ours.list_cost) == (listed.cost * percent, listed.list_cost)
+
+
+def test_a_report_takes_the_region_from_the_settings_for_a_clouds_responses_only(home):
+    (home.claude_dir / "settings.json").write_text(json.dumps({"env": ON_VERTEX}))
+    from_vertex = lines.response(1)
+    from_vertex["message"]["id"] = "msg_vrtx_0123456789abcdef"
+    home.append(from_vertex, lines.response(2))
+    home.scan()
+    assert home.ledger_usd() == 3.1

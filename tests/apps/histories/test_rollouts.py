@@ -108,7 +108,11 @@ def test_the_allowance_tells_who_paid_and_is_kept_for_pace(home):
 
     write(home, made(0), (0, meta(made(0)), turn()))
     given = [{"primary": None}, {"plan_type": "team"}, limits(100), limits(3, limit_id="spark")]
-    for n, each in enumerate(given, 1):
+    for n, each in enumerate(given[:2], 1):  # Read while the tools run, and again afterwards.
+        write(home, made(0), (n, recorded("", 1)))
+        assert len(booked(home)) == n
+        write(home, made(0), (n, counted(n, 1, each)))
+    for n, each in enumerate(given[2:], 3):
         write(home, made(0), (n, recorded("", 1), counted(n, 1, each)))
     assert booked(home, "payer") == [("unknown",), ("plan",), ("credits",), ("plan",)]
     (kept,) = sessions.allowances(home.db, "codex")
