@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_cost import manifest
 
 if TYPE_CHECKING:
-    from mcp_cost.apps.setup import Setup
+    from mcp_cost.apps.setup import Listing, Setup
     from mcp_cost.ledger.history import History
 
 
@@ -46,6 +47,11 @@ class App(NamedTuple):
     def installer(self) -> str:
         return "mcp-cost install" + ("" if self.name == NAMES[0] else f" --app {self.name}")
 
+    without_hooks: str = ""  # What makes it run with none, for a message.
+    # The headers in which its requests name their session and their loop, for the proxy.
+    session_header: str = ""
+    agent_header: str = ""
+
     def history(self, env: Mapping[str, str]) -> History:
         """What it has written down of its requests."""
         history: History = self._load("history:HISTORY")(env)
@@ -59,6 +65,15 @@ class App(NamedTuple):
         """Finding it, installing into it, checking that, and starting it for a job."""
         setup: Setup = self._load("setup:SETUP")(env)
         return setup
+
+    def running(self) -> Listing:
+        listing: Listing = import_module(f"{__name__}.{self.name.replace('-', '_')}.running")
+        return listing
+
+    def is_program(self, word: str) -> bool:
+        """Whether a word of a command line names it."""
+        name = os.path.basename(word).lstrip(".").removesuffix(".js").removesuffix(".exe")
+        return name == self.program or bool(self.package and self.package in word)
 
     def has(self, module: str) -> bool:
         """An app that is only reported on has no `hooks` and no `setup`."""

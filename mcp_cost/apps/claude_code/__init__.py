@@ -32,6 +32,10 @@ APP = App(
     "CLAUDE_CODE_SESSION_ID",
     package="@anthropic-ai/claude-code",
     settings_files=settings_files,
+    without_hooks="--bare, --safe-mode, a disableAllHooks or allowManagedHooksOnly setting, "
+    "or an old Claude Code",
+    session_header="x-claude-code-session-id",
+    agent_header="x-claude-code-agent-id",
     tampering=Tampering(
         ("Bash",),
         ("Write", "Edit", "MultiEdit", "NotebookEdit"),

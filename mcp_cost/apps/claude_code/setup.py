@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mcp_cost.apps.claude_code import APP, selftest
+from mcp_cost.apps.claude_code import APP, running, selftest
 from mcp_cost.apps.setup import Launch, plugin_in_use, self_test
 from mcp_cost.config.document import load_json
 from mcp_cost.errors import UserError
@@ -73,6 +73,11 @@ class ClaudeSetup:
         """A plugin in CLAUDE_CODE_PLUGIN_DIRS takes the place of an installed one of its name."""
         if os.pathsep in launch.plugin:
             return f"Claude Code cannot load a plugin from {self.paths.home}. Set MCP_COST_HOME."
+        arguments, proxied = launch.arguments_of(APP), bool(launch.route)
+        if arguments is not None and (
+            why := running.obstacle(arguments, launch.env, proxied=proxied)
+        ):
+            return why
         folders = filter(None, [launch.plugin, launch.env.get("CLAUDE_CODE_PLUGIN_DIRS")])
         wait = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": str(SERVER_WAIT_MS)} if launch.tools else {}
         env = {**wait, **launch.env, "CLAUDE_CODE_PLUGIN_DIRS": os.pathsep.join(folders)}

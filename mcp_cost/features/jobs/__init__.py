@@ -2,4 +2,4 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"run": "starting:run", "check": "commands:check"})
+FEATURE = Feature(commands={"run": "run:run", "check": "check:check"})

@@ -8,7 +8,7 @@ import pytest
 from mcp_cost import processes
 from mcp_cost.config import layers
 from mcp_cost.core.job import VARIABLE, Job
-from mcp_cost.features.jobs import starting
+from mcp_cost.features.jobs import run
 from mcp_cost.money import microcents
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay
@@ -79,7 +79,7 @@ def test_started_from_a_session_it_stays_within_its_cap_and_that_sessions(home, 
     for _ in range(5):
         parent.request(0.4)
     env = {**home.env, "MCP_COST_PARENT": parent.send("PreToolUse", tool_name="Bash")["parent"]}
-    env[VARIABLE] = starting.begin(env, microcents(cap), parent.now_ms).id
+    env[VARIABLE] = run.on_top_of_parent(Job(parent.now_ms, 1, microcents(cap)), env).id
     assert Relay(home, "job", parent.now_ms, env).spend_until_stopped(0.4) == requests
 
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from mcp_cost import clock
 from mcp_cost.cli.app import cli
 from mcp_cost.errors import UserError
-from mcp_cost.features.jobs.checking import parse_since
+from mcp_cost.features.jobs.check import parse_since
 from tests.support import lines
 from tests.support.relay import Relay
 

@@ -1,16 +1,21 @@
 """`run` as a wrapper of any command. With Claude Code in it, see tests/e2e/test_jobs.py."""
 
 import json
+import os
+import shlex
 import signal
 import subprocess
 import sys
+from contextlib import chdir
+from unittest.mock import patch
 
 import pytest
+from click.testing import CliRunner
 
+from mcp_cost.cli.app import cli
 from mcp_cost.core.job import VARIABLE
 from mcp_cost.errors import UserError
-from mcp_cost.features.jobs.outcome import Outcome, Stop
-from mcp_cost.features.jobs.summary import Summary
+from mcp_cost.features.jobs.outcome import Outcome, Refusal, Summary
 from tests.support.home import REPO
 
 
@@ -53,13 +58,84 @@ def test_a_missing_command_exits_as_in_a_shell(home):
 
 
 def test_unguarded_outranks_a_stop_which_outranks_the_commands_status():
-    fine, stopped = Outcome("a", 1, None, None), Outcome("b", 1, Stop("loop", "A loop."), None)
+    fine, stopped = Outcome("a", 1, None, None), Outcome("b", 1, Refusal("loop", "A loop."), None)
     cases = ([fine], [fine, stopped], [stopped, Outcome("c", 1, None, "No hooks.")])
     assert [Summary("j", 5, runs, 1, None).exit_code for runs in cases] == [1, 3, 4]
 
 
 def test_text_in_the_markdown_stays_text():
-    run = Outcome("a|b\n# <img>", 1, Stop("team", "At [x](y) @all."), None)
+    run = Outcome("a|b\n# <img>", 1, Refusal("team", "At [x](y) @all."), None)
     page = Summary("j", 5, [run], 0, None).to_markdown()
     assert r"| a\|b \# \<img\> |" in page
     assert r"At \[x\](y) \@all." in page
+
+
+def ended(home, *arguments, **env):
+    """The summary and standard error of a job whose `claude` only leaves a mark."""
+    (program := home.root / "claude").write_text("#!/bin/sh\ntouch started\nexit 9\n")
+    program.chmod(0o700)
+    env = {**home.env, "PATH": f"{home.root}:{home.env['PATH']}", **env}
+    with chdir(home.project), patch.dict(os.environ, env, clear=True), patch("signal.signal"):
+        done = CliRunner().invoke(cli, ["run", "--usd", "1", "--summary", "s.json", *arguments])
+    summary = json.loads((home.project / "s.json").read_text())
+    assert done.exit_code == summary["exit_code"]
+    assert (home.project / "started").exists() == (summary["command_exit_code"] == 9)
+    return summary, done.stderr
+
+
+def in_settings(home, **settings):
+    (home.project / ".claude").mkdir()
+    (home.project / ".claude/settings.json").write_text(json.dumps(settings))
+
+
+NO_HOOKS = {"disableAllHooks": True}
+
+
+@pytest.mark.parametrize(
+    ("line", "settings", "env", "cause"),
+    [
+        ("claude -p go --bare", {}, {}, "--bare"),
+        ("timeout 5m env A=1 claude --safe-mode", {}, {}, "--safe-mode"),
+        ("bash -ec 'claude --bare -p \"a; b\" | tee out'", {}, {}, "--bare"),
+        ("claude -p go", {}, {"CLAUDE_CODE_SIMPLE": "1"}, "CLAUDE_CODE_SIMPLE"),
+        ("claude -p go", NO_HOOKS, {}, "disableAllHooks in /"),
+        (f"claude --settings='{json.dumps(NO_HOOKS)}'", {}, {}, "in --settings"),
+    ],
+)
+def test_what_would_load_no_hooks_is_not_started(home, line, settings, env, cause):
+    in_settings(home, **settings)
+    summary, said = ended(home, "--", *shlex.split(line), **env)
+    assert (summary["exit_code"], summary["guarded"], summary["command_exit_code"]) == (
+        4,
+        False,
+        None,
+    )
+    assert cause in said
+    assert "--proxy" in said
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "claude --setting-sources user -p -- --bare",
+        "claude --settings '{\"disableAllHooks\": false}'",
+        "claude --version",
+        "sh -c 'claude --setting-sources user; status=$?; : --bare; exit $status'",
+    ],
+)
+def test_what_only_looks_so_is_started(home, line):
+    in_settings(home, **NO_HOOKS)
+    assert ended(home, "--", *shlex.split(line))[0]["exit_code"] == 9
+
+
+def test_a_job_in_which_nothing_was_held_is_not_green(home):
+    summary, said = ended(home, "true")
+    assert (summary["exit_code"], summary["command_exit_code"], summary["guarded"]) == (4, 0, False)
+    assert "--proxy" in said
+
+
+def test_a_job_does_not_start_without_its_ledger(home):
+    (home.state / "ledger.db").mkdir(parents=True)
+    summary, said = ended(home, "claude")
+    assert (summary["exit_code"], summary["limit"], summary["usd"]) == (3, "on_error", 0)
+    assert "the ledger cannot be used" in said
