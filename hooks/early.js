@@ -18,7 +18,6 @@ export async function claimEarly(step) {
   const [early, isSameModel] = [await asked, step.model === model]
   asked = undefined
   model = step.model
-  if (early?.answer.refuse) return early // The guard failed, and on_error is block.
   if (!early || !isSameModel || link.unclaimed !== early.request.ticket) return
   if (Math.abs(Date.now() - early.atMs) > FRESH_MS) return
   link.unclaimed = undefined

@@ -1,5 +1,5 @@
 // The pipe to the Python worker: one event at a time, from every loop of the session.
-// While it is live, MCP_COST_RELAY names the session and the command hooks exit at once.
+// While it is live, MCP_COST_RELAY names the session, and the command hooks exit at once.
 
 import { clip } from './clip.js'
 import { keep } from './save.js'
@@ -7,13 +7,16 @@ import { keep } from './save.js'
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
 const SAVE_AFTER_MS = 200
+const SETUP_STANDS_MS = 1000
 export const FRESH_MS = 250 // For so long, Claude Code's figures and the worker's answer stand.
 const MOST_CHARACTERS = 1_300_000 // The pipe takes 4 MiB at once, and a character up to 3 bytes.
 
 // What the worker last said, and what the hooks need to know of the pipe.
 export const link = {
   live: undefined, // The session that MCP_COST_RELAY names.
-  block: false, // on_error
+  onError: 'ask',
+  fault: undefined, // Why the guard cannot be asked, while it cannot.
+  shortens: true, // Whether this plugin may set the cap. An organisation's policy can forbid it.
   prompters: [], // The origins whose prompts start a step.
   watched: /^/, // The tool calls to put to the worker. It hears of the rest with their results.
   cap: undefined, // The max_tokens that every request is now sent with.
@@ -39,6 +42,10 @@ let watching = false
 let saving = false
 let downUntil = 0
 let usageAt = 0
+let setup = {}
+let setupAt = 0
+let hasLifeline = false
+let isOld = false // This Claude Code cannot run a worker, and the command hooks can guard it.
 const told = new Set()
 const jobs = []
 let pumping = false
@@ -48,6 +55,8 @@ let onJob
 // So no hook touches the pipe: a timer's task does, and that belongs to no hook.
 async function pump($) {
   await uncap($).catch(() => {})
+  await $.env.set('MCP_COST_RELAY_ASKS', undefined).catch(() => {})
+  link.shortens = await writeBody($, await $.env.get('CLAUDE_CODE_EXTRA_BODY').catch(() => {}))
   for (;;) {
     if (!jobs.length) await new Promise((resolve) => (onJob = resolve))
     const { fields, withUsage, resolve } = jobs.shift()
@@ -61,7 +70,6 @@ async function pump($) {
 export async function ask($, fields, withUsage = false) {
   if (!pumping) $.clock.after(0, () => void pump($))
   pumping = true
-  const wasLive = link.live
   const answer = await new Promise((resolve) => {
     jobs.push({ fields, withUsage, resolve })
     onJob?.()
@@ -71,12 +79,7 @@ export async function ask($, fields, withUsage = false) {
     const breakdown = { ...context.breakdown, gridRows: undefined }
     await ask($, { hook_event_name: 'Breakdown', breakdown })
   }
-  return answer ?? (wasLive ? failed() : {})
-}
-
-export function failed() {
-  const text = 'mcp-cost: The guard did not answer, and "on_error" is "block". Try again.'
-  return link.block ? { refuse: text, deny: text } : {}
+  return answer ?? {}
 }
 
 export function tell($, text) {
@@ -89,20 +92,36 @@ export function tell($, text) {
 }
 
 async function exchange($, fields, withUsage) {
-  if (Date.now() < downUntil) return
+  if (Date.now() < downUntil && !(link.fault && fields.hook_event_name === 'UserPromptSubmit')) return
   const withdrawn = link.unclaimed
   link.unclaimed = undefined
   const where = link.where.session_id ? link.where : await locate($)
   const session_id = fields.session_id ?? where.session_id
   const isFresh = fields.hook_event_name === 'Request' && Math.abs(Date.now() - usageAt) < FRESH_MS
-  const session_usage = withUsage && !isFresh ? await $.session.usage() : undefined
+  const [session_usage] = await Promise.all([withUsage && !isFresh ? $.session.usage() : undefined, readSetup($, fields)])
   if (session_usage) usageAt = Date.now()
   const launched = link.launched.splice(0)
-  const event = { ...where, ...fields, session_id, session_usage, launched, withdrawn, steers: true }
+  const event = { ...where, ...fields, session_id, session_usage, launched, withdrawn }
+  Object.assign(event, setup, { shortens: link.shortens })
   const answer = (await talk($, event)) ?? (await talk($, event))
   if (fields.early && answer?.held) link.unclaimed = fields.ticket
   if (answer) await carryOut($, answer, session_id)
+  // The policy changed, as at a new login. The request is weighed again at its whole length.
+  if (answer?.held && event.shortens && !link.shortens) {
+    link.unclaimed = fields.ticket
+    return exchange($, { ...fields, choice: undefined }, false)
+  }
   return answer
+}
+
+// Fast mode and an advisor make a request dearer, and only the settings tell of them beforehand.
+async function readSetup($, { ticket, hook_event_name: name }) {
+  if (name === 'UserPromptExpansion' || name === 'UserPromptSubmit') setupAt = 0 // As by /fast.
+  if (!ticket || !/Request|SideCall/.test(name) || Math.abs(Date.now() - setupAt) < SETUP_STANDS_MS) return
+  setupAt = Date.now()
+  const read = (key) => $.settings.read({ key }).catch(() => {})
+  const [fast, advisor] = await Promise.all([read('fastMode'), read('advisorModel')])
+  setup = { fast, advisor }
 }
 
 async function locate($) {
@@ -113,7 +132,11 @@ async function locate($) {
 async function carryOut($, answer, session) {
   pin = answer.pin
   env ??= answer.env
-  link.block = answer.block
+  link.onError = answer.on_error
+  isOld = false
+  downUntil = 0
+  if (link.fault) await $.env.set('MCP_COST_RELAY_ASKS', (link.fault = undefined))
+  if (!hasLifeline) await openLifeline($)
   link.prompters = answer.prompters ?? link.prompters
   if (answer.watched) link.watched = new RegExp(answer.watched, 'i')
   save($)
@@ -122,12 +145,20 @@ async function carryOut($, answer, session) {
   if (deaf === link.hears) await $.env.set('MCP_COST_RELAY_DEAF', (deaf = !link.hears) ? '1' : undefined)
   if ((answer.parent ?? parent) !== parent)
     $.env.set('MCP_COST_PARENT', (parent = answer.parent)).catch(() => {})
-  if (answer.cap !== link.cap) await setCap($, answer.cap)
+  if (link.shortens && answer.cap !== link.cap) await setCap($, answer.cap)
   await keep($, answer)
   status = answer.status ?? status
   await show($, answer.waiting)
   for (const text of answer.user) tell($, text)
   link.sleepers.get(answer.wake)?.()
+}
+
+// Claude Code can unload this module and leave its variables set. It does end the module's
+// processes, so the command hooks keep quiet only for as long as this one lives.
+async function openLifeline($) {
+  const { token } = await $.process.open({ argv: ['sh', '-c', 'echo $$; exec cat'] })
+  await $.env.set('MCP_COST_RELAY_PID', String(await readLine($, token)))
+  hasLifeline = true
 }
 
 // A reload of this module loses its variables, but not the engine's state. /clear does the opposite,
@@ -163,13 +194,18 @@ async function setCap($, cap) {
   }
   link.cap = cap
   if (cap === undefined) return uncap($)
-  await $.env.set('CLAUDE_CODE_EXTRA_BODY', JSON.stringify({ ...parsed(ownBody), max_tokens: cap }))
+  link.shortens = await writeBody($, JSON.stringify({ ...parsed(ownBody), max_tokens: cap }))
+}
+
+// A refusal is the organisation's policy, and no fault.
+function writeBody($, body) {
+  return $.env.set('CLAUDE_CODE_EXTRA_BODY', body).then(() => true, () => false)
 }
 
 async function uncap($) {
   const kept = await $.env.get('MCP_COST_OWN_BODY')
   if (!kept) return
-  await $.env.set('CLAUDE_CODE_EXTRA_BODY', kept.slice(1) || undefined)
+  await writeBody($, kept.slice(1) || undefined)
   await $.env.set('MCP_COST_OWN_BODY', undefined)
 }
 
@@ -184,12 +220,26 @@ function parsed(body) {
 async function withdraw($) {
   if (Date.now() >= downUntil) downUntil = Date.now() + RETRY_AFTER_MS
   for (const wake of link.sleepers.values()) wake()
-  if (!link.live) return
-  link.live = undefined
-  await $.env.set('MCP_COST_RELAY', undefined)
-  if (link.cap !== undefined) await setCap($, undefined)
-  await show($, (status = undefined))
-  tell($, 'The worker stopped answering. Command hooks are guarding this session instead.')
+  if (link.fault || isOld) return
+  const why = link.live ? ['The worker stopped answering.'] : []
+  if (link.live) {
+    link.live = undefined
+    await $.env.set('MCP_COST_RELAY', undefined)
+    if (link.cap !== undefined) await setCap($, undefined)
+    await show($, (status = undefined))
+    link.fault = why[0]
+  }
+  const { stdout } = await $.process.run(['sh', `${$.plugin.root}/hooks/run.sh`, 'fault', ...why])
+  const [, choice, problem] = /^(\w+) (.+)/.exec(stdout) ?? []
+  if (!why.length) {
+    isOld = !problem
+    link.fault = problem
+    link.onError = choice === 'off' ? 'allow' : (choice ?? link.onError)
+  }
+  if (isOld) return
+  await $.env.set('MCP_COST_RELAY_ASKS', await $.session.id())
+  if (choice !== 'off' && link.onError === 'allow')
+    tell($, `${link.fault} ${why.length ? 'Command hooks are guarding this session instead.' : 'Spending limits are not being enforced.'}`)
 }
 
 async function talk($, event) {

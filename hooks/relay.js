@@ -2,15 +2,17 @@
 
 import { bytes, clip } from './clip.js'
 import { askEarly, claimEarly } from './early.js'
-import { ask, failed, link, tell } from './pipe.js'
+import { ask, link, tell } from './pipe.js'
 import { agentStarts, noteResult, standIn, takeRound } from './standins.js'
-import { gate, isOurDialog } from './steer.js'
+import { gate, isOurDialog, unchecked } from './steer.js'
 import { capped, untouched } from './stream.js'
 
 const FIRST_RESPONSE_WAIT_MS = 5000 // A hook may take 10 seconds in all.
 const MOST_INPUT = 65536
 const MOST_RESULT = 8192
 const THINKING_ROOM = 2048 // Claude Code adds this to the maximum of a plugin's own prompt.
+
+const BROKE = 'The guard failed (a hook did not finish), so something was not checked.'
 
 let backstop // The total past which the last worker would have stopped the session.
 let firstResponse // Resolves when this process's first response has ended.
@@ -44,11 +46,11 @@ const deny = (text) => ({ deny: text })
 const isOurs = (next) => next.origin?.plugin === 'mcp-cost'
 
 // What a hook that has thrown, or run out of time, does instead: as on_error says.
-function unchecked($, e, next, refuse) {
+async function rescue($, e, next, refuse) {
   if (next.called) return next(e)
-  const text = failed().refuse
+  const text = (await unchecked($, BROKE)).refuse
   if (text) return refuse(text)
-  tell($, 'The guard failed (a hook did not finish), so something was not checked.')
+  tell($, BROKE)
   return next(e)
 }
 
@@ -100,8 +102,8 @@ async function forward($, e, next) {
   const event = { ...clip(rest, MOST_RESULT), ...(tool_calls && round(tool_calls)) }
   const asked = ask($, event, name === 'Stop' || name === 'SessionEnd')
   // Our command hook takes over if the worker fails, so settings hooks wait for its answer. For the
-  // batch in every turn that is too slow, and the backstop will do unless on_error is block.
-  const meanwhile = name === 'PostToolBatch' && link.live && !link.block ? next(e) : undefined
+  // batch in every turn that is too slow, and its request is still to be gated.
+  const meanwhile = name === 'PostToolBatch' && link.live ? next(e) : undefined
   const [answer] = await Promise.all([asked, meanwhile])
   if (name === 'ConfigChange' && answer.deny) return { block: answer.deny }
   const result = await (meanwhile ?? next(e))
@@ -128,13 +130,15 @@ export const register = (on) => {
       if (refuse) return yield* refusal(e, refuse)
       firstResponse ??= new Promise((resolve) => (ended = resolve))
       const stream = next(e)
-      return (result = yield* answer.cap ? capped($, request.ticket, stream) : untouched(stream))
+      return (result = yield* answer.cap ? capped($, request.ticket, stream) : untouched($, request.ticket, stream))
     } finally {
       settle($, request, result)
       ended?.()
     }
   }).catch(async function* ($, e, next) {
-    return yield* unchecked($, e, next, (text) => refusal(e, text))
+    const text = next.called ? undefined : (await unchecked($, BROKE)).refuse
+    if (!text && !next.called) tell($, BROKE)
+    return yield* text ? refusal(e, text) : next(e)
   })
 
   on('prompt.submit', async ($, e, next) => {
@@ -151,7 +155,7 @@ export const register = (on) => {
     if (answer.afresh || !short) return { drop }
     $.clock.after(100, () => clearInput($, e.text).catch(() => {}))
     return { drop: `${drop} Not sent: ${e.text}` }
-  }).catch(($, e, next) => unchecked($, e, next, (drop) => ({ drop })))
+  }).catch(($, e, next) => rescue($, e, next, (drop) => ({ drop })))
 
   on('command.run', async ($, e, next) => {
     const request = { ...stamp(), model: await $.session.model() }
@@ -165,19 +169,19 @@ export const register = (on) => {
     } finally {
       if (held || refuse) settle($, request)
     }
-  }).catch(($, e, next) => unchecked($, e, next, (text) => (e.command === 'btw' ? { text } : next(e))))
+  }).catch(($, e, next) => rescue($, e, next, (text) => (e.command === 'btw' ? { text } : next(e))))
 
   on('tool.call', async ($, e, next) => {
     if (isOurs(next)) return next(e) // Our own dialog.
     const { tool, tool_use_id, agentId, ...input } = e
     const call = { tool_name: tool, tool_use_id, agent_id: agentId, tool_input: clip(input, MOST_INPUT) }
-    const watched = link.block || link.watched.test(`${tool} ${JSON.stringify(call.tool_input)}`)
+    const watched = link.watched.test(`${tool} ${JSON.stringify(call.tool_input)}`)
     const answer = watched ? await ask($, { hook_event_name: 'PreToolUse', ...call }) : {}
     let result = answer.deny && deny(answer.deny)
     result ??= await (tool === 'WebSearch' ? sideCall($, e, next, { kind: 'search' }, deny) : next(e))
     if (result.deny || result.isError) errored.add(tool_use_id)
     return noteResult(call, result)
-  }).catch(($, e, next) => unchecked($, e, next, deny))
+  }).catch(($, e, next) => rescue($, e, next, deny))
 
   on('agent.spawn', async ($, e, next) => {
     // The allowance is unknown until a response has ended, and a spawn can overtake its own.
@@ -197,7 +201,7 @@ export const register = (on) => {
     }
     const answer = await ask($, event, true)
     return answer.deny ? deny(answer.deny) : next(answer.model ? { ...e, model: answer.model } : e)
-  }).catch(($, e, next) => unchecked($, e, next, deny))
+  }).catch(($, e, next) => rescue($, e, next, deny))
 
   on('session.compact', async ($, e, next) => {
     const fields = { kind: 'compaction', trigger: e.trigger, continues: true }
@@ -205,7 +209,7 @@ export const register = (on) => {
     if (!result.skip && e.trigger !== 'precompute')
       await standIn($, 'SessionStart', e.agentId, { source: 'compact' })
     return result
-  }).catch(($, e, next) => unchecked($, e, next, (skip) => ({ skip })))
+  }).catch(($, e, next) => rescue($, e, next, (skip) => ({ skip })))
 
   on('model.complete', async ($, e, next) => {
     if (isOurs(next)) return next(e) // A refresh, which has been through the gate.
@@ -221,17 +225,17 @@ export const register = (on) => {
     } finally {
       continuing -= fields.continues
     }
-  }).catch(($, e, next) => unchecked($, e, next, deny))
+  }).catch(($, e, next) => rescue($, e, next, deny))
 
   on('model.fork', ($, e, next) => {
     const fields = { kind: 'plugin', bytes: bytes(e.prompt), continues: true }
     return continuing || isOurs(next) ? next(e) : sideCall($, e, next, fields, deny)
-  }).catch(($, e, next) => unchecked($, e, next, deny))
+  }).catch(($, e, next) => rescue($, e, next, deny))
 
   on('model.classify', ($, e, next) => {
     const size = { bytes: bytes(e.text), max_tokens: THINKING_ROOM + 100 }
     return sideCall($, e, next, { kind: 'plugin', model: e.options?.model, ...size }, deny)
-  }).catch(($, e, next) => unchecked($, e, next, deny))
+  }).catch(($, e, next) => rescue($, e, next, deny))
 
   on('turn.start', async ($, e, next) => {
     if (e.agentId) await agentStarts($, e.agentId)
@@ -240,6 +244,7 @@ export const register = (on) => {
 
   on('turn.complete', async ($, e, next) => {
     if (e.agentId) await ask($, { hook_event_name: 'AgentEnd', agent_id: e.agentId })
+    else if (link.hears) await ask($, { hook_event_name: 'Idle' }) // Or a hold could outlive the process.
     else await standIn($, 'Stop', undefined, {}, true)
     return next(e)
   })
@@ -258,10 +263,10 @@ export const register = (on) => {
   )
 
   on('classic.ConfigChange', forward).catch(($, e, next) =>
-    unchecked($, e, next, (block) => ({ block })),
+    rescue($, e, next, (block) => ({ block })),
   )
-  on('classic.Stop', forward).catch(($, e, next) => unchecked($, e, next, () => ({})))
-  on('classic.SubagentStop', forward).catch(($, e, next) => unchecked($, e, next, () => ({})))
+  on('classic.Stop', forward).catch(($, e, next) => rescue($, e, next, () => ({})))
+  on('classic.SubagentStop', forward).catch(($, e, next) => rescue($, e, next, () => ({})))
   on('classic.SessionStart', forward)
   on('classic.PostToolUseFailure', forward)
   on('classic.PostToolBatch', forward)

@@ -1,6 +1,7 @@
-# Starts the guard (`worker APP`, `hook APP EVENT`, `statusline`) or any terminal command (`cli serve`).
-# hooks.json turns every failure of this script into exit 1: to Claude Code, exit 2 from a Stop
-# hook means "keep working".
+# Starts the guard (`worker APP`, `hook APP EVENT`, `statusline`) or a terminal command (`cli serve`).
+# When the guard cannot run, it follows on_error by itself. `fault [WHY]` prints that choice and
+# the problem, if there is one. hooks.json turns every failure of this script into exit 1: to
+# Claude Code, exit 2 from a Stop hook means "keep working".
 root=${0%/hooks/run.sh}
 package=$root/mcp_cost
 [ -d "$package" ] || package=$root/.. # A wheel carries the plugin inside the package.
@@ -25,28 +26,72 @@ for python in "$pinned" "$MCP_COST_GUARD_PYTHON" "$MCP_COST_PYTHON" python3 pyth
             esac ;;
     esac
     [ "$1" = cli ] && shift && exec "$python" -E "$package/launch.py" "$@"
-    [ "$1" = hook ] || exec "$python" -SI "$package/guard/__main__.py" "$@"
-    "$python" -SI "$package/guard/__main__.py" "$@" && exit
-    problem="The guard could not run. /mcp-cost:doctor says why."
+    case $1 in
+        hook) "$python" -SI "$package/guard/__main__.py" "$@" && exit ;;
+        fault) [ -z "$2" ] && "$python" -SI "$package/guard/__main__.py" check 2> /dev/null && exit ;;
+        *) exec "$python" -SI "$package/guard/__main__.py" "$@" ;;
+    esac
+    problem="The guard could not run."
     break
 done
 
-if [ "$1" != hook ]; then
-    echo "mcp-cost: $problem" >&2
-    exit 1
-fi
+case $1:$# in
+    fault:2) problem=$2 ;;
+    hook:2) problem="mcp-cost was updated while this session ran. Start the session again." ;;
+    hook:* | fault:*) ;;
+    *) echo "mcp-cost: $problem" >&2 && exit 1 ;;
+esac
 
-config=${CLAUDE_CONFIG_DIR:-$HOME/.claude}
-config=${MCP_COST_HOME:-${config%%,*}/mcp-cost}/config.json
-on_error=allow
-grep -qs '"on_error"[[:space:]]*:[[:space:]]*"block"' "$config" /etc/claude-code/mcp-cost.json \
-    "/Library/Application Support/ClaudeCode/mcp-cost.json" && on_error=block
-blocked="mcp-cost: $problem Work is blocked because on_error is block."
-case $on_error:$3 in
-    block:UserPromptSubmit | block:PreCompact)
-        printf '{"decision": "block", "reason": "%s"}\n' "$blocked" ;;
-    block:PostToolBatch | block:Stop | block:SubagentStop)
-        printf '{"continue": false, "stopReason": "%s"}\n' "$blocked" ;;
-    allow:UserPromptSubmit | allow:PostToolBatch)
+home=${CLAUDE_CONFIG_DIR:-$HOME/.claude}
+home=${MCP_COST_HOME:-${home%%,*}/mcp-cost}
+(umask 077 && mkdir -p "$home" && echo "$problem" > "$home/last-fault.txt") 2> /dev/null
+
+# The nearest that a shell can come to core.binding.on_error. UTF-16 has a zero after each letter.
+read_all() { cat "$@" 2> /dev/null | tr -d '\000'; }
+says() { printf '%s\n' "$1" | grep -q "^[^/#]*\"$2\"[[:space:]]*:[[:space:]]*\"$3\""; }
+own=$(read_all "$home/config.json" | tr ',' '\n')
+others=$(read_all /etc/claude-code/mcp-cost.json "$MCP_COST_MANAGED_FILE" \
+    "/Library/Application Support/ClaudeCode/mcp-cost.json" | tr ',' '\n')
+on_error=ask
+[ -n "$MCP_COST_JOB" ] && on_error=block
+[ -z "$others$MCP_COST_JOB" ] && says "$own" mode observe && on_error=allow
+says "$own" on_error allow && on_error=allow
+for choice in ask block; do says "$others" on_error $choice && on_error=$choice; done
+says "$own" on_error block && on_error=block
+says "$own" mode off && ! says "$others" mode enforce && on_error=off
+[ "$1" = fault ] && echo "$on_error $problem" && exit
+
+for event; do :; done
+if [ "$2" = codex ]; then # It heeds no output, so its own script holds the request back.
+    echo "mcp-cost: $problem" >&2
+    case $on_error in ask | block) exit 3 ;; *) exit 1 ;; esac
+fi
+# The relay has a dialog, and has taken this on.
+[ "${MCP_COST_RELAY_ASKS:-none}" = "$CLAUDE_CODE_SESSION_ID" ] && exit
+
+stopped="Work is blocked because on_error is block."
+if [ $on_error = ask ]; then
+    stopped="Stopped, because limits cannot be checked. To go on unchecked, set on_error to allow."
+    if [ "$2:$CLAUDE_CODE_SESSION_ATTENDED" = claude-code:1 ]; then # As guard.faults.was_agreed.
+        stopped="Stopped, because limits cannot be checked. Your next prompt goes on unchecked."
+        marks=${TMPDIR:-/tmp}/mcp-cost-$(id -u)
+        mark=$marks/$CLAUDE_CODE_SESSION_ID
+        mkdir -m 700 "$marks" 2> /dev/null
+        if [ -O "$marks" ]; then
+            [ "$event" = UserPromptSubmit ] && [ -d "$mark.asked" ] && mkdir -p "$mark.agreed"
+            case $event in UserPromptSubmit | PostToolBatch) mkdir -p "$mark.asked" ;; esac
+            [ -d "$mark.agreed" ] && exit
+        fi
+    fi
+fi
+stopped="mcp-cost: $problem $stopped \`mcp-cost doctor\` says more."
+case $on_error:$event in
+    off:*) ;;
+    allow:UserPromptSubmit | allow:PostToolBatch | allow:BeforeModel)
         printf '{"systemMessage": "mcp-cost: %s Spending limits are not being enforced."}\n' "$problem" ;;
+    allow:*) ;;
+    *:UserPromptSubmit | *:PreCompact)
+        printf '{"decision": "block", "reason": "%s"}\n' "$stopped" ;;
+    *:PostToolBatch | *:Stop | *:SubagentStop | *:BeforeModel)
+        printf '{"continue": false, "stopReason": "%s", "systemMessage": "%s"}\n' "$stopped" "$stopped" ;;
 esac

@@ -1,4 +1,4 @@
-// Carries out the ladder: holds a request back, or asks the user.
+// Carries out the ladder: holds a request back, or asks the user. And follows on_error when it cannot.
 
 import { ask, link } from './pipe.js'
 
@@ -6,26 +6,56 @@ const HEADER = 'mcp-cost'
 
 export const isOurDialog = (input) => input?.questions?.[0]?.header === HEADER
 
+let agreed = false // To go on unchecked.
+let asking
+
 // Put an event to the worker until it is let through or refused: wait, ask or measure as told.
 export async function gate($, event, signal) {
   const held = { now: false }
+  let dialog
   let choice
   try {
     for (;;) {
       const answer = await ask($, { ...event, choice }, true)
       choice = undefined
+      event = { ...event, repeated: true }
+      const fault = answer.fault ?? (answer.pin ? undefined : link.fault)
+      if (fault) return spends(event) ? await unchecked($, fault) : {}
       if (answer.measure) event = { ...event, prompt_tokens: await measure($) }
-      else if (answer.ask) choice = await choose($, answer.ask)
       else if (answer.wait_ms === undefined) return answer
       else {
+        // The worker is asked on while the dialog shows, as another terminal can answer too.
+        if (answer.ask) dialog ??= choose($, answer.ask)
         if (!held.now) stopTheClock($, held).catch(() => {})
-        await sleep($, event.ticket, answer.wait_ms, signal)
+        const slept = sleep($, event.ticket, answer.wait_ms, signal)
+        choice = await Promise.race(dialog ? [dialog, slept] : [slept])
+        if (choice !== undefined) dialog = link.sleepers.get(event.ticket)?.()
       }
       if (signal.aborted && choice === undefined) return { refuse: 'mcp-cost: Cancelled.' }
     }
   } finally {
     held.now = false
   }
+}
+
+// A prompt is left to its request, and our own commands must still work.
+const spends = (event) => /Request|SideCall/.test(event.hook_event_name) || event.command_name === 'btw'
+
+// What on_error says. However many requests are held, a person is asked once.
+export async function unchecked($, fault) {
+  if (link.onError === 'allow' || (agreed && link.onError === 'ask')) return {}
+  const more = '`mcp-cost doctor` says more.'
+  if (link.onError === 'block')
+    return { refuse: `mcp-cost: ${fault} Work is blocked because "on_error" is "block". ${more}` }
+  const options = ['Stop here', 'Go on unchecked']
+  const held = { now: false }
+  if (asking) stopTheClock($, held).catch(() => {})
+  asking ??= choose($, { text: `${fault} Go on, though your limits may not hold?`, options })
+  agreed = (await asking) === options[1]
+  held.now = false
+  asking = undefined
+  const how = 'To go on unchecked instead, set "on_error" to "allow".'
+  return agreed ? {} : { refuse: `mcp-cost: Stopped, because limits cannot be checked. ${fault} ${how} ${more}` }
 }
 
 // A hook's time limit stands still only while one of its calls on $ is in flight.

@@ -2,13 +2,27 @@
 
 import { ask, link } from './pipe.js'
 
+// Once a request has been sent, another's cap cannot reach it. The next event says so, unless
+// the cap must be taken off or a request is waiting for that.
+function noteLaunch($, ticket) {
+  let launched = false
+  return (chunk) => {
+    if (launched || chunk.kind === 'engine') return
+    launched = true
+    link.launched.push(ticket)
+    if (link.cap !== undefined || link.sleepers.size) return ask($, { hook_event_name: 'Launched' }).catch(() => {})
+  }
+}
+
 // Each chunk comes from Claude Code's thread and goes back to it, so the next is fetched meanwhile.
 // Only the next: waiting for one that was queued behind another counts against the hook's time.
-export async function* untouched(stream) {
+export async function* untouched($, ticket, stream) {
+  const sent = noteLaunch($, ticket)
   let coming = stream.next()
   for (;;) {
     const { done, value } = await coming
     if (done) return value
+    sent(value)
     coming = stream.next()
     coming.catch(() => {}) // It is thrown above, in its turn.
     yield value
@@ -18,15 +32,11 @@ export async function* untouched(stream) {
 // A response that may be cut. A tool runs as soon as its block has passed, so each is kept back
 // until the next block, or the response's end, shows that it is whole.
 export async function* capped($, ticket, stream) {
-  let launched = false
+  const sent = noteLaunch($, ticket)
   let kept = []
   let cut
   for await (const chunk of stream) {
-    if (!launched && chunk.kind !== 'engine') {
-      launched = true
-      link.launched.push(ticket)
-      await ask($, { hook_event_name: 'Launched' })
-    }
+    await sent(chunk)
     if (kept.length && (chunk.kind === 'engine' || chunk.kind === 'input')) {
       kept.push(chunk)
       continue

@@ -51,6 +51,9 @@ def _ps(*options: str) -> str:
     import subprocess
 
     try:
-        return subprocess.run(["ps", *options], capture_output=True, text=True, timeout=2).stdout
+        # A start time is part of a name, so it must read the same in every process.
+        env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC"}
+        done = subprocess.run(["ps", *options], env=env, capture_output=True, timeout=2)
+        return os.fsdecode(done.stdout)
     except (OSError, subprocess.TimeoutExpired):
         return ""

@@ -10,7 +10,6 @@ from mcp_cost.config import document
 from mcp_cost.config.known import KEYS
 from tests.support.home import REPO
 from tests.support.relay import Relay
-from tests.support.steered import Steered
 
 PAGES = [REPO / "README.md", REPO / "CONTRIBUTING.md", *sorted(REPO.glob("docs/*.md"))]
 ALL_TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -39,7 +38,7 @@ def test_the_stop_message_is_the_real_one(home):
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
 def test_the_dialog_is_the_real_one(home, page):
     home.limit(session_usd=1)
-    relay = Steered(home)
+    relay = Relay(home)
     relay.ask().end(0.4)
     relay.ask().end(0.4)
     asked = relay.ask().reply["ask"]

@@ -92,6 +92,7 @@ def _answers(
     began_ms = now_ms = after(0)
     while True:
         yield (answer := guard.handle(event, now_ms))
+        event = answer.again or event
         if answer.wait_ms is None or not isinstance(event, events.Spend):
             return
         now_ms = after(min(answer.wait_ms, _LOOK_EVERY_MS))

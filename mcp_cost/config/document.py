@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from mcp_cost.config.keys import check
+from mcp_cost.config.keys import FREE, PERSONAL, check
 from mcp_cost.config.known import KEYS
 from mcp_cost.errors import UserError
 from mcp_cost.files import read_small
@@ -45,13 +45,35 @@ def load_json(path: str) -> tuple[dict[str, Any], str] | None:
     return document, text
 
 
+def is_harmless(problem: str) -> bool:
+    """Whether it is a bad value for a key that guards nothing."""
+    named = re.search(r" line \d+: ([\w.]+): (?!there is no such key)", problem)
+    return bool(
+        named
+        and named[1] in KEYS
+        and KEYS[named[1]].rule in (FREE, PERSONAL)
+        and named[1] != "preset"
+    )
+
+
 def read(path: str) -> tuple[dict[str, Any], list[str]]:
     """The file's valid values by dotted key, and its problems."""
     try:
         document, text = load_json(path) or ({}, "")
     except UserError as error:
-        return {}, [str(error)]
+        return _what_to_do_about_it(path), [str(error)]
     return validate(path, document, text)
+
+
+def _what_to_do_about_it(path: str) -> dict[str, Any]:
+    """The two keys that say what a broken file leads to, picked out as hooks/run.sh does."""
+    try:
+        text = decode(read_small(path) or b"", "replace")
+    except UserError:
+        return {}
+    text = re.sub(r"(?s:/\*.*?(\*/|\Z))|(?m:(^|\s)(//|#).*)", "", text)
+    found = re.findall(r'"(mode|on_error)"\s*:\s*"(\w+)"', text)
+    return {name: value for name, value in found if value in KEYS[name].schema["enum"]}
 
 
 def validate(path: str, document: dict[str, Any], text: str) -> tuple[dict[str, Any], list[str]]:

@@ -14,8 +14,9 @@ from mcp_cost.money import MAX_USD, parse_amount
 LOWER = "lower"  # A lower number is tighter; null is loosest.
 HIGHER = "higher"  # A higher number is tighter; null is loosest.
 ORDERED = "ordered"  # The schema's `enum` lists the values from tightest to loosest.
-LOCKED = "locked"  # Neither: only the user or managed file sets it, and a session pins it.
+LOCKED = "locked"  # Neither: only the user or managed file sets it, and a session keeps it.
 FREE = "free"  # Guards nothing: any file sets it, at once.
+PERSONAL = "personal"  # Like FREE, but only the user or managed file sets it.
 
 REMOVE = object()  # In a change: take the key out of the file.
 
@@ -90,6 +91,8 @@ def as_meant(schema: dict[str, Any], value: Any) -> Any:
     if isinstance(value, dict) and "additionalProperties" in schema:
         named, rest = schema.get("properties", {}), schema["additionalProperties"] or {}
         return {name: as_meant(named.get(name, rest), inner) for name, inner in value.items()}
+    if type(value) is float and value.is_integer() and "integer" in schema.get("type", ()):
+        return int(value)
     if not isinstance(value, str):
         return value
     word = value.strip().lower()
@@ -120,7 +123,7 @@ def check_number(schema: dict[str, Any], value: Any) -> None:
 
 def tighter(key: Key, held: Any, offered: Any) -> Any:
     """The value to use when `offered` comes from a source that may only tighten."""
-    if key.rule == FREE:
+    if key.rule in (FREE, PERSONAL):
         return offered
     if key.rule == LOCKED:
         return held

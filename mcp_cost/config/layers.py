@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_cost.config import document
-from mcp_cost.config.keys import FREE, LOCKED, REMOVE, check, tighter
+from mcp_cost.config.keys import FREE, LOCKED, PERSONAL, REMOVE, check, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings, is_secret
 from mcp_cost.core import job
@@ -17,7 +17,6 @@ from mcp_cost.errors import UserError
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.money import dollars, parse_amount
 from mcp_cost.paths import Paths, project_config
-from mcp_cost.providers.prices import mark_ups
 from mcp_cost.repositories import trees_of
 
 Values = dict[str, Any]
@@ -53,10 +52,11 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
 
     settings = _from_user(read[paths.config])
     settings.problems = problems
+    settings.doubts = [problem for problem in problems if not document.is_harmless(problem)]
     # While the user's file is broken, its valid parts may tighten but not loosen.
     before = _from_user(now_good.get(paths.config, {}))
-    for name in settings.looser_than(before) if problems else ():
-        if KEYS[name].rule != LOCKED:
+    for name in settings.looser_than(before) if settings.doubts else ():
+        if KEYS[name].rule != LOCKED and name not in ("mode", "on_error"):
             settings.set(name, before[name], before.source(name))
     _add_job(settings, env.get(job.VARIABLE, ""))
     for path in of_project:
@@ -128,7 +128,7 @@ def _add_job(settings: Settings, name: str) -> None:
 def _add_project(settings: Settings, values: Values, path: str) -> None:
     for name, value in _with_preset(values).items():
         group, _, limit = name.partition(".")
-        if KEYS[name].rule == LOCKED:
+        if KEYS[name].rule in (LOCKED, PERSONAL):
             settings.problems.append(f"{path}: {name} is ignored; only your own config may set it.")
         elif group == "limits" and name in values:
             held, ceiling = settings[name], settings[f"ceilings.{limit}"]
@@ -141,14 +141,24 @@ def _add_project(settings: Settings, values: Values, path: str) -> None:
             settings.tighten(name, value, "project")
 
 
+def _doubt(settings: Settings, problem: str) -> None:
+    settings.problems.append(problem)
+    settings.doubts.append(problem)
+
+
 def _add_environment(settings: Settings, env: Mapping[str, str]) -> None:
+    for variable in env:
+        meant = variable.removeprefix("MCP_COST_").lower()
+        is_ours = variable.startswith("MCP_COST_") and variable.endswith("_USD")
+        if is_ours and meant not in LIMITS and env[variable].strip():
+            _doubt(settings, f"{variable[:60]}: there is no such limit.{document.suggest(meant)}")
     for limit in LIMITS:
         variable = f"MCP_COST_{limit.upper()}"
         if env.get(variable, "").strip():
             try:
                 value = check(KEYS[f"limits.{limit}"], parse_amount(env[variable]))
             except UserError as error:
-                settings.problems.append(f"{variable}: {error}")
+                _doubt(settings, f"{variable}: {error}")
                 continue
             settings.tighten(f"limits.{limit}", value, "environment")
             settings.tighten(f"subscriber.{limit}", value, "environment")
@@ -157,11 +167,11 @@ def _add_environment(settings: Settings, env: Mapping[str, str]) -> None:
 def _add_managed(settings: Settings, values: Values, path: str, *, trusted: bool) -> None:
     given = _with_preset(values)
     for name, value in given.items():
-        if trusted and KEYS[name].rule in (LOCKED, FREE):
+        if trusted and KEYS[name].rule in (LOCKED, FREE, PERSONAL):
             settings.set(name, value, "managed")
-        elif not name.startswith("ceilings."):
+        elif not name.startswith("ceilings.") and KEYS[name].rule != PERSONAL:
             settings.tighten(name, value, "managed")
-        if KEYS[name].rule == LOCKED and settings[name] != value:
+        if KEYS[name].rule in (LOCKED, PERSONAL) and settings[name] != value:
             settings.problems.append(f"{path}: {name} is ignored; a variable may only tighten.")
     for limit in LIMITS:
         stated = [given.get(f"{group}.{limit}") for group in ("limits", "ceilings")]
@@ -174,9 +184,6 @@ def _add_managed(settings: Settings, values: Values, path: str, *, trusted: bool
         settings.tighten(f"subscriber.{limit}", min(v for v in stated if v is not None), "managed")
         if given.get("mode", "enforce") == "enforce":
             settings.tighten(f"managed.{limit}", bound, "managed")
-        # A user's own rates could price everything at nothing, and so lift the bound.
-        if settings["prices"] and settings.source("prices") != "managed":
-            settings.set("prices", mark_ups(settings["prices"]), settings.source("prices"))
 
 
 def _finish(settings: Settings) -> None:

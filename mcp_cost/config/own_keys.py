@@ -18,8 +18,8 @@ from mcp_cost.config.keys import (
     whole,
 )
 from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.usage import RATE_NAMES
 from mcp_cost.errors import UserError
-from mcp_cost.providers.prices import RATE_NAMES
 
 _RATE = number(100_000, null=False)
 _PRICES = {
@@ -66,10 +66,10 @@ KEYS = [
     ),
     Key(
         "on_error",
-        "allow",
+        "ask",
         ORDERED,
-        one_of("block", "allow"),
-        "What happens when the guard itself fails.",
+        one_of("block", "ask", "allow"),
+        "When the guard itself fails: stop, ask if a person is there, or go on unchecked.",
     ),
     Key(
         "on_limit",
@@ -87,10 +87,10 @@ KEYS = [
     ),
     Key(
         "worst_case",
-        False,
+        True,
         ORDERED,
         one_of(True, False),
-        "Bound every prompt as if its cache were cold.",
+        "Hold for a cold cache, and for the whole of an answer that cannot be shortened.",
     ),
     Key(
         "trust_piped_commands",

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import Any
 
 from mcp_cost import clock
-from mcp_cost.config.keys import FREE, LOWER, Key, number, tighter
+from mcp_cost.config.keys import FREE, LOWER, PERSONAL, Key, number, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.core.limits import LIMITS
 
@@ -24,10 +24,11 @@ class Settings:
         sources: dict[str, str] | None = None,
         problems: list[str] | None = None,
     ) -> None:
-        """A key missing from `values` has its default, so a pin outlives a plugin update."""
+        """A key missing from `values` has its default."""
         self.values = values or {}
         self.sources = sources or {}
         self.problems = problems or []
+        self.doubts: list[str] = []  # Those of them that may hide a tighter limit.
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name, RULES[name].default)
@@ -53,7 +54,9 @@ class Settings:
         merged = other.copy()
         merged.tighten_by(self)
         return [
-            name for name, key in KEYS.items() if key.rule != FREE and merged[name] != self[name]
+            name
+            for name, key in KEYS.items()
+            if key.rule not in (FREE, PERSONAL) and merged[name] != self[name]
         ]
 
     def source(self, name: str) -> str:

@@ -41,7 +41,9 @@ def view_of(
     else:
         # Its next run pins afresh.
         state.settings = settings
-        saving.copy(Session(session, settings), state, ("flights", "floors", "burn"))
+        saving.copy(
+            Session(session, settings), state, ("tally.flights", "tally.floors", "tally.burn")
+        )
     state.project = project
     heed_resume(db, state)
     if not state.way or (state.can.remembers and state.ended):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from mcp_cost.core import job
+from mcp_cost.core import job, payers
 from mcp_cost.core.limits import LIMITS, MONEY, SHARE, WEEK_SHARE, Limit
 from mcp_cost.core.session import Session
 from mcp_cost.core.step import Stop
 
 ENFORCE, OBSERVE, OFF, PAUSED = "enforce", "observe", "off", "paused"
+BLOCK, ASK, ALLOW = "block", "ask", "allow"
 
 
 def mode(session: Session, now_ms: int) -> str:
@@ -29,16 +30,20 @@ def stop_in_force(session: Session, now_ms: int) -> Stop | None:
     return stop if stop and binds(session, now_ms, managed=stop.managed) else None
 
 
-def asks(session: Session) -> bool:
-    """Whether a limit is put to a person. A nested run has none that may answer."""
-    can = session.can
-    return (
-        can.steers and can.attended and not session.nested and session.settings["on_limit"] == "ask"
-    )
+def on_error(session: Session, now_ms: int, *, managed: bool = False) -> str:
+    """What a fault of our own leads to. This is the one place that reads the setting."""
+    settings = session.settings
+    managed = managed or any(settings[f"managed.{key}"] is not None for key in LIMITS)
+    chosen: str = settings["on_error"]
+    # While limits stop nothing, there is nothing to ask about.
+    idle = chosen == ASK and not binds(session, now_ms, managed=managed)
+    return ALLOW if idle or settings["mode"] == OFF else chosen
 
 
 def waits_at_rate(session: Session) -> bool:
     settings = session.settings
+    if not session.can.holds:
+        return False
     if settings.source("on_rate_limit") != "default" or session.can.attended:
         return bool(settings["on_rate_limit"] == "wait")
     # A script may count on being stopped by a rate limit that its owner chose.
@@ -50,7 +55,7 @@ def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     row, overrides = LIMITS[key], session.overrides
     if row.unit == SHARE and not _week_is_measured(session):
         return None
-    spared = _preset_gives_way(session, row, now_ms)
+    spared = _preset_gives_way(session, row) and session.payer(now_ms) != payers.CREDITS
     value = session.settings[f"subscriber.{key}" if spared else f"limits.{key}"]
     bound = managed_bound(session, key)
     if value is None or overrides.lifted.get(key) == session.step.step_ms:
@@ -64,13 +69,19 @@ def limit_of(session: Session, key: str, now_ms: int) -> int | None:
     return limit if bound is None else min(limit, bound)
 
 
+def leaves_out_plan(session: Session, row: Limit) -> bool:
+    """Whether a limit counts billed money alone: a preset's, that use of a plan is spared."""
+    spares = row.spares_subscribers or _preset_gives_way(session, row)
+    return row.is_total and spares and session.settings[f"subscriber.{row.key}"] is None
+
+
 def _week_is_measured(session: Session) -> bool:
     return session.can.gates and session.allowance.week_is_measured
 
 
-def _preset_gives_way(session: Session, row: Limit, now_ms: int) -> bool:
-    """List prices mean little to a subscriber, until the allowance is spent and they are paid."""
-    if row.unit != MONEY or now_ms < session.allowance.overage_until_ms:
+def _preset_gives_way(session: Session, row: Limit) -> bool:
+    """List prices mean little to a subscriber, except for what is paid from credits."""
+    if row.unit != MONEY:
         return False
     if row.spares_subscribers and session.conversation.subscriber:
         return True

@@ -9,11 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.clock import HOUR_MS
 from mcp_cost.core.events import Size
-from mcp_cost.core.usage import Counts, Usage
+from mcp_cost.core.usage import Counts, PriceList, Usage
 from mcp_cost.money import USD
-from mcp_cost.providers.prices import Prices, canonical
 
 SAMPLES = 5
 # System prompt, tools and a summary or a brief: about the size of a context that starts afresh.
@@ -26,6 +25,10 @@ _UNSEEN_TOKENS = 1_000
 _COSTLIEST_OPENING = USD // 2
 _SENDING_MS = 5_000  # A cache that is about to expire may be gone when the request arrives.
 _MILLION = 1_000_000
+BYTES_PER_TOKEN = 2.2
+# An app that measures a prompt by itself allows about four bytes a token.
+_MEASURED_LOW_BY = 0.7
+_ADVICE_TOKENS = 8_000  # An advisor's answer, which no maximum of the request's bounds.
 
 
 class Estimate(NamedTuple):
@@ -39,13 +42,17 @@ class Estimate(NamedTuple):
     unsure: bool = False  # The prompt's size is a guess that the app could measure.
     retries: int = 0  # How often it is sent again, unseen, while its answer is cut.
     whole: int = 0  # An answer that may be this long is trusted not to be cut.
+    risk: int = 0  # What a cache that misses unforeseen would add.
+    by_likely: bool = False  # With nothing else in flight, it goes if its likely cost fits.
 
     @property
     def worth_sending(self) -> int:
         """The room without which it is not sent."""
+        if self.by_likely:
+            return self.likely + self.margin
         if self.fixed or self.retries:
             return self.bound(self.fixed or self.output or 1)
-        return self.likely + self.margin
+        return self.likely + self.margin + self.risk
 
     def bound(self, tokens: int) -> int:
         """The most that it costs with an answer of at most so many tokens."""
@@ -65,7 +72,8 @@ class Estimate(NamedTuple):
         prompt, tries = self.certain + self.margin, 1 + retries
         # Each try carries the answers before it, at up to a quarter of their price.
         carried = self.per_million * retries * tries // 8
-        return prompt + retries * (prompt - self.rewrite), self.per_million * tries + carried
+        prompts = prompt + self.risk + retries * (prompt - self.rewrite)
+        return prompts, self.per_million * tries + carried
 
 
 class Sample(NamedTuple):
@@ -89,12 +97,14 @@ class Loop(NamedTuple):
     refreshed_ms: int = 0
     worst_case: bool = False
     cappable: bool = False
+    fast: bool = False
+    advisor: str = ""
 
 
-def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimate:
+def next_request(loop: Loop, model: str, prices: PriceList, now_ms: int) -> Estimate:
     past = loop.own or loop.siblings or loop.parent
     last = past[-1] if past else Sample(now_ms, model, Usage(cache_write_5m=1))
-    if not prices.knows(model):  # A Bedrock ARN, say. Responses name the model behind it.
+    if not prices.knows(model):  # A cloud's id, say. Responses name the model behind it.
         model = last.model if loop.own or not model else model
     writes = [one.usage for one in past if one.usage.cache_write]
     hourly = bool(writes and writes[-1].cache_write_1h) if past else loop.hourly
@@ -102,29 +112,38 @@ def next_request(loop: Loop, model: str, prices: Prices, now_ms: int) -> Estimat
     compacted = bool(loop.own) and loop.compacted_ms >= last.at_ms
     cached, fresh, unseen = _prompt(loop, last.usage, compacted)
 
-    def cost(read: int, written: int, output: int = 0) -> int:
-        usage = _like(last.usage, writes_hourly, read, written, output)
-        return prices.amounts(model, usage, now_ms)[0]
+    like = last.usage._replace(fast=last.usage.fast or loop.fast)
 
-    lifetime_ms = HOUR_MS if hourly else 5 * MINUTE_MS
+    def cost(read: int, written: int, output: int = 0, like: Usage = like) -> int:
+        return prices.amounts(model, _like(like, writes_hourly, read, written, output), now_ms)[0]
+
+    lifetime_ms = HOUR_MS if hourly else prices.cache_ms(model)
     cold = now_ms + _SENDING_MS - max(last.at_ms, loop.refreshed_ms) > lifetime_ms
-    cold = cold or (model != last.model and canonical(model) != canonical(last.model))
+    cold = cold or (model != last.model and prices.canonical(model) != prices.canonical(last.model))
     prompt = (0, cached + fresh) if cold else (cached, fresh)
-    read, written = (0, cached + fresh) if loop.worst_case else prompt
-    certain, most = cost(*prompt), cost(read, written + unseen)
+    certain, most = cost(*prompt), cost(prompt[0], prompt[1] + unseen)
+    worst, dearest = (prompt[0], prompt[1] + unseen), like
+    if loop.worst_case:  # Only a response shows a region's premium.
+        worst = (0, cached + fresh + unseen + int(_MEASURED_LOW_BY * (loop.measured or 0)))
+        dearest = like if past else like._replace(us=True)
+    advice = 0
+    if loop.advisor:  # It reads the prompt with no cache, and the model then reads it again.
+        usage = Usage(input=sum(worst), output=_ADVICE_TOKENS)
+        advice = prices.amounts(loop.advisor, usage, now_ms)[0] + cost(sum(worst), _ADVICE_TOKENS)
     output = max(loop.cut, _likely_output(loop.own or loop.siblings, loop.cappable) if past else 0)
     return Estimate(
         likely=cost(*prompt, output),
         certain=certain,
         output=output,
         rewrite=certain - cost(cached, fresh) if cold else 0,
-        margin=max(0, most - certain),
-        per_million=cost(read, written + unseen, _MILLION) - most,
+        margin=max(0, most - certain) + advice,
+        per_million=cost(*worst, _MILLION, dearest) - cost(*worst, 0, dearest),
+        risk=max(0, cost(*worst, 0, dearest) - most),
         unsure=loop.measured is None and (compacted or not past),
     )
 
 
-def at_most(own: Sequence[Sample], prices: Prices, now_ms: int) -> tuple[int, int]:
+def at_most(own: Sequence[Sample], prices: PriceList, now_ms: int) -> tuple[int, int]:
     """Money and answer tokens that `next_request` never passes, margin included, for a loop that
     keeps its model and has nothing pending. It is far quicker, and a replay asks it first."""
     _, model, last = own[-1]
@@ -181,13 +200,15 @@ def _median(values: Iterable[int]) -> int:
     return ordered[(len(ordered) - 1) // 2]
 
 
-def sized(found: Estimate, size: Size) -> Estimate:
-    """For a request whose own maximum is known."""
+def sized(found: Estimate, size: Size, *, is_ceiling: bool = True) -> Estimate:
+    """For a request whose own maximum is known. Under a ceiling, a fixed one must fit whole."""
+    if size.fixed and not is_ceiling:
+        found = found._replace(by_likely=True)
     if not size.longest:
         return found
-    output = min(found.output, size.top)
+    output = min(found.output, size.top or size.longest)
     likely = found.likely - (found.bound(found.output) - found.bound(output))
-    fixed = size.longest if size.fixed else 0
+    fixed = size.longest if size.fixed and is_ceiling else 0
     return found._replace(likely=likely, output=output, fixed=fixed, retries=size.retries)
 
 
@@ -197,7 +218,7 @@ def opening(estimate: Estimate, earlier: Sequence[Sequence[int]], now_ms: int) -
     return estimate._replace(likely=max(estimate.likely, min(usual, _COSTLIEST_OPENING)))
 
 
-def of_usage(usage: Usage, model: str, prices: Prices, now_ms: int) -> Estimate:
+def of_usage(usage: Usage, model: str, prices: PriceList, now_ms: int) -> Estimate:
     """For a request outside any loop, that is likely to use this much."""
     likely, certain, dear = (
         prices.price(model, usage._replace(output=output), now_ms).cost
@@ -207,4 +228,4 @@ def of_usage(usage: Usage, model: str, prices: Prices, now_ms: int) -> Estimate:
 
 
 def tokens_in(size_bytes: int) -> int:
-    return size_bytes // 3
+    return int(size_bytes / BYTES_PER_TOKEN)

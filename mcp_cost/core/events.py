@@ -14,10 +14,19 @@ class Abilities(Record):
 
     gates: bool = False  # It asks before each request and spawn, and reports each response.
     remembers: bool = False  # It keeps the session's state, out of the model's reach.
-    steers: bool = False  # It can cap a request, hold it back, and put a question to the user.
+    holds: bool = False  # It can hold a request back for as long as that takes.
+    shortens: bool = False  # It can give a request a lower maximum,
+    shares_cap: bool = False  # though only one for all that are being sent.
+    measures: bool = False  # It can count the main loop's prompt, if it is asked to.
+    asks: bool = False  # It has a dialog. Without one, a person answers from a terminal.
     attended: bool = False  # A person is there, and not only a program.
     draws: bool = False  # It has a line under the prompt, and can say what the context holds.
+    shares_process: bool = False  # One process serves many sessions, which have nothing in common.
     patience_s: float = 8.0  # How long the guard may wait for something during one event.
+    slash: bool = False  # It has our slash commands.
+    # In its own words: how to make answers shorter, and how a model resumes a subagent.
+    shorter: str = ""
+    resumes_with: str = ""
 
 
 class Share(Record):
@@ -36,6 +45,17 @@ class Report(Record):
     shares: tuple[Share, ...] = ()
 
 
+class Size(NamedTuple):
+    """What a request may come to if it is left alone. Lengths are in tokens."""
+
+    longest: int = 0
+    top: int = 0  # A cap above this might raise its maximum instead.
+    fixed: bool = False  # It cannot be given a lower one.
+    retries: int = 0  # How often the app sends it again, unseen, while its answer is cut.
+    fast: bool = False  # It asks for the fast or priority tier.
+    advisor: str = ""  # A model that may read the whole prompt inside the same request.
+
+
 class Event(Record):
     """By itself, an event that the guard has no use for but as a sign of life."""
 
@@ -49,6 +69,8 @@ class Event(Record):
     payer: str = ""  # See `core.payers`. Empty if the event does not tell.
     window: int | None = None
     report: Report | None = None
+    ticket: str = ""  # These two are of the request that it tells of, or leads to.
+    size: Size = Size()
     launched: tuple[str, ...] = ()  # Requests that have been sent since the last event.
     withdrawn: str = ""  # An early request that was admitted, and will not be sent.
 
@@ -61,21 +83,10 @@ class SessionEnd(Event):
     pass
 
 
-class Size(NamedTuple):
-    """How long a request's answer may be if it is left alone, in tokens."""
-
-    longest: int = 0
-    top: int = 0  # A cap above this might raise its maximum instead.
-    fixed: bool = False  # It has a thinking budget, and a cap below that is an error.
-    retries: int = 0  # How often the app sends it again, unseen, while its answer is cut.
-
-
 class Spend(Event):
     """Something that leads to a request. While it is held back, it is sent again and again."""
 
-    ticket: str = ""
     began_ms: int | None = None
-    size: Size = Size()
     repeated: bool = False  # It has been held back, and the rest of the event is known already.
     out_of_time: bool = False  # The app can hold it back no longer.
     measured: int | None = None  # The prompt's tokens, once the guard has asked for them.
@@ -102,16 +113,21 @@ class Command(Event):
 class Request(Spend):
     # Put before the app is sure to make it. Unless it goes untouched, it is put again when due.
     early: bool = False
+    replaces: bool = False  # The loop's earlier requests failed, and nothing said so.
 
 
 class Response(Event):
-    """The end of a `Request` or a `SideCall`, whether or not it went out."""
+    """The end of a `Request` or a `SideCall`, whether or not it went out.
 
-    ticket: str = ""
+    With no ticket, it is of its loop's oldest request.
+    """
+
+    id: str = ""  # The provider's, if the app tells it.
     usage: Usage | None = None  # None if no answer came.
     answered: bool = False  # The model finished, whether or not its usage was reported.
     began_ms: int | None = None
     hit_maximum: bool = False
+    cut: bool = False  # It was broken off, and is billed all the same. Any usage is the least.
     kind: str = ""  # That of a side call, where its usage is reported.
 
 
@@ -132,6 +148,13 @@ class SideCall(Spend):
 def is_optional(event: Event) -> bool:
     """A call that can be refused while the session goes on."""
     return isinstance(event, SideCall) and event.kind in (PLUGIN, REFRESH)
+
+
+def leads_to_spend(event: Event) -> bool:
+    """Our own commands cost nothing, and a finished agent's result would be lost if refused."""
+    if isinstance(event, Prompt):
+        return not (event.is_own_command or event.is_result)
+    return isinstance(event, (Spend, ToolResults, LoopEnd))
 
 
 def is_early(event: Event) -> bool:
@@ -186,7 +209,7 @@ class AgentStart(Event):
 
 
 class AgentEnd(Event):
-    pass
+    """With no agent, every subagent has ended."""
 
 
 class LoopEnd(Event):

@@ -11,6 +11,7 @@ from mcp_cost.core.periods import STEP, WINDOW
 from mcp_cost.money import microcents, show_usd
 
 if TYPE_CHECKING:
+    from mcp_cost.core.estimate import Estimate
     from mcp_cost.core.session import Session
     from mcp_cost.core.standing import Gauge
 
@@ -94,3 +95,8 @@ def _burn(session: Session, figures: str, now_ms: int) -> Iterator[Notice]:
     if session.notices.first_time("burn", now_ms, again_ms):
         advice = "Check that the work is converging, and keep output short."
         yield Notice("burn", f"Fast burn: {figures}.", advice)
+
+
+def is_dear_rewrite(session: Session, estimate: Estimate) -> bool:
+    least = session.settings["notices.cold_cache_usd"]
+    return least is not None and estimate.rewrite >= max(1, microcents(least))

@@ -1,15 +1,16 @@
-"""The requests that are held back, in the order in which they came, and the open question."""
+"""The requests that are held back, in the order in which they go, and the open question."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core.step import Stop
 
 # Each of them asks again this often at least, and is woken sooner when its turn comes.
 HEARTBEAT_MS = 10_000
-_GONE_AFTER_MS = MINUTE_MS
+POLL_MS = 250  # Where nothing can wake it.
+ANSWER_POLL_MS = 1000  # A question can be answered from another terminal.
+STOP_HERE = "Stop here"  # Every question's first option.
 
 
 class Wait(NamedTuple):
@@ -19,14 +20,18 @@ class Wait(NamedTuple):
     retry_ms: int = HEARTBEAT_MS
     until_ms: int | None = None
     otherwise: Stop | None = None  # What happens instead, where a request cannot be held back.
+    keys: tuple[str, ...] = ()  # The limits that would have to rise for it to go now.
 
 
 class Question(NamedTuple):
+    """Its second option goes on."""
+
     ticket: str
-    keys: tuple[str, ...]  # The limits in the way; none if it is about a cold cache.
+    keys: tuple[str, ...]  # The limits in the way, if it is about limits.
     text: str
     options: tuple[str, ...]
-    amount: int = 0  # What its second option adds.
+    amount: int = 0  # What its second option adds to them.
+    about: str = ""  # Otherwise, what that option agrees to.
     asked_ms: int = 0
     times: int = 1
 
@@ -34,25 +39,38 @@ class Question(NamedTuple):
 class Queue:
     def __init__(self) -> None:
         self.waiting: dict[str, int] = {}  # Ticket: when it last asked.
-        self.waiting_for = ""
+        self.new: list[str] = []  # Those of them that would start an agent.
+        self.wait: Wait | None = None  # The first one's.
         self.question: Question | None = None
+        self.agreed: list[str] = []  # See `Question.about`.
 
     @property
     def first(self) -> str | None:
-        return self.question.ticket if self.question else next(iter(self.waiting), None)
+        if self.question:
+            return self.question.ticket
+        return min(self.waiting, key=self.new.__contains__, default=None)
 
-    def lets_pass(self, ticket: str) -> bool:
-        """Or small requests could keep a large one waiting for ever."""
-        return self.first in (None, ticket)
+    @property
+    def waiting_for(self) -> str:
+        if self.question:
+            return "Waiting for your answer"
+        return self.wait.text if self.wait else ""
 
-    def join(self, ticket: str, why: str, now_ms: int) -> None:
+    def lets_pass(self, ticket: str, *, new: bool = False) -> bool:
+        """Or small requests could keep a large one waiting for ever. New agents go last."""
+        first = self.first
+        return first in (None, ticket) or (not (new or self.question) and first in self.new)
+
+    def join(self, ticket: str, wait: Wait, now_ms: int, *, new: bool = False) -> None:
+        if new and ticket not in self.new:
+            self.new.append(ticket)
         self.waiting[ticket] = now_ms
-        if ticket == self.first:
-            self.waiting_for = why
+        if wait.text:
+            self.take_question(ticket)  # The limit has lifted by itself.
+            self.wait = wait if ticket == self.first else self.wait
 
     def ask(self, question: Question) -> None:
-        self.question = question
-        self.join(question.ticket, "Waiting for your answer", question.asked_ms)
+        self.question, self.waiting[question.ticket] = question, question.asked_ms
 
     def take_question(self, ticket: str) -> Question | None:
         question = self.question
@@ -61,13 +79,16 @@ class Queue:
         self.question = None
         return question
 
+    def agree(self, about: str) -> None:
+        self.agreed = [*self.agreed[-49:], about]
+
     def leave(self, ticket: str) -> None:
         self.take_question(ticket)
         self.waiting.pop(ticket, None)
+        self.new = [other for other in self.new if other != ticket]
 
-    def drop_the_silent(self, now_ms: int) -> None:
-        """The one that put a question is silent for as long as the user takes."""
+    def drop_the_silent(self, now_ms: int, after_ms: int) -> None:
+        """A hook that was ended while it waited does not say so."""
         for ticket, heard_ms in list(self.waiting.items()):
-            asking = self.question and self.question.ticket == ticket
-            if abs(now_ms - heard_ms) > _GONE_AFTER_MS and not asking:
-                del self.waiting[ticket]
+            if abs(now_ms - heard_ms) > after_ms:
+                self.leave(ticket)

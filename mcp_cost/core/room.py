@@ -21,9 +21,14 @@ class Room(NamedTuple):
     held: int = 0  # The bounds in flight.
     sharers: int = 1  # The loops that draw on it.
     in_tokens: bool = False
+    ahead: int = 0  # Loops that are between requests, and go before this one.
 
     def tokens(self, amount: int, estimate: Estimate) -> int:
         return amount if self.in_tokens else estimate.tokens_for(amount)
+
+    def free(self, estimate: Estimate) -> int:
+        """In tokens, once the loops ahead have an equal part."""
+        return self.tokens((self.left - self.held) // (1 + self.ahead), estimate)
 
 
 def roomy(estimate: Estimate, size: Size, was_cut: bool) -> int:
@@ -36,10 +41,12 @@ def roomy(estimate: Estimate, size: Size, was_cut: bool) -> int:
 def allow(rooms: Sequence[Room], estimate: Estimate, size: Size, was_cut: bool) -> Allowed | None:
     """The answer's length for a request that fits by itself. None if it must wait for holds."""
     alone = min((room.tokens(room.left, estimate) for room in rooms), default=size.longest)
-    free = min((room.tokens(room.left - room.held, estimate) for room in rooms), default=alone)
+    free = min((room.free(estimate) for room in rooms), default=alone)
     share = min((room.tokens(room.left // room.sharers, estimate) for room in rooms), default=alone)
     wanted = size.longest if size.fixed else min(roomy(estimate, size, was_cut), alone)
-    if free < wanted:
+    # A request that goes by its likely cost may pass a limit, but two at once would pass it twice.
+    crowded = any(room.free(estimate) < wanted for room in rooms if room.held or room.ahead)
+    if crowded or (free < wanted and not estimate.by_likely):
         return None
     tokens = max(1, wanted, min(free, share))
     if size.fixed or tokens >= size.longest:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mcp_cost import origins
+from mcp_cost.core import payers
+from mcp_cost.core.estimate import Loop, Sample
 from mcp_cost.core.events import Abilities, Command, Prompt
 from mcp_cost.core.notices import Notices
 from mcp_cost.core.overrides import Overrides
 from mcp_cost.core.queue import Queue
-from mcp_cost.core.settle import Tally
+from mcp_cost.core.settle import FIRSTS, NEW_AGENT, Tally
 from mcp_cost.core.step import Step
 
 if TYPE_CHECKING:
@@ -26,6 +29,8 @@ class Conversation:
         self.compacts_at: int | None = None  # The size at which the app compacts by itself.
         self.compacted_ms = 0
         self.subscriber = False
+        self.extra = False  # Its requests are of a kind that no plan covers, such as fast mode,
+        self.asks_extra = False  # and its last one was set up to be.
         self.refreshed_ms = 0  # When a refresh last kept its cache warm.
         # What the app is asked to use in place of its own choice.
         self.cache_lifetime: str | None = None  # 5m or 1h
@@ -51,6 +56,15 @@ class Conversation:
 
     def compact_within(self, window: int | None) -> None:
         self.compaction_window = window
+
+    def ask_for(self, *, extra: bool) -> None:
+        """A setting may not tell all, so the last response counts too until the setting changes."""
+        if extra or self.asks_extra:
+            self.extra = extra
+        self.asks_extra = extra
+
+    def served(self, *, extra: bool) -> None:
+        self.extra = extra
 
     def bill_to(self, *, subscriber: bool) -> None:
         self.subscriber = subscriber
@@ -95,6 +109,8 @@ class Session:
         self.seen_ms = 0
         self.ended = False
         self.forked_ms = 0  # Older charges are another's, read or not.
+        self.guessed = False  # It began on a config that could not be read whole,
+        self.blind = False  # or with nothing known of what had been spent.
         self.price_file = ""  # Which refreshed price table it began with.
 
         self.conversation = Conversation()
@@ -113,3 +129,40 @@ class Session:
         return (
             isinstance(event, Command) or event.attested or not self.step.was_scheduled(event.text)
         )
+
+    def payer(self, now_ms: int, *, extra: bool | None = None) -> str:
+        """Who pays for its next request, or for one that is known to cost `extra` or not."""
+        if not self.conversation.subscriber:
+            return payers.API
+        extra = self.conversation.extra if extra is None else extra
+        return payers.CREDITS if extra or now_ms < self.allowance.overage_until_ms else payers.PLAN
+
+    def is_new(self, agent: str) -> bool:
+        """Whether this is a subagent that has sent nothing yet."""
+        return bool(agent) and agent not in self.step.begun
+
+    def under_way(self, now_ms: int) -> set[str]:
+        return set(self.step.busy(now_ms)) & set(self.step.begun)
+
+    def loop(self, agent: str, samples: Callable[[str], Sequence[Sample]], more: int = 0) -> Loop:
+        """What is known before an agent's next request, which adds `more` tokens."""
+        own, main = samples(agent), self.conversation
+        is_first = bool(agent and not own)
+        return Loop(
+            own=own,
+            siblings=samples(FIRSTS) if is_first else (),
+            parent=samples("") if is_first else (),
+            pending=more + self.tally.pending.get(NEW_AGENT if is_first else agent, 0),
+            compacted_ms=0 if agent else main.compacted_ms,
+            cut=self.tally.cuts.get(agent, 0),
+            hourly=main.subscriber,
+            cappable=self.can.gates,
+            lifetime=None if agent else main.cache_lifetime,
+            refreshed_ms=0 if agent else main.refreshed_ms,
+            worst_case=self.settings["worst_case"],
+        )
+
+    @property
+    def has_ceiling(self) -> bool:
+        """Whether an answer that cannot be shortened must fit whole."""
+        return bool(self.can.gates and self.settings["worst_case"])

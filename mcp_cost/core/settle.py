@@ -6,14 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
+from mcp_cost.core import payers
 from mcp_cost.core.estimate import SAMPLES, Estimate, Sample
-from mcp_cost.core.events import SEARCH
+from mcp_cost.core.events import SEARCH, Event, SideCall
 from mcp_cost.core.limits import AGENT, LIMITS, OUTPUT, Limit
 from mcp_cost.core.periods import WINDOW, WINDOW_MS
 from mcp_cost.core.record import Record
 
 FIRSTS = "firsts"  # Beside each loop's samples: the subagents' first requests.
 NEW_AGENT = "new"  # Beside each loop's pending tokens: the longest brief just given.
+BILLED = ":billed"  # After a limit's key: its total without what a plan paid for.
 HOLD_MS = 15 * MINUTE_MS  # For a request whose end nothing reports.
 BOUND_HOLD_MS = HOUR_MS  # The longest answer takes over half of this.
 # An app adds floats and we round each request, so the two differ by a trifle: $0.00001.
@@ -21,7 +23,7 @@ NOISE = 1000
 
 
 class Allowed(NamedTuple):
-    """How long a request's answer may be. Where an app cannot cap, it is all zero."""
+    """How long a request's answer may be."""
 
     tokens: int = 0  # What money is held for.
     most: int = 0  # The highest and the lowest cap that it may be sent with.
@@ -36,7 +38,6 @@ class Flight(Record):
     model: str
     at_ms: int
     total: int  # The app's total when it went out, and the responses seen since.
-    guess: bool  # Its loop had no past to estimate it from.
     cost: int  # What it will likely take, in money and in tokens.
     output: int
     bound: int = 0  # The most that it can cost.
@@ -45,10 +46,9 @@ class Flight(Record):
     launched: bool = False  # It has been sent, so no later cap reaches it.
     kind: str = ""  # That of a side call.
     unexplained: int | None = None  # The run's, when it went out.
-
-    @property
-    def lasts_ms(self) -> int:
-        return BOUND_HOLD_MS if self.allowed.tokens else HOLD_MS
+    fast: bool = False
+    payer: str = ""
+    provider: str = ""
 
     def was_cut_at(self, output: int) -> bool:
         """Whether an answer that reached a maximum here reached a cap, and not its own."""
@@ -65,6 +65,11 @@ class Run(Record):
     excess: int = 0  # The rest of the growth: side calls, and responses cut short.
 
 
+def limit_counted(key: str) -> Limit:
+    """The limit that one of a tally's totals is for."""
+    return LIMITS[key.removesuffix(BILLED)]
+
+
 class Tally:
     def __init__(self) -> None:
         self.floors: dict[str, list[int]] = {}  # Key: when its period began, and the least spent.
@@ -78,12 +83,14 @@ class Tally:
         self.answers_as: dict[str, str] = {}  # The model behind a name that tells nothing.
         self.search_cost = 0  # What the last web search came to.
 
-    def used(self, limit: Limit, began_ms: int, agent: str, now_ms: int) -> int:
+    def used(
+        self, limit: Limit, began_ms: int, agent: str, now_ms: int, *, billed: bool = False
+    ) -> int:
         if limit.scope == AGENT:
             return self.agent_spend.get(agent, 0)
         if limit.period == WINDOW:
             return sum(cost for at_ms, cost in self.burn if began_ms <= at_ms <= now_ms + HOUR_MS)
-        floor_began_ms, floor = self.floors.get(limit.key, (0, 0))
+        floor_began_ms, floor = self.floors.get(limit.key + BILLED * billed, (0, 0))
         # Not ==, so that a clock set back does not start the period afresh.
         return floor if floor_began_ms >= began_ms else 0
 
@@ -95,9 +102,10 @@ class Tally:
         if not self.flights:
             self.floors[key][1] = max(self.floors[key][1], used)
 
-    def add(self, cost: int, output: int, agent: str, now_ms: int) -> None:
+    def add(self, cost: int, output: int, agent: str, now_ms: int, payer: str = "") -> None:
         for key, floor in self.floors.items():
-            floor[1] += output if LIMITS[key].unit == OUTPUT else cost
+            if payer != payers.PLAN or not key.endswith(BILLED):
+                floor[1] += output if limit_counted(key).unit == OUTPUT else cost
         if agent:
             self.agent_spend[agent] = self.agent_spend.get(agent, 0) + cost
         at_ms = now_ms + -now_ms % 10_000  # Ten-second steps keep the state small.
@@ -140,32 +148,29 @@ class Tally:
         self.pending.pop(NEW_AGENT, None)
 
     def hold(
-        self,
-        ticket: str,
-        agent: str,
-        model: str,
-        estimate: Estimate,
-        now_ms: int,
-        allowed: Allowed | None = None,
-        longest: int = 0,
-        kind: str = "",
-    ) -> Flight:
-        run, allowed = self.run, allowed or Allowed()
-        self.flights[ticket] = Flight(
-            agent=agent,
-            model=model,
+        self, event: Event, estimate: Estimate, allowed: Allowed, now_ms: int, payer: str
+    ) -> None:
+        run = self.run
+        self.flights[event.ticket] = Flight(
+            agent=event.agent,
+            model=event.model,
             at_ms=now_ms,
             total=run.total if run else 0,
-            guess=not allowed.tokens and agent not in self.samples,
             cost=estimate.likely,
             output=estimate.output,
             bound=estimate.bound(allowed.tokens) if allowed.tokens else estimate.likely,
             allowed=allowed,
-            longest=longest,
-            kind=kind,
+            longest=event.size.longest,
+            kind=event.kind if isinstance(event, SideCall) else "",
             unexplained=run.total - run.listed if run else None,
+            fast=event.size.fast,
+            payer=payer,
+            provider=event.provider,
         )
-        return self.flights[ticket]
+
+    def tickets_of(self, agent: str) -> list[str]:
+        """Oldest first."""
+        return [ticket for ticket, flight in self.flights.items() if flight.agent == agent]
 
     def launch(self, tickets: Iterable[str]) -> None:
         for ticket in set(tickets) & set(self.flights):
@@ -190,8 +195,8 @@ class Tally:
         run = self.run
         return max(0, run.growth - run.listed - run.excess) if run and self.flights else 0
 
-    def expired(self, now_ms: int) -> list[str]:
-        return [name for name, f in self.flights.items() if abs(now_ms - f.at_ms) > f.lasts_ms]
+    def expired(self, now_ms: int, after_ms: int) -> list[str]:
+        return [name for name, f in self.flights.items() if abs(now_ms - f.at_ms) > after_ms]
 
     def end_agent(self, agent: str) -> None:
         for kept in (self.samples, self.agent_spend, self.pending, self.cuts):
@@ -204,7 +209,7 @@ class Tally:
         for flight in self.flights.values():
             flight.total += listed
 
-    def take_total(self, total: int, now_ms: int) -> int:
+    def take_total(self, total: int, now_ms: int, payer: str = "") -> int:
         """Count what the app's total holds beyond our responses; return how that changed."""
         # Whatever the total first holds belongs to earlier runs, or to a fork's parent.
         run = self.run = self.run or Run(since_ms=now_ms, total=total)
@@ -218,5 +223,5 @@ class Tally:
         excess = excess if excess > NOISE else 0
         change, run.excess = excess - run.excess, excess
         if change:
-            self.add(change, 0, "", now_ms)
+            self.add(change, 0, "", now_ms, payer)
         return change

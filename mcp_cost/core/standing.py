@@ -8,12 +8,15 @@ from typing import NamedTuple
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, SHARE, SPAWNS, Limit
+from mcp_cost.core.queue import Wait
 from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
-from mcp_cost.core.settle import Flight
+from mcp_cost.core.settle import BILLED, Flight
+from mcp_cost.core.step import Stop
 
-# What the books say was used of a limit between two times. Live they are the ledger.
-Recorded = Callable[[Limit, int, "int | None"], int]
+# What the books say was used of a limit between two times, and whether to leave out what a plan
+# paid for. Live they are the ledger.
+Recorded = Callable[[Limit, int, "int | None", bool], int]
 
 
 class Gauge(NamedTuple):
@@ -54,11 +57,24 @@ class Held(NamedTuple):
     at_most: int = 0
 
 
+class Fault(NamedTuple):
+    """Something of our own that is broken. `on_error` says what follows."""
+
+    key: str
+    text: str
+    limits_known: bool = False  # They hold as they were last known, so nobody need be asked.
+    managed: bool = False  # It bears on a limit that holds in any mode.
+
+
 class Standing(NamedTuple):
+    """The facts that a verdict goes by, besides the session's own."""
+
     now_ms: int
     gauges: Sequence[Gauge]
     estimate: Estimate
     rooms: Sequence[Room] = ()  # What features have for this session, such as a team's budget.
+    objections: Sequence[Stop | Wait] = ()  # Theirs too.
+    faults: Sequence[Fault] = ()
 
 
 def need(gauge: Gauge, estimate: Estimate) -> int:
@@ -73,7 +89,8 @@ def need(gauge: Gauge, estimate: Estimate) -> int:
         )
     if gauge.row.period == periods.WINDOW:  # One that is larger than the window goes out alone.
         return 0 if untouched else estimate.likely
-    return estimate.bound(1) if untouched and not estimate.fixed else estimate.worth_sending
+    least = min(estimate.bound(1), estimate.worth_sending)
+    return least if untouched and not estimate.fixed else estimate.worth_sending
 
 
 def span(session: Session, row: Limit, now_ms: int) -> tuple[int, int | None]:
@@ -112,8 +129,9 @@ def measure(
         elif row.unit == SHARE:
             used, per_cost = session.allowance.of_step(began_ms)
         else:  # The books can be wiped, and the session's own tally knows no other session.
-            own = session.tally.used(row, began_ms, agent, now_ms)
-            used = max(own, recorded(row, began_ms, resets_ms))
+            billed = limit is not None and binding.leaves_out_plan(session, row)
+            own = session.tally.used(row, began_ms, agent, now_ms, billed=billed)
+            used = max(own, recorded(row, began_ms, resets_ms, billed))
         bound = binding.managed_bound(session, key)
         of_job = limit == bound and binding.is_jobs_cap(session, key)
         gauge = Gauge(row, limit, used, 0, resets_ms, bound, of_job=of_job, per_cost=per_cost)
@@ -128,7 +146,9 @@ def keep_totals(session: Session, now_ms: int, recorded: Recorded) -> None:
         # By the setting, as a limit that has given way can come back.
         if summed and (key == "session_usd" or session.settings[f"limits.{key}"] is not None):
             began_ms, resets_ms = span(session, row, now_ms)
-            session.tally.keep(key, began_ms, recorded(row, began_ms, resets_ms))
+            session.tally.keep(key, began_ms, recorded(row, began_ms, resets_ms, False))
+            if binding.leaves_out_plan(session, row):
+                session.tally.keep(key + BILLED, began_ms, recorded(row, began_ms, resets_ms, True))
 
 
 def _with_holds(gauge: Gauge, flights: Sequence[Flight], holds: Sequence[Held]) -> Gauge:

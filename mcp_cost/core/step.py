@@ -13,7 +13,8 @@ from mcp_cost.core.events import ToolCall
 # A spawn that the user declined, or an agent that died, sends no event to say so.
 STARTS_WITHIN_MS = MINUTE_MS
 SILENT_FOR_MS = 30 * MINUTE_MS
-_PENDING = "spawn:"
+_BUSY_FOR_MS = 2 * MINUTE_MS
+STARTING = "spawn:"  # Before a call's id: the subagent that it is about to start.
 
 
 class Stop(NamedTuple):
@@ -32,6 +33,8 @@ class Step:
         self.step_ms = 0
         self.spawns = 0
         self.running: dict[str, int] = {}  # Subagents, or spawns about to be one: when to give up.
+        self.begun: list[str] = []  # Those of them that have sent a request,
+        self.parents: list[str] = []  # and that may be waiting for one of their own.
         self.repeats: dict[str, dict[str, int]] = {}
         self.scheduled: list[str] = []  # Fingerprints of prompts the model scheduled.
         self.polled: dict[str, int] = {}  # What a loop has spent on waiting since anything new.
@@ -61,16 +64,26 @@ class Step:
         """Subagents at work, and spawns just admitted."""
         return [name for name, until_ms in self.running.items() if until_ms > now_ms]
 
-    def count_spawn(self, call_id: str | None, now_ms: int) -> None:
+    def busy(self, now_ms: int) -> list[str]:
+        """Subagents that will soon want another request. A new one may be waiting for them."""
+        heard_since_ms = now_ms + SILENT_FOR_MS - _BUSY_FOR_MS
+        heard = (name for name, until_ms in self.running.items() if until_ms > heard_since_ms)
+        return [name for name in heard if name not in self.parents]
+
+    def count_spawn(self, call_id: str | None, now_ms: int, parent: str = "") -> None:
         """With no call, its agent has started already."""
+        self.parents += [parent] if parent and parent not in self.parents else []
         self.spawns += 1
         if call_id is not None:
-            self.running[_PENDING + call_id] = now_ms + STARTS_WITHIN_MS
+            self.running[STARTING + call_id] = now_ms + STARTS_WITHIN_MS
 
     def start_agent(self, agent: str, now_ms: int) -> None:
         self.running = {name: self.running[name] for name in self.at_work(now_ms)}
-        self.running.pop(next((name for name in self.running if name.startswith(_PENDING)), ""), 0)
+        self.running.pop(next((name for name in self.running if name.startswith(STARTING)), ""), 0)
         self.running[agent] = now_ms + SILENT_FOR_MS
+
+    def note_request(self, agent: str) -> None:
+        self.begun += [agent] if agent and agent not in self.begun else []
 
     def hear_from(self, agent: str, now_ms: int) -> None:
         if agent in self.running:
@@ -78,6 +91,8 @@ class Step:
 
     def end_agent(self, agent: str) -> None:
         self.running.pop(agent, None)
+        self.parents = [other for other in self.parents if other != agent]
+        self.begun = [other for other in self.begun if other != agent]
         self.repeats.pop(agent, None)
         self.polled.pop(agent, None)
 

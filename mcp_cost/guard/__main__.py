@@ -1,4 +1,4 @@
-"""Run by path, with nothing installed: `hook APP EVENT`, `worker APP`, `scan` or `statusline`."""
+"""Run by path, uninstalled: `hook APP EVENT`, `worker APP`, `scan`, `check` or `statusline`."""
 
 import gc
 import os
@@ -16,7 +16,9 @@ def main(job: str, *arguments: str) -> None:
         gc.disable()  # The process is over in milliseconds.
     from mcp_cost import manifest
 
-    if job == "worker":
+    if job == "check":
+        manifest.load("apps.driver:main")  # Only that it can be loaded.
+    elif job == "worker":
         manifest.load(f"apps.{arguments[0].replace('-', '_')}.worker:main")()
     else:
         manifest.load(_JOBS[job])(*arguments)

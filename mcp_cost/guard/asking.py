@@ -7,105 +7,119 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from mcp_cost.core import binding, periods, wording
-from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.events import Spend
 from mcp_cost.core.limits import AGENT, LIMITS, MONEY, OUTPUT, SHARE, SPAWNS
 from mcp_cost.core.periods import CALENDAR
-from mcp_cost.core.queue import Question
-from mcp_cost.core.standing import Gauge, need, span
+from mcp_cost.core.queue import ANSWER_POLL_MS, STOP_HERE, Question
+from mcp_cost.core.standing import Gauge, span
+from mcp_cost.core.step import Stop
 from mcp_cost.core.usage import Usage
+from mcp_cost.core.wording import AFRESH, NO_LIMIT
 from mcp_cost.errors import UserError
 from mcp_cost.guard import facts, listeners
-from mcp_cost.guard.check import Check, View
+from mcp_cost.guard.check import Check, News, View
 from mcp_cost.ledger import decisions, guards, sums
 from mcp_cost.ledger.db import Transaction
-from mcp_cost.money import USD, dollars, microcents, parse_amount, show_usd
+from mcp_cost.money import dollars, microcents, parse_amount, show_usd
 from mcp_cost.text import plural, printable
 
-STOP = "Stop here"
-_NO_LIMIT = "No limit for this step"
-_SEND, _AFRESH = "Send it anyway", "Start afresh"
 # Nobody reads a dialog this fast. A quicker answer is keys that were meant for the prompt.
 _READING_MS = 800
 _MOST_TIMES = 4
 
 
-def about_limit(check: Check, event: Spend, breached: Sequence[Gauge], estimate: Estimate) -> bool:
-    """Open the dialog, unless no answer could let the request go. Returns whether it opened."""
-    gauges = [gauge for gauge in breached if gauge.row.scope != AGENT]
-    running = len(check.state.step.at_work(check.now_ms))
-    amount = USD * wording.sensible_usd(gauges, estimate, max(1, running))
-    if check.agent in check.state.tally.cuts:  # Enough that the next answer is not cut too.
-        amount = max(amount, USD * (estimate.bound(event.size.longest) // USD + 1))
-    bounded = [(gauge, gauge.bound) for gauge in gauges if gauge.bound is not None]
-    for gauge, bound in bounded:
-        if gauge.used + gauge.held + need(gauge, estimate) > bound:
-            return False
-        if not gauge.row.is_whole:
-            amount = min(amount, bound - max(gauge.limit or 0, gauge.used))
-    keys = tuple(gauge.key for gauge in gauges)
-    lines = [f"At the {g.row.title} limit: {wording.standing(g, estimate)}." for g in gauges]
-    lines += [_spent_on(check, gauges[0]), f"Running: {_running(running)}."]
-    lines.append(f"Go on? To add another amount, type it in {wording.unit_to_type(keys)}.")
-    shown = wording.show_more(keys, amount)
-    options = (STOP, f"Add {shown} and go on", *([] if bounded else [_NO_LIMIT]))
-    _put(check, Question(event.ticket, keys, "\n".join(filter(None, lines)), options, amount))
-    return True
+def with_details(check: Check, question: Question, breached: Sequence[Gauge]) -> Question:
+    """Add what only the ledger and the features know."""
+    if AFRESH in question.options and any(listeners.gather("hands_over", check)):
+        return question._replace(options=(*question.options[:-1], f"{AFRESH} with a handoff"))
+    gauge = next((gauge for gauge in breached if gauge.key in question.keys), None)
+    *above, running, last = question.text.split("\n") if gauge else ("", "")
+    spent = _spent_on(check, gauge) if gauge else ""
+    return question._replace(text="\n".join([*above, spent, running, last])) if spent else question
 
 
-def about_cold_cache(check: Check, event: Spend, text: str) -> None:
-    afresh = _AFRESH + " with a handoff" * any(listeners.gather("hands_over", check))
-    _put(check, Question(event.ticket, (), f"{text} Send it?", (STOP, _SEND, afresh)))
+def put(check: Check, question: Question) -> None:
+    """The request goes on asking meanwhile, as the answer may come from another terminal."""
+    state, key = check.state, _key(question)
+    check.answer.wait_ms = ANSWER_POLL_MS
+    if state.can.asks:
+        check.answer.question = question
+    else:
+        why = question.text.rpartition("\n")[0] or question.text
+        command = f"mcp-cost extend --session {state.session}"
+        check.tell_user(f"{why}\nThis request waits. To go on, run `{command}` in a terminal.")
+    if question.times == 1:
+        first_line = question.text.partition("\n")[0]
+        check.log("ask", key, first_line)
+        check.news = News("asking", key, first_line)
 
 
 def take_answer(check: Check, event: Spend) -> bool:
     """Returns whether the event is to be weighed again. If not, it is answered already."""
+    choice = event.choice = event.choice or STOP_HERE
     question = check.state.queue.take_question(event.ticket)
     if question is None:
         return True
-    choice = event.choice or STOP
-    if choice != STOP and check.now_ms - question.asked_ms < _READING_MS:
+    if choice != STOP_HERE and check.now_ms - question.asked_ms < _READING_MS:
         choice = ""
     keys, amount = _amount(question, choice)
     if not amount and choice not in question.options:
         if question.times < _MOST_TIMES:
-            _put(check, question._replace(times=question.times + 1))
+            again = question._replace(times=question.times + 1, asked_ms=check.now_ms)
+            check.state.queue.ask(again)
+            put(check, again)
             return False
-        choice = STOP
+        choice = STOP_HERE
     event.choice = choice
-    said = f"add {wording.show_more(keys, amount)}" if amount else choice.lower()
-    key = question.keys[0] if question.keys else "cold_cache"
-    check.log("answer", key, f"Asked, and the answer was: {said}.", "user")
+    _act_on(check, question._replace(keys=tuple(keys) or question.keys), choice, amount)
+    if question.about and choice != question.options[1] and _key(question) != wording.ON_ERROR:
+        check.answer.refuse = "Nothing was sent."
+        if choice.startswith(AFRESH):
+            listeners.gather("start_afresh", check)
+            check.answer.afresh = True
+        elif question.about == wording.CREDITS:
+            check.halt(Stop((wording.CREDITS,), wording.NO_CREDITS))
+        return False
+    return True
+
+
+def answer_from_outside(check: Check, amount: int | None = None) -> bool:
+    """A person says yes from another terminal. Returns whether a question was open."""
+    queue = check.state.queue
+    question = queue.question and queue.take_question(queue.question.ticket)
+    if question:
+        more = (amount or question.amount) if question.keys else 0
+        _act_on(check, question, question.options[1], more)
+    return bool(question)
+
+
+def _act_on(check: Check, question: Question, choice: str, amount: int) -> None:
+    said = f"add {wording.show_more(question.keys, amount)}" if amount else choice.lower()
+    check.log("answer", _key(question), f"Asked, and the answer was: {said}.", "user")
     if amount:
-        extend(check, keys, amount)
-    elif choice == _NO_LIMIT:
+        extend(check, question.keys, amount)
+    elif choice == NO_LIMIT:
         totals = (
             key
             for key, row in LIMITS.items()
             if row.unit != SPAWNS and row.scope != AGENT and row.period != periods.WINDOW
         )
         check.state.overrides.lift((*question.keys, *totals), check.state.step.step_ms)
-    elif not question.keys and choice != _SEND:
-        check.answer.refuse = "Nothing was sent."
-        if choice.startswith(_AFRESH):
-            listeners.gather("start_afresh", check)
-            check.answer.afresh = True
-        return False
-    return True
+    elif choice == question.options[1]:
+        check.state.queue.agree(question.about)
 
 
-def was_told_to_send(event: Spend) -> bool:
-    return event.answered and event.choice == _SEND
-
-
-def _put(check: Check, question: Question) -> None:
-    check.answer.question = question = question._replace(asked_ms=check.now_ms)
-    check.state.queue.ask(question)
+def _key(question: Question) -> str:
+    """For the log."""
+    about = question.about.partition(":")[0]
+    if about in (wording.COLD_CACHE, wording.CREDITS):
+        return about
+    return question.keys[0] if question.keys else wording.ON_ERROR
 
 
 def _amount(question: Question, choice: str) -> tuple[Sequence[str], int]:
     """The limits to raise, and by how much."""
-    if not question.keys or choice in (STOP, _NO_LIMIT):
+    if not question.keys or choice in (STOP_HERE, NO_LIMIT):
         return (), 0
     if choice == question.options[1]:
         return question.keys, question.amount
@@ -129,10 +143,6 @@ def _loops(kind: str | None, count: int) -> str:
     if kind is None:
         return "the main conversation"
     return plural(count, f"{printable(kind, 40)} subagent".strip())
-
-
-def _running(subagents: int) -> str:
-    return plural(subagents, "subagent") if subagents else "the main conversation alone"
 
 
 class Ask(NamedTuple):
@@ -213,7 +223,7 @@ def question(ask: Ask, amount: int, reason: str) -> str:
     figure = f"{wanted:.0f}" if LIMITS[ask.key].unit != MONEY else f"${wanted:.2f}"
     return (
         f"Raise {ask.key} to {figure} for this session?\n"
-        f"It is {LIMITS[ask.key].show(ask.limit or 0)} now. Claude asks for "
+        f"It is {LIMITS[ask.key].show(ask.limit or 0)} now. The model asks for "
         f'${dollars(amount):.2f} more, and says: "{printable(reason, 300)}"'
     )
 

@@ -1,60 +1,84 @@
 """Where the app cannot gate a request: decide at the last event before one.
 
 Such an app reports no response either, so a loop's hold ends with the loop's next event, or
-when the transcript's line is read.
+when its history's line is read. A request that must wait its turn keeps that event's hook waiting.
 """
 
 from __future__ import annotations
 
 import os
 
-from mcp_cost.core.estimate import Estimate
-from mcp_cost.core.events import AgentStart, LoopEnd, Prompt, Spawn, ToolCall, ToolResults
+from mcp_cost.core import events
 from mcp_cost.core.limits import SPAWNS
-from mcp_cost.guard import facts, gate, metering, notices, repeats, spawns, tools
+from mcp_cost.core.step import STARTING
+from mcp_cost.guard import facts, gate, handlers, metering
 from mcp_cost.guard.check import Check
 
+_BLIND = "This session keeps no history and reports no response, so its spend is not counted."
 
-def on_prompt(check: Check, prompt: Prompt) -> None:
+
+def on_prompt(check: Check, prompt: events.Prompt) -> None:
     if prompt.is_own_command and check.state.is_user(prompt):
         return  # Its expansion is answered next, with no request.
+    prompt.ticket = prompt.ticket or _ticket(check, check.agent)
     _release(check)
-    if estimate := gate.on_prompt(check, prompt):
-        _hold(check, estimate)
+    if not handlers.on_prompt(check, prompt) and check.answer.is_final:
+        _release(check)
 
 
-def on_tool(check: Check, call: ToolCall) -> None:
-    tools.on_tool(check, call)
+def on_tool(check: Check, call: events.ToolCall) -> None:
+    """A subagent's first request can be refused only here, before it starts."""
+    handlers.on_tool(check, call)
     if call.spawn and not check.answer.deny:
-        spawns.on_spawn(check, call.spawn)
+        handlers.on_spawn(check, call.spawn)
+        if not check.answer.deny:
+            _put_next(check, STARTING + call.id, check.event.model)
+            if not os.path.exists(check.state.transcript):  # No line would end the caller's hold.
+                _release(check)
 
 
-def on_tool_results(check: Check, results: ToolResults) -> None:
+def on_agent_start(check: Check, start: events.AgentStart) -> None:
+    handlers.on_agent_start(check, start)
+    step = check.state.step
+    if start.of_workflow:  # Its agents are first seen here, too late to refuse just one.
+        if not check.stop and (over := handlers.weigh_spawn(check, events.Spawn())):
+            text = f"Stopped a workflow. {over.text}\nIt resets with your next prompt."
+            check.halt(over._replace(text=text, alone=False))
+        step.count_spawn(None, check.now_ms)
+    for ticket, flight in check.state.tally.flights.items():
+        if flight.agent.startswith(STARTING):
+            step.end_agent(flight.agent)
+            step.note_request(check.agent)
+            flight.agent, flight.at_ms = check.agent, check.now_ms
+            metering.share(check, ticket)
+            return
+    _put_next(check, check.agent)
+
+
+def on_tool_results(check: Check, results: events.ToolResults) -> None:
     if not os.path.exists(check.state.transcript):
-        _tell_of_blindness(check)
-    check.state.tally.expect(check.agent, results.tokens)
-    repeats.watch(check, results)
+        check.fault("history", _BLIND)
+    handlers.count_round(check, results)
+    _release(check, {STARTING + call.id for call in results.calls})
+    results.ticket = _ticket(check, check.agent)
+    on_request(check, results)
+    if not check.answer.refuse:
+        handlers.give_notices(check)
+
+
+def on_request(check: Check, event: events.Event) -> None:
     _release(check)
-    if estimate := None if check.answer.refuse else gate.admit(check):
-        _hold(check, estimate)
-        notices.give(check)
-    elif check.agent:
+    if not check.answer.refuse:
+        gate.admit(check)
+    if not check.answer.is_final:
+        check.answer.again = _request(check, check.agent, event.model, event.ticket)
+    elif check.answer.refuse and check.agent:
         if not check.stop:  # A parent hears only that its subagent returned no output.
-            check.state.notices.keep_for_model(check.answer.refuse or "")
+            check.state.notices.keep_for_model(check.answer.refuse)
         check.state.step.end_agent(check.agent)
 
 
-def on_agent_start(check: Check, start: AgentStart) -> None:
-    spawns.on_start(check, start)
-    if start.of_workflow:  # Its agents are first seen here, too late to refuse just one.
-        if not check.stop and (over := spawns.weigh(check, Spawn())):
-            text = f"Stopped a workflow. {over.text}\nIt resets with your next prompt."
-            check.halt(over._replace(text=text, alone=False))
-        check.state.step.count_spawn(None, check.now_ms)
-    _hold(check, facts.next_request(check, check.agent))
-
-
-def on_loop_end(check: Check, end: LoopEnd) -> None:
+def on_loop_end(check: Check, end: events.LoopEnd) -> None:
     """Another plugin's Stop hook can send the model back to work, with no event in between."""
     _release(check)
     check.state.tally.expect(check.agent, 0)
@@ -65,28 +89,42 @@ def on_loop_end(check: Check, end: LoopEnd) -> None:
     )
     if not check.stop and (end.sent_back or any(spent)):
         gate.admit(check)
-    gate.on_loop_end(check, end)
-    spawns.on_end(check, end)
+    handlers.on_loop_end(check, end)
+    handlers.on_agent_end(check, end)
 
 
-def _hold(check: Check, estimate: Estimate) -> None:
-    metering.hold(check, f"{check.state.session}:{check.agent}", estimate)
+def _ticket(check: Check, agent: str) -> str:
+    """One that is never used again, as a killed request is booked under it."""
+    return f"{check.state.session}:{agent}:{check.now_ms}"
 
 
-def _release(check: Check) -> None:
-    unsettled = facts.in_flight(check)
+def _request(check: Check, agent: str, model: str, ticket: str) -> events.Request:
+    event = check.event
+    where = {"session": event.session, "project": event.project, "transcript": event.transcript}
+    request = events.Request(agent=agent, model=model, ticket=ticket, size=event.size)
+    vars(request).update(where)
+    return request
+
+
+def _put_next(check: Check, agent: str, model: str = "") -> None:
+    check.answer.again = _request(check, agent, model, _ticket(check, agent))
+    check.answer.wait_ms = 0
+
+
+def _release(check: Check, also: set[str] | None = None) -> None:
+    unsettled, agents = facts.in_flight(check), {check.agent, *(also or ())}
     for ticket, flight in list(check.state.tally.flights.items()):
-        if flight.agent == check.agent or ticket not in unsettled:
+        if flight.agent in agents or ticket not in unsettled:
             metering.release(check, ticket)
 
 
-def _tell_of_blindness(check: Check) -> None:
-    text = (
-        "This session writes no transcript and this Claude Code cannot run the relay, "
-        "so its spend is not being counted."
-    )
-    if check.mode != "off" and check.first_time("blind"):
-        check.tell_user(text)
-        check.log("error", "blind", text)
-    if check.settings["on_error"] == "block":
-        check.answer.block(check.event, text)
+HANDLERS: handlers.Handlers = {
+    **handlers.HANDLERS,
+    events.Prompt: on_prompt,
+    events.Request: on_request,
+    events.ToolCall: on_tool,
+    events.ToolResults: on_tool_results,
+    events.AgentStart: on_agent_start,
+    events.LoopEnd: on_loop_end,
+    events.TurnEnd: on_loop_end,
+}

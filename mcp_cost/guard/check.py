@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_cost import command
 from mcp_cost.config.settings import Settings
@@ -11,6 +11,7 @@ from mcp_cost.core import binding, events
 from mcp_cost.core.events import Event
 from mcp_cost.core.queue import Question
 from mcp_cost.core.session import Session
+from mcp_cost.core.standing import Fault
 from mcp_cost.core.step import Stop
 from mcp_cost.ledger import decisions
 from mcp_cost.ledger.charges import Charge
@@ -60,7 +61,6 @@ def heed_resume(db: Db, state: Session) -> None:
         overrides.resume()
 
 
-_SPEND = (events.Request, events.Prompt, events.ToolResults, events.SideCall, events.LoopEnd)
 # Only these can put words before the model without causing a request.
 _CARRY_CONTEXT = (events.SessionStart, events.Prompt, events.ToolResults)
 
@@ -70,6 +70,7 @@ class Answer:
 
     def __init__(self) -> None:
         self.refuse: str | None = None  # End this loop, or block this prompt or compaction.
+        self.alone = False  # That refusal leaves the session's other loops at work.
         self.deny: str | None = None  # Refuse this tool call, spawn or settings change.
         self.reply: str | None = None  # A slash command's output.
         self.for_user: list[str] = []
@@ -77,13 +78,15 @@ class Answer:
         self.subagent_model: str | None = None
         self.status_line: str | None = None  # Empty clears it.
         self.headroom: int | None = None  # The app stops by it, should no guard answer.
-        # These five only where the app `steers`. After the middle three it asks again.
         self.cap: int | None = (
             None  # The lower maximum that an admitted request is to be sent with.
         )
+        # After any of these three, the app puts the event again, or `again` in its place.
         self.wait_ms: int | None = None
         self.question: Question | None = None
         self.measure = False  # It counts the prompt's tokens.
+        self.again: Event | None = None
+        self.fault: str | None = None  # The guard failed, and the app asks whether to go on.
         self.afresh = False  # It clears the conversation, and keeps the refused prompt to hand.
         self.refresh_at_ms: int | None = None  # When it is to propose a `SideCall` of that kind.
         self.suggestion: str | None = None  # A prompt to offer the user.
@@ -110,13 +113,14 @@ class Answer:
     def is_final(self) -> bool:
         return self.wait_ms is None and not self.question and not self.measure
 
-    def block(self, event: Event, why: str) -> None:
-        """`on_error: block`: refuse whatever would spend. Our own commands still answer."""
-        text = f'{why} Work is blocked because "on_error" is "block". `mcp-cost doctor` says more.'
-        if isinstance(event, (events.ToolCall, events.Spawn)):
-            self.deny = self.refuse = text
-        elif isinstance(event, _SPEND) and not is_own_command(event):
-            self.refuse = text
+
+class News(NamedTuple):
+    """Something that a person who has walked away would want to hear of."""
+
+    kind: str  # asking, waiting or stopped
+    key: str
+    text: str
+    until_ms: int | None = None
 
 
 class Check(View):
@@ -125,6 +129,8 @@ class Check(View):
         self.event = event
         self.agent = event.agent
         self.answer = Answer()
+        self.faults: list[Fault] = []
+        self.news: News | None = None
         self.booked: Charge | None = None  # The response that this event reported.
         self.afterwards: Callable[[], None] | None = None  # Run once the lock is released.
 
@@ -166,6 +172,12 @@ class Check(View):
         entry = decisions.Decision(self.now_ms, self.state.session, kind, actor, key, text)
         decisions.record(self.db, entry)
 
+    def fault(
+        self, key: str, text: str, *, limits_known: bool = False, managed: bool = False
+    ) -> None:
+        """Something of ours is broken. Say so at each event, before its verdict, while it lasts."""
+        self.faults.append(Fault(key, text, limits_known, managed))
+
     def deny(self, key: str, reason: str, *, managed: bool = False) -> bool:
         """Refuse a tool call or spawn, if that binds now; return whether it was refused."""
         if not self.binds(managed=managed):
@@ -181,20 +193,17 @@ class Check(View):
             first_line = stop.text.partition("\n")[0].replace("Stopped", "stopped", 1)
             self._observe(stop.keys[0], f"would have {first_line}")
             return False
-        self.answer.refuse = stop.text
+        self.answer.refuse, self.answer.alone = stop.text, stop.alone
         if stop != self.state.step.stopped:
             self.log("stop", stop.keys[0], stop.text)
             self.state.step.stop(stop)
+            self.news = self.news if stop.alone else News("stopped", stop.keys[0], stop.text)
         return True
 
     def _observe(self, key: str, what: str) -> None:
         if self.mode == "observe" and self.first_time(f"observed:{key}"):
             self.tell_user(f"Observing only; {what}")
             self.log("notice", key, f"Observing only; {what}")
-
-
-def is_own_command(event: Event) -> bool:
-    return isinstance(event, events.Prompt) and event.is_own_command
 
 
 def signed(text: str) -> str:

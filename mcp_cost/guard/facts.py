@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.core import estimate, events, job, periods, standing
-from mcp_cost.core.estimate import LONG_TOKENS, SHORT_TOKENS, Estimate, Loop, Sample
+from mcp_cost.core.estimate import LONG_TOKENS, SHORT_TOKENS, Estimate, Sample
 from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, OUTPUT, PROJECT, Limit
-from mcp_cost.core.settle import FIRSTS, NEW_AGENT, Flight
+from mcp_cost.core.settle import FIRSTS, Flight
 from mcp_cost.core.standing import Gauge, Held, Standing
 from mcp_cost.core.usage import Usage
-from mcp_cost.guard.check import View
+from mcp_cost.guard.check import Check, View
 from mcp_cost.ledger import charges, folders, guards, sessions, sums
 from mcp_cost.ledger.db import Db, get_meta, set_meta
 
@@ -36,30 +37,37 @@ def measure(
         for hold in guards.holds(view.db, view.now_ms)
         if hold.id not in state.tally.flights
     ]
-    books, flights = partial(recorded, view, agent), list(in_flight(view).values())
+    flights = list(in_flight(view).values())
     return standing.measure(
-        state, agent, view.now_ms, books, flights, holds, every=every, among=among
+        state, agent, view.now_ms, books(view, agent), flights, holds, every=every, among=among
     )
 
 
-def recorded(view: View, agent: str, row: Limit, began_ms: int, resets_ms: int | None) -> int:
+def books(view: View, agent: str = "") -> standing.Recorded:
+    return partial(recorded, view, agent)
+
+
+def recorded(
+    view: View, agent: str, row: Limit, began_ms: int, resets_ms: int | None, billed: bool = False
+) -> int:
     """Each scope's query."""
     db, state, column = view.db, view.state, row.unit == OUTPUT
+    plan = not billed
     if row.scope == AGENT:
         return sums.agent(db, state.session, agent) if agent else 0
     if row.scope != FAMILY:
         project = state.project if row.scope == PROJECT else None
-        return sums.period(db, began_ms, resets_ms or FOREVER_MS, project)
+        return sums.period(db, began_ms, resets_ms or FOREVER_MS, project, plan=plan)
     if row.period == periods.WINDOW:
         until_ms = view.now_ms + HOUR_MS
         return sums.family_since(db, state.root, began_ms, until_ms, other_work=False)[column]
     if row.period != periods.SESSION:
-        return sums.family_since(db, state.root, began_ms, FOREVER_MS)[column]
-    used = sums.family(db, state.root)[column]
+        return sums.family_since(db, state.root, began_ms, FOREVER_MS, plan=plan)[column]
+    used = sums.family(db, state.root, plan=plan)[column]
     # A job may resume or fork a session, and pays only for what it adds.
     own_job = job.of_root(state.root)
     if from_ms := own_job.began_ms if own_job else state.forked_ms:
-        used -= sums.family_since(db, state.root, 0, from_ms)[column]
+        used -= sums.family_since(db, state.root, 0, from_ms, plan=plan)[column]
     return used
 
 
@@ -81,56 +89,50 @@ def in_flight(view: View) -> dict[str, Flight]:
 _A_SEARCH = Usage(input=30_000, output=2_000, searches=3)
 
 
+def payer(view: View) -> str:
+    """Who pays for the next request."""
+    told = view.event.payer if isinstance(view, Check) else ""
+    return told or view.state.payer(view.now_ms)
+
+
+def costs_extra(view: View, event: events.Event) -> bool:
+    """Whether it asks for a faster tier that its model has."""
+    if not event.size.fast:
+        return False
+    plain, fast = (Usage(output=1000, fast=fast) for fast in (False, True))
+    price = partial(view.prices.price, _behind(view, event.model))
+    return price(fast, view.now_ms).cost > price(plain, view.now_ms).cost
+
+
 def of_event(view: View, event: events.Event) -> Estimate:
     """The request that this event leads to."""
-    spend = event if isinstance(event, events.Spend) else events.Spend()
+    size = event.size
+    if event.ticket and not (isinstance(event, events.Prompt) and view.state.can.gates):
+        longest = size.longest or view.prices.longest(_behind(view, event.model))
+        size = size._replace(longest=longest, top=size.top or longest)
+    event.size = size._replace(fixed=size.fixed or not view.state.can.shortens)
     if isinstance(event, events.SideCall):
         found = _side_call(view, event)
     else:
         typed = event.tokens if isinstance(event, events.Prompt) else 0
-        found = next_request(view, event.agent, event.model, spend.measured, typed)
-    return estimate.sized(found, spend.size)
+        measured = event.measured if isinstance(event, events.Spend) else None
+        told = {"measured": measured, "fast": size.fast, "advisor": size.advisor}
+        found = next_request(view, event.agent, event.model, typed, **told)
+    return estimate.sized(found, event.size, is_ceiling=view.state.has_ceiling)
 
 
 def next_request(
-    view: View,
-    agent: str = "",
-    model: str = "",
-    measured: int | None = None,
-    more: int = 0,
-    *,
-    worst_case: bool = False,
+    view: View, agent: str = "", model: str = "", more: int = 0, **told: Any
 ) -> Estimate:
-    state, own = view.state, samples(view, agent)
-    tally, is_new = state.tally, bool(agent and not own)
-    compacted_ms = 0 if agent else state.conversation.compacted_ms
-    if not agent and own is not tally.samples.get(""):
-        compacted_ms = sessions.compacted_ms(view.db, state.session)
-    loop = Loop(
-        own=own,
-        siblings=samples(view, FIRSTS) if is_new else (),
-        parent=samples(view, "") if is_new else (),
-        pending=more + tally.pending.get(NEW_AGENT if is_new else agent, 0),
-        compacted_ms=compacted_ms,
-        measured=measured,
-        cut=tally.cuts.get(agent, 0),
-        hourly=state.conversation.subscriber,
-        cappable=state.can.steers,
-        lifetime=None if agent else state.conversation.cache_lifetime,
-        refreshed_ms=0 if agent else state.conversation.refreshed_ms,
-        worst_case=worst_case or view.settings["worst_case"],
-    )
+    """`told` is what the event adds to the `Loop` that the session knows of."""
+    state = view.state
+    loop = state.loop(agent, partial(samples, view), more)._replace(**told)
+    if not agent and loop.own is not state.tally.samples.get(""):
+        loop = loop._replace(compacted_ms=sessions.compacted_ms(view.db, state.session))
     found = estimate.next_request(loop, _behind(view, model), view.prices, view.now_ms)
-    if own or loop.siblings or loop.parent:
+    if loop.own or loop.siblings or loop.parent or loop.measured:
         return found
     return estimate.opening(found, get_meta(view.db, "openings", []), view.now_ms)
-
-
-def with_full_window(view: View, found: Estimate, model: str) -> Estimate:
-    """For a prompt of unknown size: it cannot be larger than the model's window."""
-    window = view.state.conversation.context_window or view.prices.window(model)
-    full = view.prices.price(_behind(view, model), Usage(cache_write_1h=window), view.now_ms).cost
-    return found._replace(margin=max(found.margin, full))
 
 
 def samples(view: View, loop: str) -> list[Sample]:
@@ -162,13 +164,16 @@ def _side_call(view: View, call: events.SideCall) -> Estimate:
         usage = Usage(input=call.tokens, output=3 * SHORT_TOKENS)  # It may think first.
         return estimate.of_usage(usage, model, view.prices, view.now_ms)
     # Nobody asked for a refresh, so not even one that misses the cache may pass a limit.
-    worst_case = call.kind == events.REFRESH
-    found = next_request(view, call.agent, call.model, more=call.tokens, worst_case=worst_case)
+    worst_case = call.kind == events.REFRESH or view.settings["worst_case"]
+    told = {"worst_case": worst_case, "fast": call.size.fast}
+    found = next_request(view, call.agent, call.model, call.tokens, **told)
     found = found._replace(unsure=False)
     if call.kind != events.COMPACTION or not call.size.longest:
         return found
     # Half a summary is no use, so there must be room for a long one.
-    found = found._replace(likely=found.bound(LONG_TOKENS) - found.margin, output=LONG_TOKENS)
+    found = found._replace(
+        likely=found.bound(LONG_TOKENS) - found.margin - found.risk, output=LONG_TOKENS
+    )
     if view.settings["worst_case"]:
         return found
     # Room for retries of so long a summary would stop the session dollars early.

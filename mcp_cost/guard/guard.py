@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
 from typing import Protocol
 
 from mcp_cost import files, processes
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
-from mcp_cost.core import events
+from mcp_cost.core import binding, events, wording
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
-from mcp_cost.guard import listeners, metering, saving, starting
-from mcp_cost.guard.check import Answer, Check, View
-from mcp_cost.guard.dispatch import dispatch
-from mcp_cost.guard.faults import Storage
+from mcp_cost.guard import between, faults, handlers, listeners, metering, saving, starting
+from mcp_cost.guard.check import Answer, Check, View, heed_resume
 from mcp_cost.ledger import db as store
 from mcp_cost.ledger import decisions, guards, sessions
 from mcp_cost.ledger.db import Db, Transaction
@@ -47,7 +47,7 @@ class Guard:
     def __init__(self, env: Mapping[str, str], source: Source) -> None:
         self.env, self.source, self.can = env, source, source.can
         self.paths = Paths(env)
-        self.storage = Storage(self.paths.ledger)
+        self.storage = faults.Storage(self.paths.ledger, faults.temporary_folder(env))
         self.pin: str | None = None  # The state after the last event, if the app remembers it.
         self.state: Session | None = None
         self._last: Event | None = None
@@ -59,18 +59,17 @@ class Guard:
 
     def handle(self, event: Event, now_ms: int) -> Answer:
         """The error boundary: whatever fails, the user is told and `on_error` decides."""
-        self._last, without_file = event, False
-        for attempt in range(3):
+        self._last = event
+        for attempt in count():
             try:
                 check = self._decide(event, now_ms)
             except Exception as error:  # noqa: BLE001
-                # Any exception may come from an edited store, so the last try does without it.
+                # Any exception may come from an edited ledger, so the last try does without it.
                 self._forget()
                 why = type(error).__name__
-                if without_file:
+                if self.storage.is_blank and attempt:
                     break
-                self.storage.recover(error, now_ms, last_try=attempt > 0)
-                without_file = bool(self.storage.trouble)
+                self.storage.recover(error, now_ms, may_set_aside=not attempt)
             else:
                 return self._finish(check)
         self.storage.try_again()  # The fault was not the file's.
@@ -78,24 +77,24 @@ class Guard:
 
     def failure(self, event: Event, why: str, now_ms: int) -> Answer:
         answer, text = Answer(), f"The guard failed ({why}), so this was not checked."
+        choice, can = self.on_error(event, now_ms), self.can
+        if choice == binding.ASK and can.attended and can.asks:
+            answer.fault = text
+        elif choice == binding.BLOCK or (choice == binding.ASK and not self._was_agreed(event)):
+            blocked = wording.blocked(text, choice, _unable_to_wait(can))
+            if isinstance(event, (events.ToolCall, events.Spawn)) and choice == binding.BLOCK:
+                answer.deny = answer.refuse = blocked
+            elif events.leads_to_spend(event):
+                answer.refuse = blocked
         answer.for_user.append(text)
-        if self.on_error(event) == "block":
-            answer.block(event, text)
-        elif reason := " ".join(
-            filter(
-                None,
-                (
-                    deny(self.env, event)
-                    for deny in listeners.offered("unchecked", self._settings(event), self.env)
-                ),
-            )
-        ):
-            answer.deny = f"{text} {reason}"
-        try:
-            entry = (now_ms, event.session, "error", "guard", "failure", text)
-            decisions.record(self.storage.get(now_ms), decisions.Decision(*entry))
-        except (sqlite3.Error, OSError, UserError):
-            pass  # The user is told all the same.
+        for reason in listeners.offered("unchecked", self._session(event).settings, self.env):
+            if denial := reason(self.env, event):
+                answer.deny = answer.deny or f"{text} {denial}"
+        faults.note(self.paths, text)
+        kind, key = ("stop", wording.ON_ERROR) if answer.refuse else ("error", "failure")
+        with suppress(sqlite3.Error, OSError, UserError):  # The user is told all the same.
+            entry = decisions.Decision(now_ms, event.session, kind, "guard", key, text)
+            decisions.record(self.storage.get(now_ms), entry)
         return answer.spelled_out(self.env)
 
     def close(self) -> None:
@@ -107,38 +106,44 @@ class Guard:
         else:
             self.storage.close()
 
-    def on_error(self, event: Event) -> str:
-        settings = self._settings(event)
-        return "allow" if settings["mode"] == "off" else str(settings["on_error"])
+    def on_error(self, event: Event, now_ms: int) -> str:
+        return binding.on_error(self._session(event), now_ms)
 
-    def _settings(self, event: Event) -> Settings:
+    def _session(self, event: Event) -> Session:
+        """As well as it can be known with no ledger."""
         state = self.state or saving.loads(self.pin)
-        return state.settings if state else self._load(event.project)
+        return state or Session(event.session, self._load(event.project))
+
+    def _was_agreed(self, event: Event) -> bool:
+        return self.can.attended and faults.was_agreed(faults.temporary_folder(self.env), event)
 
     def _forget(self) -> None:
-        """Drop whatever a failed attempt half changed. The pin is as it was before the event."""
+        """Drop whatever a failed attempt half changed. The saved state is from before it."""
         self.state = self._attached = self._followed = None
 
     def _decide(self, event: Event, now_ms: int) -> Check:
         """Safe to repeat after a failure, as nothing counts until its transaction ends."""
         db, remembers = self.storage.get(now_ms), self.can.remembers
-        check, is_new = self._turn(db, event, now_ms)
+        check, is_new = self._open(db, event, now_ms)
         attaching = self._attached != (db, event.session) if remembers else is_new
-        self.source.catch_up(check, attaching=attaching, on_disk=not self.storage.trouble)
+        self.source.catch_up(check, attaching=attaching, on_disk=not self.storage.is_blank)
         listeners.ask(check, lambda listener: listener.prepare(check))
         with Transaction(db):
             if not remembers:  # Another hook may have changed it since.
-                answer = check.answer
-                check, is_new = self._turn(db, event, now_ms)
-                check.answer = answer
+                earlier = check
+                check, is_new = self._open(db, event, now_ms)
+                check.answer, check.faults = earlier.answer, earlier.faults
             if attaching:
                 self._attach(check, is_new)
             self._follow_files(check)
-            dispatch(check)
-            self._report_storage(check)
+            self._find_faults(check)
+            _judge(check)
+            self._tell_of_faults(check)
             state = check.state
             published = saving.dumps(state)
             guards.publish(db, state.slot, now_ms, state.process, published)
+        if attaching:
+            self.storage.forget_copy()
         if remembers:
             has_secrets = any(map(is_secret, state.settings.values))
             self.pin = saving.dumps(state, secrets=True) if has_secrets else published
@@ -154,11 +159,11 @@ class Guard:
                 check.afterwards()
             listeners.ask(check, lambda listener: listener.finish(check))
         except Exception as error:  # noqa: BLE001
-            self.storage.recover(error, check.now_ms, last_try=False)
+            self.storage.recover(error, check.now_ms, may_set_aside=True)
             check.tell_user(f"The guard failed ({type(error).__name__}) after checking the limits.")
         return check.answer.spelled_out(self.env)
 
-    def _turn(self, db: Db, event: Event, now_ms: int) -> tuple[Check, bool]:
+    def _open(self, db: Db, event: Event, now_ms: int) -> tuple[Check, bool]:
         source = event.source if isinstance(event, events.SessionStart) else None
         if self.can.remembers:
             state = self.state or saving.loads(self.pin)
@@ -188,8 +193,10 @@ class Guard:
             state.step.date(sessions.last_prompt(db, state.session))
         if state.root != state.session:
             sessions.note_root(db, state.session, state.root)
-        metering.record_run(check, reconciled=not self.storage.trouble)
+        metering.record_run(check, reconciled=not self.storage.is_blank)
+        metering.charge_for_the_dead(db, check.now_ms)
         guards.prune(db, check.now_ms)
+        state.blind = self.storage.is_blank and (is_new or state.blind)
         if is_new and not state.nested:
             starting.announce_loosening(check)
         aside = [] if self.storage.trouble else store.kept_aside(self.paths.ledger)
@@ -199,15 +206,30 @@ class Guard:
             check.tell_user(text)
             check.log("error", "store", text)
 
-    def _report_storage(self, check: Check) -> None:
-        if self.storage.trouble and check.mode != "off":
-            text = f"The ledger cannot be used ({self.storage.trouble})."
-            if check.first_time("storage"):
-                check.tell_user(
-                    f"{text} This session is guarded, but other sessions are not counted."
-                )
-            if check.settings["on_error"] == "block":
-                check.answer.block(check.event, text)
+    def _find_faults(self, check: Check) -> None:
+        state, storage = check.state, self.storage
+        if state.guessed and (doubts := self._load(state.project).doubts):
+            check.fault("config", doubts[0])
+        if not storage.trouble:
+            return
+        text = f"The ledger cannot be used ({storage.trouble})"
+        if not state.blind:
+            text += ". Limits hold by what was last known to be spent."
+            check.fault("ledger", text, limits_known=True)
+            return
+        check.fault("ledger", f"{text}, so other sessions' spend is not known.")
+        if not self.can.remembers:  # Nor can a question be kept open from one hook to the next.
+            state.can = _unable_to_wait(self.can)
+            state.queue.agreed += ["ledger"] * self._was_agreed(check.event)
+
+    def _tell_of_faults(self, check: Check) -> None:
+        for fault in check.faults:
+            is_said = fault.text in (check.answer.refuse or "") or check.answer.question
+            if check.mode != "off" and check.first_time(f"fault:{fault.key}"):
+                check.log("error", fault.key, fault.text)
+                faults.note(self.paths, fault.text)
+                if not is_said:
+                    check.tell_user(fault.text)
 
     def _load(self, project: str) -> Settings:
         if project not in self._files:
@@ -233,3 +255,20 @@ class Guard:
                 self.source.prices(self.paths, state.settings, trusted=trusted),
             )
         return self._prices[1]
+
+
+def _judge(check: Check) -> None:
+    state, event = check.state, check.event
+    heed_resume(check.db, state)
+    metering.take_in(check)
+    state.step.hear_from(check.agent, check.now_ms)
+    listeners.ask(check, lambda listener: listener.on_event(check))
+    if handler := (handlers.HANDLERS if state.can.gates else between.HANDLERS).get(type(event)):
+        handler(check, event)
+    if check.answer.is_final:
+        state.queue.leave(event.ticket)
+    check.deliver_notes()
+
+
+def _unable_to_wait(can: Abilities) -> Abilities:
+    return Abilities(**{**vars(can), "holds": False})

@@ -110,10 +110,8 @@ def ask(check: Check, question: Callable[[Listener], T | None]) -> list[T]:
         except sqlite3.Error:
             raise
         except Exception as error:  # noqa: BLE001
+            # A feature that makes room, as a team's budget does, is itself a limit.
+            is_limit = "room" in manifest.features()[name].offers
             text = f"The {name} feature failed ({type(error).__name__}). Local limits still hold."
-            if check.first_time(f"failed:{name}"):
-                check.tell_user(text)
-                check.log("error", name, text)
-            if check.settings["on_error"] == "block":
-                check.answer.block(check.event, text)
+            check.fault(name, text, limits_known=not is_limit, managed=is_limit)
     return answers

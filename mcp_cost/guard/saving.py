@@ -1,8 +1,7 @@
-"""A session's state as text: the pin.
+"""A session's state as text.
 
-An app that `remembers` keeps it in its own memory, and the store holds a copy for others to
-read. It is one flat JSON object, and a field that it lacks takes its default, so that a session
-outlives a plugin update.
+An app that `remembers` keeps it in its own memory, and the ledger holds a copy for others to read.
+Each piece of the session is one JSON object, and a field that is missing takes its default.
 """
 
 from __future__ import annotations
@@ -14,10 +13,9 @@ from typing import Any
 from mcp_cost.config.settings import Settings
 from mcp_cost.core.estimate import Estimate, Sample
 from mcp_cost.core.events import Abilities
-from mcp_cost.core.limits import LIMITS
-from mcp_cost.core.queue import Question
+from mcp_cost.core.queue import Question, Wait
 from mcp_cost.core.session import Session
-from mcp_cost.core.settle import Allowed, Flight, Run
+from mcp_cost.core.settle import Allowed, Flight, Run, limit_counted
 from mcp_cost.core.step import Stop
 from mcp_cost.core.usage import Usage
 
@@ -25,18 +23,11 @@ _PIECES = ("conversation", "allowance", "overrides", "tally", "step", "queue", "
 
 
 def dumps(state: Session, *, secrets: bool = False) -> str:
-    return as_text({**fields(state), "settings": state.settings.to_json(secrets=secrets)})
+    return as_text({**vars(state), "settings": state.settings.to_json(secrets=secrets)})
 
 
 def as_text(chosen: dict[str, Any]) -> str:
     return json.dumps(chosen, separators=(",", ":"), default=vars)
-
-
-def fields(state: Session) -> dict[str, Any]:
-    found = dict(vars(state))
-    for piece in _PIECES:
-        found.update(vars(found.pop(piece)))
-    return found
 
 
 def loads(text: str | None) -> Session | None:
@@ -44,43 +35,57 @@ def loads(text: str | None) -> Session | None:
     try:
         saved = json.loads(text or "")
         state = Session(saved["session"], Settings.from_json(saved.pop("settings")))
-        _assign(state, {**saved, **_typed(saved)})
+        _assign(state, saved)
+        _restore_types(state)
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
     return state
 
 
+def chosen(state: Session, names: Iterable[str]) -> dict[str, Any]:
+    """Some of a state: each name is a field, a whole piece, or `piece.field`."""
+    found: dict[str, Any] = {}
+    for name in names:
+        piece, _, field = name.partition(".")
+        value = getattr(state, piece)
+        if field:
+            found.setdefault(piece, {})[field] = getattr(value, field)
+        else:
+            found[piece] = dict(vars(value)) if piece in _PIECES else value
+    return found
+
+
 def copy(source: Session, target: Session, names: Iterable[str]) -> None:
-    given = fields(source)
-    _assign(target, {name: given[name] for name in names})
+    _assign(target, chosen(source, names))
 
 
-def _assign(state: Session, given: dict[str, Any]) -> None:
-    for holder in (state, *(getattr(state, piece) for piece in _PIECES)):
-        own = vars(holder)
-        own.update({name: given[name] for name in own if name in given and name not in _PIECES})
+def _assign(holder: object, given: dict[str, Any]) -> None:
+    own = vars(holder)
+    for name in own.keys() & given.keys():
+        if isinstance(holder, Session) and name in _PIECES:
+            _assign(own[name], given[name])
+        else:
+            own[name] = given[name]
 
 
-def _typed(saved: dict[str, Any]) -> dict[str, Any]:
-    run, stop, asked = saved.get("run"), saved.get("stopped"), saved.get("question")
-    relayed = saved.get("way") == "relay"  # The first release saved no abilities.
-    can = saved.get("can", dict.fromkeys(("gates", "remembers", "draws"), relayed))
-    return {
-        "can": Abilities(**can),
-        "run": Run(**run) if run else None,
-        "stopped": _stop(Stop(*stop)) if stop else None,
-        "question": Question(*asked) if asked else None,
-        "floors": {key: at for key, at in saved.get("floors", {}).items() if key in LIMITS},
-        "flights": {
-            ticket: Flight(**{**one, "allowed": Allowed(*one.get("allowed", ()))})
-            for ticket, one in saved.get("flights", {}).items()
-        },
-        "samples": {
-            loop: [Sample(at_ms, model, Usage(*usage)) for at_ms, model, usage in past]
-            for loop, past in saved.get("samples", {}).items()
-        },
+def _restore_types(state: Any) -> None:
+    tally, step, queue = state.tally, state.step, state.queue
+    if isinstance(state.can, dict):
+        state.can = Abilities(**state.can)
+    for key in tally.floors:
+        limit_counted(key)
+    tally.run = tally.run and Run(**tally.run)
+    tally.flights = {
+        ticket: Flight(**{**one, "allowed": Allowed(*one["allowed"])})
+        for ticket, one in tally.flights.items()
     }
-
-
-def _stop(stop: Stop) -> Stop:
-    return stop._replace(keys=tuple(stop.keys), estimate=stop.estimate and Estimate(*stop.estimate))
+    tally.samples = {
+        loop: [Sample(at_ms, model, Usage(*usage)) for at_ms, model, usage in past]
+        for loop, past in tally.samples.items()
+    }
+    if step.stopped:
+        stop = Stop(*step.stopped)
+        estimate = stop.estimate and Estimate(*stop.estimate)
+        step.stopped = stop._replace(keys=tuple(stop.keys), estimate=estimate)
+    queue.question = queue.question and Question(*queue.question)
+    queue.wait = queue.wait and Wait(*queue.wait)._replace(otherwise=None)

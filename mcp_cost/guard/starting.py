@@ -1,4 +1,4 @@
-"""Start a session's state, and keep its limits pinned while it runs."""
+"""Start a session's state, and keep its limits from loosening while it runs."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ from mcp_cost.clock import DAY_MS
 from mcp_cost.config import layers
 from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import Settings, is_secret, show_change
-from mcp_cost.core import job
-from mcp_cost.core.limits import LIMITS
-from mcp_cost.core.overrides import Overrides
+from mcp_cost.core import job, wording
 from mcp_cost.core.periods import CALENDAR
-from mcp_cost.core.session import Allowance, Session
+from mcp_cost.core.session import Session
+from mcp_cost.core.settle import limit_counted
 from mcp_cost.guard import saving
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger import guards, sessions
@@ -26,35 +25,19 @@ SET_BY_USER = (
 )
 # What a nested run takes over from its parent, besides the settings.
 _INHERITED = (
-    *(
-        "root",
-        "raised",
-        "lifted",
-        "approved",
-        "granted",
-        "paused_ms",
-        "paused_until_ms",
-        "subscriber",
-    ),
-    *("floors", "burn", "step_ms", "spawns", "forked_ms"),
-    *vars(Allowance()),
+    *("root", "forked_ms", "allowance", "conversation.subscriber", "tally.floors", "tally.burn"),
+    *("step.step_ms", "step.spawns", "overrides"),
 )
 # What a session keeps from one process to the next.
 _RESUMED = (
-    *vars(Overrides()),
-    *vars(Allowance()),
-    "forked_ms",
-    "said",
-    "features",
-    "cache_lifetime",
-    "refreshed_ms",
+    *("forked_ms", "overrides", "allowance", "notices.said", "features"),
+    *("conversation.cache_lifetime", "conversation.refreshed_ms"),
 )
 
 
-def bequest(state: Session, home: str) -> str:
-    """The value of PARENT_VARIABLE: it reaches a nested run even if the store is wiped."""
-    every = saving.fields(state)
-    fields = {name: every[name] for name in (*_INHERITED, "session", "process", "seen_ms")}
+def for_nested_runs(state: Session, home: str) -> str:
+    """The value of PARENT_VARIABLE: it reaches a nested run even if the ledger is wiped."""
+    fields = saving.chosen(state, (*_INHERITED, "session", "process", "seen_ms"))
     return saving.as_text({**fields, "settings": state.settings.to_json(), "home": home})
 
 
@@ -91,7 +74,7 @@ def begin(
     state.process = lineage[0] if lineage else ""
     state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
     state.step.date(sessions.last_prompt(db, session))
-    above = elders(db, env, lineage, now_ms)
+    above = [e for e in elders(db, env, lineage, now_ms) if not _is_neighbour(e, state)]
     same_process = [e for e in (previous, *above) if e and e.process == state.process != ""]
     parents = [e for e in above if e.process != state.process]
     if previous and previous.nested:
@@ -110,10 +93,12 @@ def begin(
         return state
     if own_job := job.parse(env.get(job.VARIABLE, "")):
         state.root = own_job.root
+    state.guessed = bool(loaded.doubts)
     if earlier := saving.loads(guards.state(db, session)):
         saving.copy(earlier, state, _RESUMED)
     if before := previous or next(iter(same_process), None):  # After /clear or /resume.
-        state.settings = before.settings.copy()
+        state.settings, state.guessed = before.settings.copy(), before.guessed
+        state.queue.agreed = [key for key in before.queue.agreed if key != wording.CREDITS]
         for name, value in (
             get_meta(db, SET_BY_USER, {}).items() if before.session != session else ()
         ):
@@ -124,13 +109,17 @@ def begin(
                 ):
                     state.settings.set(each, loaded[each], loaded.source(each))
         state.settings.tighten_by(loaded)
-        saving.copy(before, state, ("subscriber", "model", *vars(Allowance())))
+        saving.copy(before, state, ("conversation.subscriber", "conversation.model", "allowance"))
         if before.session == session:
-            saving.copy(before, state, ("floors", "step_ms"))
+            saving.copy(before, state, ("tally.floors", "step.step_ms"))
         for key, floor in before.tally.floors.items():
-            if LIMITS[key].period in CALENDAR:
+            if limit_counted(key).period in CALENDAR:
                 state.tally.keep(key, *floor)
     return state
+
+
+def _is_neighbour(other: Session, state: Session) -> bool:
+    return other.can.shares_process and other.process == state.process
 
 
 def _lead(db: Db, process: str) -> Session | None:
@@ -178,6 +167,7 @@ def follow_files(check: Check, loaded: Settings) -> None:
     """A tighter file applies at once. A looser one waits for a typed command."""
     state = check.state
     state.settings.problems = loaded.problems
+    state.guessed = state.guessed and bool(loaded.doubts)
     if loaded.values == state.settings.values and not loaded.problems:
         return
     before = state.settings.copy()
@@ -188,13 +178,14 @@ def follow_files(check: Check, loaded: Settings) -> None:
     if check.mode == "off":
         return
     for problem in loaded.problems:
-        if check.first_time(f"problem:{problem}"):
+        is_a_fault = state.guessed and problem in loaded.doubts
+        if not is_a_fault and check.first_time(f"problem:{problem}"):
             check.tell_user(f"{problem} The last good limits stay in force.")
             check.log("error", "config", problem)
     waiting = [n for n in loaded.looser_than(state.settings) if not n.startswith("ceilings.")]
     if waiting and not state.nested and check.first_time(f"waiting:{','.join(waiting)}"):
         text = f"The config now has a looser {', '.join(waiting[:5])}; this session keeps its own."
-        check.tell_user(f"{text} Type /mcp-cost:reload to take the change.")
+        check.tell_user(text + " Type /mcp-cost:reload to take the change." * state.can.slash)
         check.log("change", waiting[0], text, "unknown")
 
 

@@ -7,12 +7,12 @@ import pytest
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.ledger import decisions
-from tests.support.steered import HEADLESS, Steered
+from tests.support.relay import HEADLESS, Relay
 
 
 def at_the_limit(home, env=None, **config):
     home.configure(**{"limits": {"session_usd": 1}, **config})
-    relay = Steered(home, env=env)
+    relay = Relay(home, env=env)
     relay.prompt()
     relay.ask().end(0.4)
     relay.start("a")
@@ -102,7 +102,7 @@ def test_a_scheduled_prompt_neither_answers_nor_opens_the_dialog_again_after_a_n
 
 def test_a_nested_run_is_stopped_and_not_asked(home):
     parent = at_the_limit(home).send("PreToolUse", tool_name="Bash")["parent"]
-    nested = Steered(home, "nested", env={"MCP_COST_PARENT": parent}, pid=os.getpid())
+    nested = Relay(home, "nested", env={"MCP_COST_PARENT": parent}, pid=os.getpid())
     assert nested.spend_until_stopped(0.04) <= 1
     assert nested.ask().verdict == "stop"
 
@@ -125,7 +125,7 @@ def test_a_managed_limit_offers_nothing_that_it_cannot_give(home, bound, options
 
 @pytest.mark.parametrize(("choice", "sent", "afresh"), [(0, 0, 0), (1, 1, 0), (2, 0, 1)])
 def test_a_cold_cache_is_asked_about_before_the_money_is_spent(home, choice, sent, afresh):
-    relay = Steered(home)
+    relay = Relay(home)
     relay.ask().end(0.08, cache_read_input_tokens=400_000)
     typed = {"event": "UserPromptSubmit", "prompt": "more", "origin": "composer"}
     assert relay.ask(**typed).verdict == "admit"

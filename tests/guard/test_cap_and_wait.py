@@ -7,13 +7,13 @@ import pytest
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.guard.metering import CAP_IGNORED_TEXT
-from tests.support.steered import HEADLESS, Steered
+from tests.support.relay import HEADLESS, Relay
 
 OLD_MODEL = "claude-haiku-4-5"  # It thinks within a budget of 31,999 tokens.
 
 
 def headless(home, *session, **options):
-    return Steered(home, *session, env={**HEADLESS, **options.pop("env", {})}, **options)
+    return Relay(home, *session, env={**HEADLESS, **options.pop("env", {})}, **options)
 
 
 def test_far_from_a_limit_a_request_goes_out_untouched(home):
@@ -210,7 +210,7 @@ def test_a_resumed_subagent_is_not_a_new_spawn(home):
 
 def test_the_rate_limit_holds_a_request_until_the_window_has_room(home):
     home.limit(rate_usd_per_min=0.2)
-    relay = Steered(home)
+    relay = Relay(home)
     for _ in range(2):
         relay.ask().end(0.4)
         relay.now_ms += MINUTE_MS
@@ -225,7 +225,7 @@ def test_the_rate_limit_holds_a_request_until_the_window_has_room(home):
 
 def test_a_request_larger_than_the_window_goes_out_alone(home):
     home.limit(rate_usd_per_min=0.02)
-    relay = Steered(home)
+    relay = Relay(home)
     relay.ask().end(0.4)
     for _ in range(2):
         asked = relay.ask().again(6 * MINUTE_MS)
@@ -238,7 +238,7 @@ def test_a_request_larger_than_the_window_goes_out_alone(home):
 
 def test_a_wait_allows_for_the_cache_going_cold_and_a_runaway_still_meets_the_session_limit(home):
     home.configure(limits={"rate_usd_per_min": 0.02, "session_usd": 1}, on_limit="stop")
-    relay = Steered(home)
+    relay = Relay(home)
     relay.ask().end(0.08, cache_read_input_tokens=400_000)
     asked = relay.ask()
     assert asked.verdict == "wait"
@@ -258,7 +258,7 @@ def test_a_wait_allows_for_the_cache_going_cold_and_a_runaway_still_meets_the_se
 def test_who_waits_at_the_rate_limit(home, config, env, verdict):
     limits = {"step_usd": None, "session_output_tokens": None, **config.get("limits", {})}
     home.configure(**{**config, "limits": limits})
-    relay = Steered(home, env=env)
+    relay = Relay(home, env=env)
     for _ in range(4):
         relay.ask().end(0.6)
     assert relay.ask().verdict == verdict

@@ -6,13 +6,13 @@ import pytest
 
 from mcp_cost.ledger import guards
 from tests.support.home import Home
-from tests.support.steered import HEADLESS, Steered
+from tests.support.relay import HEADLESS, Relay
 
 ORDERS = {"refuse", "ask", "wait_ms", "cap", "held"}
 
 
 def test_far_from_a_limit_it_holds_money_until_it_is_withdrawn(home):
-    relay = Steered(home)
+    relay = Relay(home)
     early = relay.ask(early=True)
     assert ORDERS & set(early.reply) == {"held"}
     assert [hold.id for hold in guards.holds(home.db, relay.now_ms)] == [early.ticket]
@@ -32,7 +32,7 @@ def test_far_from_a_limit_it_holds_money_until_it_is_withdrawn(home):
 )
 def test_near_one_nothing_happens_until_it_is_due(home, config, verdict):
     home.configure(**config)
-    relay = Steered(home)
+    relay = Relay(home)
     for _ in range(4):
         relay.ask().end(0.25)
     early = relay.ask(early=True)
@@ -43,7 +43,7 @@ def test_near_one_nothing_happens_until_it_is_due(home, config, verdict):
 
 def test_a_features_objection_waits_until_it_is_due(home):
     home.configure(on_error="block")
-    relay = Steered(home)
+    relay = Relay(home)
     relay.ask().end(input_tokens=0)  # A gateway that reports no usage.
     assert not ORDERS & set(relay.ask(early=True).reply)
     assert "no usage" in relay.ask().reply["refuse"]
@@ -51,7 +51,7 @@ def test_a_features_objection_waits_until_it_is_due(home):
 
 def test_it_does_not_pass_a_request_that_is_waiting(home):
     home.limit(session_usd=1)
-    relay = Steered(home, env=HEADLESS)
+    relay = Relay(home, env=HEADLESS)
     relay.ask().end(0.01)
     first, second, third = (relay.ask(agent).launch() for agent in "abc")
     assert third.verdict == "wait"
@@ -66,7 +66,7 @@ def test_one_that_is_withdrawn_changes_no_later_answer(tmp_path, seed):
     def answers(asks_early):
         home, dice = Home(tmp_path / str(asks_early)), random.Random(seed)
         home.limit(session_usd=dice.uniform(2, 5))
-        relay, given = Steered(home, env=HEADLESS), []
+        relay, given = Relay(home, env=HEADLESS), []
         while "refuse" not in (given[-1] if given else {}):
             withdrawn = relay.ask(early=True).ticket if asks_early else None
             asked = relay.ask(withdrawn=withdrawn)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.support.steered import HEADLESS, Steered
+from tests.support.relay import HEADLESS, Relay
 
 
 def rounds_until_stopped(home, usd, call, most=100):
-    relay = Steered(home, env=HEADLESS)
+    relay = Relay(home, env=HEADLESS)
     for number in range(most):
         if refusal := relay.request(usd):
             return number, refusal

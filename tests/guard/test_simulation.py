@@ -7,6 +7,7 @@ import pytest
 
 from mcp_cost.core import room
 from mcp_cost.core.settle import Allowed
+from mcp_cost.guard import metering
 from tests.support import published
 from tests.support.simulation.gates import GuardGate
 from tests.support.simulation.work import work_of
@@ -19,7 +20,8 @@ def test_the_core_never_passes_a_limit_deadlocks_or_refuses_what_fits():
     worlds = {seed: World(work_of(seed)) for seed in [*range(100), *NEW_KIND_OF_SUBAGENT]}
     assert {seed: world.faults for seed, world in worlds.items() if world.faults} == {}
     seen = sum((world.seen for world in worlds.values()), Counter())
-    assert min(seen[kind] for kind in ("capped", "waited", "cut")) > 50
+    kinds = ("capped", "waited", "cut", "missed", "not to be shortened", "killed")
+    assert min(seen[kind] for kind in kinds) > 10
     used = sorted(world.share_used for world in worlds.values() if world.stopped)
     assert 20 < len(used) < 80
     assert used[len(used) // 2] > 0.95
@@ -34,6 +36,7 @@ def test_the_simulation_finds_the_overshoot_of_a_core_that_never_caps(monkeypatc
 def test_so_does_the_whole_guard_on_one_ledger(home, seed):
     world = World(work_of(seed, most_loops=12), partial(GuardGate, home))
     assert world.faults == []
+    metering.charge_for_the_dead(home.db, world.now_ms)
     assert home.ledger_usd() == pytest.approx(world.spent / 1e8)
 
 

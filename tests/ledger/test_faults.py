@@ -73,8 +73,9 @@ def test_a_command_hook_guards_from_the_transcript_on_a_read_only_file_system(ho
     home.append(lines.response(2, clock.now_ms()))
     home.scan()
     home.db.close()
-    read_only = 'mount --bind "$1" "$1" && mount -o remount,ro,bind "$1" && sh "$2" hook claude-code PostToolBatch'
-    done = subprocess.run(  # noqa: E501
+    read_only = 'mount --bind "$1" "$1" && mount -o remount,ro,bind "$1"'
+    read_only += ' && exec sh "$2" hook claude-code PostToolBatch'
+    done = subprocess.run(
         [
             "unshare",
             "-m" if os.geteuid() == 0 else "-rm",

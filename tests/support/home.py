@@ -67,6 +67,7 @@ class Home:
             "PATH": "/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "TZ": "UTC",
+            "TMPDIR": str(self.root),
             "HOME": str(self.root / "home"),
             "CLAUDE_CONFIG_DIR": str(self.claude_dir),
         }

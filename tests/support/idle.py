@@ -14,7 +14,7 @@ class Session(Relay):
     """It also plays hooks/save.js."""
 
     def send(self, name, **fields):
-        self.reply = super().send(name, **{"steers": True, **fields})
+        self.reply = super().send(name, **fields)
         return self.reply
 
     @property

@@ -8,8 +8,8 @@ from mcp_cost import clock
 from mcp_cost.guard import facts
 from mcp_cost.providers.anthropic.usage import read_usage
 from tests.support.home import SHARED
+from tests.support.relay import HEADLESS, Relay
 from tests.support.simulation.gates import PRICES
-from tests.support.steered import HEADLESS, Steered
 
 ARCHIVE = SHARED / "data/real/team-sessions.tar.xz"
 
@@ -36,7 +36,7 @@ def sessions():
 
 def play(home, name, records):
     """Yields an Outcome for each request. After a stop, it skips to the user's next prompt."""
-    relay = Steered(home, name, clock.parse_iso(records[0]["timestamp"]), HEADLESS)
+    relay = Relay(home, name, clock.parse_iso(records[0]["timestamp"]), HEADLESS)
     answers = [r["message"] for r in records if r["type"] == "assistant"]
     final = {one["id"]: one for one in sorted(answers, key=lambda m: m["usage"]["output_tokens"])}
     results, stopped = [], False

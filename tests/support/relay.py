@@ -6,10 +6,14 @@ from mcp_cost.apps.claude_code import ways, worker
 from mcp_cost.guard.guard import Guard
 from tests.support import lines
 
+HEADLESS = {"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}
 _tickets = itertools.count()
 
 
 class Relay:
+    prompt_tokens = 0  # What Claude Code says of the main loop's prompt, if asked.
+    shortens = True  # False under an organisation's policy.
+
     def __init__(
         self, home, session=lines.SESSION, now_ms=lines.NOON_MS, env=None, source="startup", pid=0
     ):
@@ -29,15 +33,32 @@ class Relay:
 
     def send(self, name, **fields):
         usage = {"cost": {"usd": self.total_usd}, **self.reading}
-        event = self.home.event(name, self.session, pin=self.pin, session_usage=usage, **fields)
+        known = {"pin": self.pin, "session_usage": usage, "shortens": self.shortens}
+        event = self.home.event(name, self.session, **{**known, **fields})
         self.now_ms += 1
         reply = worker.exchange(self.guard, event, self.now_ms)
         self.pin = reply.get("pin")
         self.for_user += reply["user"]
+        if reply.get("measure"):
+            return self.send(name, **fields, prompt_tokens=self.prompt_tokens)
         return reply
 
+    def ask(self, agent=None, model=lines.MODEL, event="Request", **fields):
+        """Ask to send a request, or to make a side call."""
+        ticket = f"live:{next(_tickets)}"
+        return Asked(self, event, ticket=ticket, agent_id=agent, model=model, **fields).again()
+
+    def start(self, agent, **fields):
+        self.send("Spawn", tool_use_id=agent, **fields)
+        self.send("SubagentStart", agent_id=agent, agent_type="Explore")
+
     def prompt(self, text="go", origin="composer"):
-        return self.send("UserPromptSubmit", prompt=text, origin=origin)
+        """Here and in `begin`, the user answers any question with "Stop here"."""
+        return (
+            self.ask(event="UserPromptSubmit", model=None, prompt=text, origin=origin)
+            .decline()
+            .reply
+        )
 
     def command(self, line, origin="composer"):
         name, _, arguments = line.partition(" ")
@@ -45,11 +66,15 @@ class Relay:
         return self.send("UserPromptExpansion", **fields)["reply"]
 
     def begin(self, agent=None, model=lines.MODEL):
-        """Ask to send a request; return its ticket and the refusal, if any."""
-        ticket = f"live:{next(_tickets)}"
-        return ticket, self.send("Request", ticket=ticket, agent_id=agent, model=model).get(
-            "refuse"
-        )
+        """Send a request; return its ticket, and why it did not go, if it did not."""
+        asked = self.ask(agent, model).decline()
+        if asked.verdict == "wait":
+            why = asked.reply.get("waiting", "Waiting")
+            asked.cancel()
+            return asked.ticket, why
+        if asked.verdict == "cap":
+            asked.launch()
+        return asked.ticket, asked.reply.get("refuse")
 
     def end(self, ticket, usd, agent=None, model=lines.MODEL, **usage):
         """`usd` is what Claude Code charges; with no `usage`, it is all output."""
@@ -74,3 +99,45 @@ class Relay:
         calls = calls or [("Bash", {"command": f"echo {next(_tickets)}"}, "")]
         listed = [{"tool_name": t, "tool_input": i, "tool_response": r} for t, i, r in calls]
         return self.send("PostToolBatch", tool_calls=listed, agent_id=agent)
+
+
+class Asked:
+    """One request on its way through the gate. `reply` is the guard's last word on it."""
+
+    def __init__(self, relay, event, **fields):
+        self.relay, self.event, self.fields, self.reply = relay, event, fields, {}
+        self.ticket = fields["ticket"]
+
+    def again(self, after_ms=0, **more):
+        self.relay.now_ms += after_ms
+        self.reply = self.relay.send(self.event, **self.fields, repeated=bool(self.reply), **more)
+        return self
+
+    def choose(self, choice, after_ms=2000):
+        """A number picks that option, text is typed, and None is Esc."""
+        options = self.reply["ask"]["options"]
+        return self.again(after_ms, choice=options[choice] if isinstance(choice, int) else choice)
+
+    def decline(self):
+        return self.choose(0, after_ms=0) if self.verdict == "ask" else self
+
+    def launch(self):
+        self.relay.send("Launched", launched=[self.ticket])
+        return self
+
+    def end(self, usd=0.0, stop_reason="tool_use", **usage):
+        relay, fields = self.relay, self.fields
+        relay.total_usd += usd
+        usage = usage or {"output_tokens": round(usd * 100_000)}
+        ended = {"response": {"model": fields["model"], **usage}, "stop_reason": stop_reason}
+        return relay.send("Response", ticket=self.ticket, agent_id=fields["agent_id"], **ended)
+
+    def cancel(self):
+        return self.relay.send("Response", ticket=self.ticket, agent_id=self.fields["agent_id"])
+
+    @property
+    def verdict(self):
+        for field, verdict in (("refuse", "stop"), ("ask", "ask"), ("wait_ms", "wait")):
+            if field in self.reply:
+                return verdict
+        return "cap" if "cap" in self.reply else "admit"

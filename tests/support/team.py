@@ -40,10 +40,8 @@ class Couriers:
 
 
 class Session(Relay):
-    steers = True  # The first release's relay can neither cap nor wait.
-
     def send(self, name, **fields):
-        self.reply = super().send(name, steers=self.steers, **fields)
+        self.reply = super().send(name, **fields)
         if self.reply.get("measure"):
             return self.send(name, **fields, prompt_tokens=0)
         return self.reply

@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_cost.apps.claude_code import payloads, ways
+from mcp_cost.apps.claude_code import answers, payloads, ways
 from mcp_cost.apps.driver import Payload
-from mcp_cost.core.events import Event
+from mcp_cost.core.events import Event, ToolCall
 from mcp_cost.guard.check import Answer, signed
 
 
 class ClaudeHooks:
-    longest_wait_ms = 0
+    longest_wait_ms = 3_500_000  # hooks.json allows an hour to the hooks that wait.
 
     def __init__(self, env: Mapping[str, str]) -> None:
         pid = env.get("CLAUDE_PID", "")
@@ -21,7 +21,13 @@ class ClaudeHooks:
 
     def events(self, name: str, given: Payload) -> list[Event]:
         project = self.env.get("CLAUDE_PROJECT_DIR")
-        return [payloads.parse({**given, "hook_event_name": name, "project": project}, self.env)]
+        event = payloads.parse({**given, "hook_event_name": name, "project": project}, self.env)
+        spawn = event.spawn if isinstance(event, ToolCall) else None
+        model = answers.resolve((spawn and spawn.model) or event.model, self.env)
+        if not event.size.longest:  # Any of them may be the last event before a request.
+            event.size = answers.size_for(model, self.env)
+        event.model = model if spawn else event.model
+        return [event]
 
     def output(self, name: str, given: Payload, answer: Answer) -> Payload:
         return _translate(name, given, answer)
@@ -35,10 +41,10 @@ def _translate(name: str, event: Payload, answer: Answer) -> Payload:
     specific: dict[str, Any] = {}
     for_user = list(answer.for_user)
     if name == "PreToolUse":
-        if answer.deny:
+        if denial := answer.deny or answer.refuse:
             specific = {
                 "permissionDecision": "deny",
-                "permissionDecisionReason": signed(answer.deny),
+                "permissionDecisionReason": signed(denial),
             }
         elif answer.subagent_model:
             specific = {"updatedInput": {**event["tool_input"], "model": answer.subagent_model}}

@@ -41,23 +41,27 @@ def parse(given: Payload, env: Mapping[str, str]) -> Event:
     if isinstance(launched := given.get("launched"), list):
         event.launched = tuple(map(str, launched))
     event.withdrawn = text_of(given, "withdrawn")
+    event.model = answers.resolve(event.model, env)
     if isinstance(event, events.Spend):
-        _steering(event, given, env)
+        _spending(event, given, env)
     elif isinstance(event, events.Command) and not (given.get("origin") or is_attended(env)):
         event.origin = origins.PROGRAM
     return event
 
 
-def _steering(event: events.Spend, given: Payload, env: Mapping[str, str]) -> None:
+def _spending(event: events.Spend, given: Payload, env: Mapping[str, str]) -> None:
     event.ticket, began_ms = text_of(given, "ticket"), given.get("began_ms")
     event.began_ms = began_ms if isinstance(began_ms, int) else None
     event.answered, event.choice = "choice" in given, text_of(given, "choice", 200) or None
+    event.repeated = bool(given.get("repeated"))
     event.measured = count(given["prompt_tokens"]) if "prompt_tokens" in given else None
-    event.model = answers.resolve(event.model, env)
-    if given.get("steers") and not isinstance(event, events.Prompt):
+    if not isinstance(event, events.Prompt):
         asked = count(given.get("max_tokens"))
-        size = answers.size_for(event.model, env, asked)
-        event.size = size._replace(retries=answers.retries_of(event, asked))
+        event.size = answers.size_for(event.model, env, asked)._replace(
+            retries=answers.retries_of(event, asked),
+            fast=given.get("fast") is True,
+            advisor=answers.resolve(text_of(given, "advisor", 200), env),
+        )
 
 
 def _report(usage: Payload) -> events.Report:

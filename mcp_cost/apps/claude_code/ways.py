@@ -10,17 +10,28 @@ from mcp_cost.core.events import Abilities
 
 # The relay allows an event 6 seconds, but has two events before each request to wait in.
 RELAY_PATIENCE_S = 4.0
-_WITH_A_PERSON = ("cli", "claude-vscode", "claude-desktop")
+_WITH_A_PERSON = ("cli", "claude-vscode", "claude-desktop", "claude-desktop-3p")
+SHORTER = (
+    "To go on, start Claude Code with a lower CLAUDE_CODE_MAX_OUTPUT_TOKENS, such as 16000; or "
+    "have your administrator install mcp-cost as a managed plugin, which may shorten answers."
+)
 
 
 def relay(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
-    can = Abilities(gates=True, remembers=True, draws=True, patience_s=RELAY_PATIENCE_S)
-    can.attended = is_attended(env)
+    """Each event says whether it `shortens`, as an organisation's policy can forbid that."""
+    can = _in_any_case(env)
+    can.gates = can.remembers = can.holds = can.asks = can.measures = can.draws = True
+    can.shortens = can.shares_cap = True
+    can.patience_s = RELAY_PATIENCE_S
     return AppSource(APP.name, "relay", can, pid, scans=scans)
 
 
 def hooks(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
-    return AppSource(APP.name, "hooks", Abilities(attended=is_attended(env)), pid, scans=scans)
+    return AppSource(APP.name, "hooks", _in_any_case(env), pid, scans=scans)
+
+
+def _in_any_case(env: Mapping[str, str]) -> Abilities:
+    return Abilities(attended=is_attended(env), slash=True, resumes_with="SendMessage")
 
 
 def is_attended(env: Mapping[str, str]) -> bool:

@@ -12,7 +12,7 @@ from mcp_cost import clock, origins
 from mcp_cost.apps import driver
 from mcp_cost.apps.claude_code import environment, payloads, ways
 from mcp_cost.core import room
-from mcp_cost.core.events import Request, Spend, ToolResults
+from mcp_cost.core.events import Request, ToolResults
 from mcp_cost.core.settle import NOISE
 from mcp_cost.guard import starting
 from mcp_cost.guard.check import Answer, signed
@@ -46,26 +46,27 @@ def exchange(guard: Guard, given: driver.Payload | str, now_ms: int) -> dict[str
         answer = guard.failure(event, given, now_ms)
     else:
         guard.pin, event = guard.pin or given.get("pin"), payloads.parse(given, guard.env)
-        guard.can.steers = bool(given.get("steers"))
+        guard.can.shortens = given.get("shortens", True) is True
+        guard.can.shorter = "" if guard.can.shortens else ways.SHORTER
         if given.get("after_hang"):
             guard.storage.do_without("reading it did not finish", now_ms)
         answer = guard.handle(event, now_ms)
-    reply = {**translate(answer), "pin": guard.pin, "block": guard.on_error(event) == "block"}
+    reply = {**translate(answer), "pin": guard.pin, "on_error": guard.on_error(event, now_ms)}
     if state := guard.state:
-        ticket = event.ticket if isinstance(event, Spend) else ""
+        ticket = event.ticket
         reply["held"] = ticket in state.tally.flights or None
         reply["cap"] = room.common_cap(state.tally.launching())
         chosen = state.conversation
         reply["chosen"] = {"lifetime": chosen.cache_lifetime, "window": chosen.compaction_window}
         if state.queue.waiting:
-            reply["waiting"] = f"{state.queue.waiting_for}. Esc cancels."
+            reply["waiting"] = f"{state.queue.waiting_for or 'Waiting'}. Esc cancels."
             # Any event but its own may have made room.
             reply["wake"] = (
                 state.queue.first if answer.is_final or state.queue.first != ticket else None
             )
         # A nested run starts from a tool call, which follows a response or overtakes its end.
         if not isinstance(event, (Request, ToolResults)):
-            reply["parent"] = starting.bequest(state, guard.paths.home)
+            reply["parent"] = starting.for_nested_runs(state, guard.paths.home)
         if state.tally.run and answer.headroom is not None:
             reply["backstop"] = dollars(state.tally.run.total + answer.headroom + NOISE)
     return {name: value for name, value in reply.items() if value is not None}
@@ -76,6 +77,7 @@ def translate(answer: Answer) -> dict[str, Any]:
         "refuse": answer.refuse and signed(answer.refuse),
         "deny": answer.deny and signed(answer.deny),
         "reply": answer.reply,
+        "fault": answer.fault,
         "user": answer.for_user,
         "context": [signed(text) for text in answer.for_model],
         "model": answer.subagent_model,

@@ -49,7 +49,7 @@ class Save(Listener):
 
 
 def _option(check: Check, key: str) -> Any:
-    return check.settings[key] if check.state.can.steers and check.mode != "off" else None
+    return check.settings[key] if check.state.can.holds and check.mode != "off" else None
 
 
 def _keeper(check: Check) -> Keeper:

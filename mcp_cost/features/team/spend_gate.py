@@ -56,7 +56,7 @@ def await_slice(check: Check, route: Route, began_s: float) -> bool:
             heard = bool(account.refusal and account.refusal["key"] == asked)
             done = heard or account.room(check.now_ms) >= need.whole
             if not done and not account.asked:
-                account.ask(need, check.now_ms, can_wait=can.steers, reachable=not known.outage)
+                account.ask(need, check.now_ms, can_wait=can.holds, reachable=not known.outage)
                 asked = account.asked
             account.save(check.now_ms)
         if done:
@@ -113,12 +113,12 @@ def judge(check: Check, route: Route, estimate: Estimate, timed_out: bool) -> St
         return Stop(_KEYS, text, managed=True)
     account, can = _account(check, route), check.state.can
     need, have = _need(check, account, estimate), account.room(check.now_ms)
-    if not (can.steers and check.at(events.Prompt, events.SideCall)):  # Neither is typical.
+    if not (can.holds and check.at(events.Prompt, events.SideCall)):  # Neither is typical.
         books.memory(check, route)["last"] = [need.likely, _longest(check, estimate)]
     if have >= need.whole:
         return None
     outage, refusal = _outage(check, route), account.refused(check.now_ms)
-    if can.steers and not outage and not account.has_heard(need, check.now_ms):
+    if can.holds and not outage and not account.has_heard(need, check.now_ms):
         return _ask(check, route, need)
     if not (refusal or outage):
         # Else the relay asks again, or a parallel hook took the room and more is coming.
@@ -128,7 +128,7 @@ def judge(check: Check, route: Route, estimate: Estimate, timed_out: bool) -> St
         tell_of_outage(check, route, outage, link.load(check.db, route.id).outage_ms)
         return None
     code = refusal["code"] if refusal else EXCEEDED
-    if can.steers and have < need.fair and code in (EXCEEDED, HELD):
+    if can.holds and have < need.fair and code in (EXCEEDED, HELD):
         if need.in_flight:
             return Wait(
                 wording.waiting_for_holds(len(check.state.tally.flights) or 1), _ASK_AGAIN_MS
@@ -171,7 +171,7 @@ def _may_spend(check: Check) -> bool:
     if isinstance(event, events.LoopEnd):
         return event.sent_back and not check.state.can.gates
     # The relay's next event is the request itself, with its size.
-    results = check.at(events.ToolResults) and not check.state.can.steers
+    results = check.at(events.ToolResults) and not check.state.can.holds
     return results or check.at(events.SideCall, events.Request)
 
 
@@ -212,7 +212,7 @@ def _beside_the_rest(
 ) -> Need:
     in_flight, state = books.in_flight(check, account), check.state
     # The gate gives no loop more than an equal share.
-    shares = bound * len(state.step.at_work(check.now_ms)) if state.can.steers else 0
+    shares = bound * len(state.step.at_work(check.now_ms)) if state.can.holds else 0
     whole = max(in_flight + bound, books.beyond_own(check, account) + shares)
     return Need(in_flight + least, min(in_flight + fair, whole), whole, in_flight, likely)
 

@@ -79,7 +79,7 @@ def test_it_judges_this_folder_and_not_that_of_the_last_session(home):
 def test_it_warns_for_a_month_after_an_answer_ran_past_its_max_tokens(home, past, days, warned):
     home.limit(session_usd=0.3)
     relay = Relay(home)
-    request = {"model": MODEL, "steers": True, "prompt_tokens": 100}
+    request = {"model": MODEL, "prompt_tokens": 100}
     cap = relay.send("Request", ticket="live:capped", **request)["cap"]
     relay.end("live:capped", (cap + past) / 100_000)
     findings = examine(home, relay.now_ms + days * clock.DAY_MS)[1]

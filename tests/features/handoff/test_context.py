@@ -195,7 +195,7 @@ def test_a_fresh_start_carries_the_work_over_the_clear_if_it_says_so(home, on):
     relay.prompt()
     relay.request(0.75, cache_creation_input_tokens=300_000)
     relay.now_ms += DAY_MS
-    prompt = {"prompt": "And the tests?", "origin": "composer", "ticket": "t", "steers": True}
+    prompt = {"prompt": "And the tests?", "origin": "composer", "ticket": "t"}
     choice = relay.send("UserPromptSubmit", **prompt)["ask"]["options"][2]
     relay.now_ms += 2000
     assert relay.send("UserPromptSubmit", **prompt, choice=choice)["afresh"]

@@ -131,7 +131,7 @@ def waiting_at_the_reserve(home, used=93, **config):
     for figure in range(10, 25):  # Past the preset's $25.
         windows(relay, figure, 30).request(2)
     windows(relay, used, 30).request(0.01)
-    return relay, lambda: relay.send("Request", ticket="held", model=MODEL, steers=True)
+    return relay, lambda: relay.send("Request", ticket="held", model=MODEL)
 
 
 @pytest.mark.parametrize("used", [93, 100])

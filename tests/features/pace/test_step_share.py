@@ -165,9 +165,7 @@ def test_a_fan_out_whose_responses_all_bring_one_figure_is_still_measured(home):
 def test_near_the_share_a_fan_out_waits_for_what_is_under_way(home):
     relay = started(home)
     Account(2).work(relay, [0.5] * 17)
-    replies = [
-        relay.send("Request", ticket=n, model="claude-sonnet-5-6", steers=True) for n in "abcdef"
-    ]
+    replies = [relay.send("Request", ticket=n, model="claude-sonnet-5-6") for n in "abcdef"]
     assert ["wait_ms" in reply for reply in replies] == [False] * 4 + [True] * 2
     assert not any("refuse" in reply or "cap" in reply for reply in replies)
 
@@ -186,7 +184,7 @@ def test_the_dialog_adds_a_share(home, typed, limit):
     account = Account(2)
     while used(relay) < 20:
         assert account.serve(relay, 0.25) is None
-    request = {"ticket": "held", "model": "claude-sonnet-5-6", "steers": True}
+    request = {"ticket": "held", "model": "claude-sonnet-5-6"}
     asked = relay.send("Request", **request)["ask"]
     assert asked["options"][:2] == ("Stop here", "Add 5% of the week and go on")
     assert "type it in percent" in asked["text"]

@@ -100,7 +100,7 @@ def test_the_guess_is_named_beside_the_dialog_too(home):
     relay = Relay(home)
     until_stopped(relay)
     relay.command("reload")
-    asked = relay.send("Request", ticket="asks", model=LOCAL, steers=True)
+    asked = relay.send("Request", ticket="asks", model=LOCAL)
     assert asked["ask"]
     assert f"The price of {LOCAL} is a guess" in asked["user"][0]
 

@@ -51,7 +51,7 @@ def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
     for session in (f"s{n}" for n in range(5)):
         at_ms += dice.choice([HOUR_MS, DAY_MS])
         relay, contexts, spent = Relay(guarded, session, at_ms), {}, 0
-        relay.send = partial(relay.send, steers=True)  # As in a current Claude Code.
+        relay.send = partial(relay.send)  # As in a current Claude Code.
         for n in range(dice.randint(5, 30)):
             at_ms += dice.choice([5_000, 20_000, 50_000, 7 * MINUTE_MS])
             relay.now_ms = at_ms - 3

@@ -9,7 +9,7 @@ import pytest
 from mcp_cost import apps
 from mcp_cost.features.tamper import rules
 from tests.support.home import TOOL
-from tests.support.steered import Steered
+from tests.support.relay import Relay
 
 STATE, SETTINGS = "~/.claude/mcp-cost", "~/.claude/settings.json"
 ON, OFF = '"disableAllHooks": false', '"disableAllHooks": true'
@@ -132,7 +132,7 @@ def test_no_soup_of_shell_syntax_is_an_error_or_a_denial(judge):
 
 
 def test_the_relay_is_told_to_ask_about_every_harmful_call_and_not_an_ordinary_one(home):
-    watched = re.compile(Steered(home).ask().reply["watched"], re.IGNORECASE)
+    watched = re.compile(Relay(home).ask().reply["watched"], re.IGNORECASE)
     calls = [f"Bash {json.dumps({'command': line})}" for line in HARMFUL]
     calls += [
         f'Write {{"file_path": "{SETTINGS}"}}',

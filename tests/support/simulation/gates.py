@@ -2,16 +2,14 @@
 
 import subprocess
 
-from mcp_cost.apps.claude_code import answers
+from mcp_cost.apps.claude_code import answers, ways
 from mcp_cost.config.settings import Settings
 from mcp_cost.core import estimate, events, room, standing
-from mcp_cost.core.decide import STOP, decide
+from mcp_cost.core.decide import STOP, decide, enter
 from mcp_cost.core.limits import MACHINE
-from mcp_cost.core.queue import Wait
 from mcp_cost.core.session import Session
-from mcp_cost.core.settle import FIRSTS, NEW_AGENT
 from mcp_cost.providers.prices import Prices, load_table
-from tests.support.steered import HEADLESS, Steered
+from tests.support.relay import HEADLESS, Relay
 
 PRICES = Prices(load_table())
 
@@ -22,15 +20,16 @@ def config_for(work):
 
 
 class CoreGate:
+    """It gathers the facts and books the responses. The verdicts are the product's own."""
+
     def __init__(self, world, job):
         config = config_for(world.work)
         values = {f"limits.{key}": value for key, value in config.pop("limits").items()}
         values.update(config, **{"subscriber.day_usd": values["limits.day_usd"]})
         self.world, self.job = world, job
         self.state = Session(job.name, Settings(values, dict.fromkeys(values, "user")))
-        self.state.can = events.Abilities(gates=True, remembers=True, steers=True)
+        self.state.can = ways.relay(HEADLESS, 0).can
         self.state.tally.keep("session_usd", 0)
-        self.alive = True
 
     def start(self, loop):
         if loop.agent:
@@ -40,29 +39,20 @@ class CoreGate:
     def request(self, loop, ticket, prompt):
         state, now_ms = self.state, self.world.now_ms
         size = answers.size_for(loop.model, {})
+        size = size._replace(fixed=size.fixed or not self.job.shortens)
+        event = events.Request(agent=loop.agent, model=loop.model, ticket=ticket, size=size)
         measured = None if loop.agent or "" in state.tally.samples else prompt
-        own = self._samples(loop.agent)
-        others = ((), ()) if own else (self._samples(FIRSTS), self._samples(""))
-        pending = state.tally.pending.get(loop.agent if own else NEW_AGENT, 0)
-        cut = state.tally.cuts.get(loop.agent, 0)
-        known = estimate.Loop(own, *others, pending, measured=measured, cut=cut, cappable=True)
+        known = state.loop(loop.agent, self._samples)._replace(measured=measured)
         likely = estimate.sized(estimate.next_request(known, loop.model, PRICES, now_ms), size)
         flights = list(state.tally.flights.values())
         gauges = standing.measure(state, loop.agent, now_ms, self._books, flights, self._holds())
-        event = events.Request(agent=loop.agent, ticket=ticket, size=size)
-        decision = decide(event, state, standing.Standing(now_ms, gauges, likely))
-        if decision.verdict != STOP and (decision.wait or not state.queue.lets_pass(ticket)):
-            wait = decision.wait if state.queue.lets_pass(ticket) else Wait("")
-            state.queue.join(ticket, wait.text, now_ms)
-            return self._reply(wait_ms=wait.retry_ms)
-        state.queue.leave(ticket)
+        found = standing.Standing(now_ms, gauges, likely)
+        decision = decide(event, state, found)
+        enter(event, state, decision, found)
         if decision.verdict == STOP:
             state.step.stop(decision.stop)
             return self._reply(refuse=decision.stop.text)
-        state.tally.hold(
-            ticket, loop.agent, loop.model, likely, now_ms, decision.allowed, size.longest
-        )
-        return self._reply()
+        return self._reply(**({"wait_ms": decision.wait.retry_ms} if decision.wait else {}))
 
     def launched(self, ticket):
         self.state.tally.launch([ticket])
@@ -87,29 +77,26 @@ class CoreGate:
             self.state.tally.end_agent(loop.agent)
 
     def kill(self):
-        self.alive = False
+        pass
 
     def _samples(self, loop):
         return self.state.tally.samples.get(loop, [])
 
-    def _books(self, row, began_ms, resets_ms):
+    def _books(self, row, began_ms, resets_ms, billed):
         return self.world.spent if row.scope == MACHINE else 0
 
     def _holds(self):
         return [
             standing.Held(flight.cost, False, True, at_most=flight.bound)
             for gate in self.world.gates
-            if gate is not self and gate.alive
+            if gate is not self and gate.job.name not in self.world.dead
             for flight in gate.state.tally.flights.values()
         ]
 
     def _reply(self, **fields):
         cap = room.common_cap(self.state.tally.launching())
-        return {
-            **fields,
-            "cap": cap,
-            "wake": None if "wait_ms" in fields else self.state.queue.first,
-        }
+        wake = None if "wait_ms" in fields else self.state.queue.first
+        return {**fields, "cap": cap, "wake": wake}
 
 
 class GuardGate:
@@ -117,7 +104,8 @@ class GuardGate:
         home.configure(**config_for(world.work))
         self.world = world
         self.process = subprocess.Popen(["sleep", "600"])  # Stands for its Claude Code.
-        self.relay = Steered(home, job.name, world.now_ms, HEADLESS, pid=self.process.pid)
+        self.relay = Relay(home, job.name, world.now_ms, HEADLESS, pid=self.process.pid)
+        self.relay.shortens = job.shortens
 
     @property
     def state(self):
@@ -125,7 +113,7 @@ class GuardGate:
 
     def start(self, loop):
         if loop.agent:
-            self._now().start(loop.agent, bytes=3 * loop.brief)
+            self._now().start(loop.agent, bytes=round(estimate.BYTES_PER_TOKEN * loop.brief))
 
     def request(self, loop, ticket, prompt):
         self.relay.prompt_tokens = prompt
@@ -146,7 +134,11 @@ class GuardGate:
         return self._now().send("Response", ticket=ticket, agent_id=loop.agent, **ended)
 
     def results(self, loop, tokens):
-        call = ("Bash", {"command": f"echo {self.world.now_ms}"}, "x" * 3 * tokens)
+        call = (
+            "Bash",
+            {"command": f"echo {self.world.now_ms}"},
+            "x" * round(estimate.BYTES_PER_TOKEN * tokens),
+        )
         self._now().tool_results(call, agent=loop.agent)
 
     def end(self, loop):

@@ -14,6 +14,7 @@ class Turn(NamedTuple):
     output: int  # The answer's length, if nothing cuts it.
     result: int  # Tokens that its tool calls bring back,
     pause_ms: int  # and how long they take.
+    misses: bool = False  # The cache misses, and nothing foretells it.
 
 
 class Loop(NamedTuple):
@@ -31,6 +32,7 @@ class Job(NamedTuple):
     begins_ms: int
     loops: list[Loop]
     killed_ms: int | None
+    shortens: bool = True  # False under an organisation's policy.
 
 
 class Work(NamedTuple):
@@ -65,7 +67,7 @@ def _job(dice, name, loops):
     ]
     begins_ms = dice.randint(0, 20_000)
     killed_ms = begins_ms + dice.randint(1, 30_000) if dice.random() < 0.15 else None
-    return Job(name, begins_ms, [main, *agents], killed_ms)
+    return Job(name, begins_ms, [main, *agents], killed_ms, dice.random() > 0.2)
 
 
 def _turns(dice):
@@ -76,6 +78,7 @@ def _turns(dice):
             else _size(dice, 300, 8_000),
             _size(dice, 500, 30_000),
             400_000 if dice.random() < 0.02 else dice.randint(10, 3_000),
+            dice.random() < 0.05,
         )
         for _ in range(dice.randint(2, 10))
     ]

@@ -58,6 +58,10 @@ class World:
     def _kill(self, job, gate):
         yield 0
         gate.kill()
+        # A provider bills for what it had begun. How much is unknown, so this is the estimate.
+        for flight in gate.state.tally.flights.values():
+            self.spent += flight.cost
+            self.seen["killed"] += 1
         self.dead.add(job.name)
         self.in_flight[job.name], self.moved_ms = 0, self.now_ms
 
@@ -73,12 +77,13 @@ class World:
             self.in_flight[job.name] += 1
             yield 10  # Claude Code reads the process's cap a moment later.
             most = self._maximum(job, loop)
-            read = cached if self.now_ms - cached_ms < CACHE_MS else 0
+            read = cached if self.now_ms - cached_ms < CACHE_MS and not turn.misses else 0
+            self.seen["missed"] += turn.misses
+            self.seen["not to be shortened"] += not job.shortens
             usage = Usage(0, min(turn.output, most), read, prompt - read)
             cached, cached_ms = prompt, self.now_ms
             yield 800
-            if reply.get("cap"):
-                self._carry_out(job, gate.launched(ticket))
+            self._carry_out(job, gate.launched(ticket))
             yield usage.output // 4
             cost = self._serve(job, loop, usage)
             self._carry_out(job, gate.respond(loop, ticket, usage, cost, turn.output > most))
@@ -139,7 +144,7 @@ class World:
         left = microcents(limits["day_usd"]) - self.spent
         if "session_usd" in limits:
             left = min(left, microcents(limits["session_usd"]) - self.by_session[job.name])
-        if not estimate.fixed and estimate.likely <= left:
-            self.seen["refused within the prompt's margin"] += 1
-            if estimate.likely + estimate.margin <= left:
+        if estimate.likely <= left:
+            self.seen["refused for its worst case"] += 1
+            if estimate.worth_sending <= left:
                 self.faults.append(f"false stop: {estimate} with {left} left")
