@@ -72,6 +72,8 @@ _GROUPS = {
     "branch": sessions.BRANCH_OF_CHARGE,
     "session": "session",
     "loop": "agent",
+    "role": f"""CASE WHEN model = '' OR kind = 'refresh' OR agent = '{SIDE_CALL_AGENT}' THEN 'other'
+        WHEN agent = '' THEN 'main' ELSE 'subagents' END""",
     "agent": f"""CASE WHEN model = '' THEN '{UNITEMISED}' WHEN agent = '' THEN 'main'
         WHEN kind = 'refresh' THEN '(cache refreshes)'
         WHEN agent = '{SIDE_CALL_AGENT}' THEN '(side calls)'

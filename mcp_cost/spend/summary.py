@@ -26,7 +26,7 @@ BY_TIME = (*CALENDAR, "block")
 GROUPINGS = (*BY_TIME, "model", "project", "folder", "branch", "session", "agent")
 BLOCK_MS = 5 * clock.HOUR_MS
 WEEK_FIELD = "estimated_week_percent"
-_TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
+TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 # What the ledger sums by, where that is finer than the grouping.
 _SUMMED_BY = {**dict.fromkeys(BY_TIME, "slot"), "project": "folder"}
 
@@ -59,7 +59,7 @@ class Figures:
     def less(self, others: Sequence[Figures]) -> Figures:
         """What the others leave of these counts and costs."""
         rest = Figures()
-        for name in ("requests", *_TOKENS, "cost", "miss_cost"):
+        for name in ("requests", *TOKENS, "cost", "miss_cost"):
             setattr(rest, name, getattr(self, name) - sum(getattr(one, name) for one in others))
         for whose, cost in self.costs.items():
             rest.costs[whose] = cost - sum(one.costs.get(whose, 0) for one in others)
@@ -89,15 +89,18 @@ class Figures:
         return self.cache_write_5m + self.cache_write_1h
 
     @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
     def hit_rate(self) -> float | None:
         """The share of prompt tokens that were read from the cache."""
-        prompt = self.input + self.cache_read + self.cache_write
-        return self.cache_read / prompt if prompt else None
+        return self.cache_read / self.prompt if self.prompt else None
 
     def to_json(self, week: Week | None = None) -> dict[str, Any]:
         return {
             "requests": self.requests,
-            **{name: getattr(self, name) for name in _TOKENS},
+            **{name: getattr(self, name) for name in TOKENS},
             "usd": dollars(self.cost),
             "unitemised_usd": dollars(self.unitemised),
             "cache_hit_rate": None if self.hit_rate is None else round(self.hit_rate, 4),

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from itertools import cycle, islice
+from typing import TypeVar
 
 from mcp_cost import clock
 from mcp_cost.controls.status import ESTIMATE_NOTE
@@ -18,6 +19,7 @@ from mcp_cost.spend.scope import Scope
 from mcp_cost.spend.summary import Figures, Key, Summary, Week, block_end_ms
 from mcp_cost.text import printable
 
+K = TypeVar("K")
 CENT = USD // 100
 WEEK_TITLE = "Of week (est.)"
 STEP_NOTE = "A step is all the work from one of your prompts to the next."
@@ -169,7 +171,7 @@ def price_notes(unpriced_models: Sequence[str]) -> list[str]:
     return [*found, ESTIMATE_NOTE]
 
 
-def in_cents(costs: Mapping[str, int]) -> dict[str, int]:
+def in_cents(costs: Mapping[K, int]) -> dict[K, int]:
     """Rounded so that the amounts shown add up to the total shown."""
     if sum(map(abs, costs.values())) < CENT:
         return dict(costs)
@@ -178,7 +180,7 @@ def in_cents(costs: Mapping[str, int]) -> dict[str, int]:
     return {name: count * CENT for name, count in cents.items()}
 
 
-def apportion(parts: Mapping[str, float], total: int) -> dict[str, int]:
+def apportion(parts: Mapping[K, float], total: int) -> dict[K, int]:
     """Round parts that add up to about `total`, so that they add up to it exactly."""
     rounded = {name: round(part) for name, part in parts.items()}
     missing = total - sum(rounded.values())

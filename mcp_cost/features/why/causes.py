@@ -8,12 +8,11 @@ from typing import NamedTuple
 PREFIX, PROMPTS, OUTPUT, SUBAGENTS = "prefix", "prompts", "output", "subagents"
 REMINDERS, SUMMARIES, SIDE_CALLS, REFRESHES = "reminders", "summaries", "side_calls", "refreshes"
 PAUSE, MODEL_CHANGE, REWRITE, OTHER = "pause", "model_change", "rewrite", "other"
-REWRITES = (PAUSE, MODEL_CHANGE, REWRITE)
 _SUBAGENT_TOOLS = ("Agent", "Task", "TaskOutput", "AgentOutputTool", "Workflow")
 
 
 class Wording(NamedTuple):
-    name: str  # In a list, and in JSON.
+    name: str  # In JSON.
     subject: str  # In a sentence.
     advice: str
 
@@ -62,6 +61,13 @@ _WORDINGS = {
     ),
     OTHER: Wording("other", "what no transcript explains", ""),
 }
+# On a screen, where the name would need explaining.
+_LABELS = {
+    PREFIX: "system prompt and tools",
+    PAUSE: "cache miss after a pause",
+    MODEL_CHANGE: "cache miss on a new model",
+    REWRITE: "other cache misses",
+}
 _TOOL_ADVICE = {
     "Read": "read only the lines needed, or let a subagent read",
     "Bash": "cut long output with tail, grep or a quiet flag",
@@ -94,3 +100,7 @@ def wording(cause: str) -> Wording:
     if group == "tool":
         return Wording(name, f"{name} results", _TOOL_ADVICE.get(name, _ANY_TOOL_ADVICE))
     return _WORDINGS[cause]
+
+
+def label(cause: str) -> str:
+    return _LABELS.get(cause) or wording(cause).name

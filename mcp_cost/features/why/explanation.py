@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from mcp_cost import clock
 from mcp_cost.features.why import causes, splits, stored, titles
 from mcp_cost.features.why.attribution import Piece, attribute
+from mcp_cost.features.why.change import Change, compare
 from mcp_cost.features.why.splits import Split, Splits
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import folders, sessions
@@ -50,10 +51,12 @@ class Explanation(NamedTuple):
     figures: Figures
     unpriced_models: Sequence[str]
     week: Week | None
+    change: Change | None
 
     def to_json(self) -> dict[str, Any]:
         return {
             "usd": dollars(self.total.cost),
+            "change": self.change and self.change.to_json(),
             "by_kind": {kind: dollars(cost) for kind, cost in self.total.by_kind.items()},
             "causes": causes_json(self.total.by_cause),
             "sessions": [
@@ -110,6 +113,7 @@ def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Expl
         summed.totals,
         summed.unpriced_models,
         summed.week,
+        compare(view, scope, calendar),
     )
 
 

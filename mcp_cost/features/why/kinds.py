@@ -33,7 +33,7 @@ NAMES = Kinds._fields[:-1]
 def of(charge: Charge, prices: Prices) -> Kinds:
     """The cost is the ledger's. The prices in use now give only its proportions."""
     prompt = charge.input + charge.cache_read + charge.cache_write_5m + charge.cache_write_1h
-    rate = _rates(prices, charge.model, charge.at_ms // DAY_MS, -(-prompt // _TIER_TOKENS) or 1)
+    rate = rates(prices, charge.model, charge.at_ms // DAY_MS, -(-prompt // _TIER_TOKENS) or 1)
     fresh, output = charge.input * rate.input, charge.output * rate.output
     read = charge.cache_read * rate.cache_read
     short = charge.cache_write_5m * rate.cache_write_5m
@@ -47,7 +47,7 @@ def of(charge: Charge, prices: Prices) -> Kinds:
 
 
 @lru_cache(maxsize=4096)
-def _rates(prices: Prices, model: str, day: int, tier: int) -> Kinds:
+def rates(prices: Prices, model: str, day: int, tier: int) -> Kinds:
     """What one token of each kind costs."""
     size = tier * _TIER_TOKENS
 

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from unicodedata import east_asian_width
 
 from mcp_cost.features.why import causes, splits
+from mcp_cost.features.why.change import Change
 from mcp_cost.features.why.explanation import Explanation
 from mcp_cost.money import show_usd
 from mcp_cost.spend import words
@@ -19,6 +20,7 @@ _KINDS = {
     "cache_write_5m": "cache write, 5 minutes",
     "cache_write_1h": "cache write, 1 hour",
     "input": "uncached input",
+    "unitemised": "counted, but not logged",
 }
 
 
@@ -36,6 +38,8 @@ def render(found: Explanation, scope: Scope, tz: tzinfo | None, width: int) -> s
         share = words.percent(found.week.share(found.figures))
         head += f" That is an estimated {share} of a week's allowance."
     lines = _wrap(head, width)
+    if found.change:
+        lines += ["", *_change(found.change, total.cost, width)]
     lines += ["", "By kind of token", *_bars(by_kind, longest, width)]
     lines += ["", "By cause", *_bars(by_cause, longest, width)]
     lines += ["", "Sessions that cost most" if found.session_count > 1 else "The session"]
@@ -52,18 +56,38 @@ def render(found: Explanation, scope: Scope, tz: tzinfo | None, width: int) -> s
     for step in found.steps:
         name = f"{words.short_id(step.session)}  step {step.number}, {words.moment(step.at_ms, tz)}"
         lines += _item(step.cost, name, step.advice, width)
-    notes = words.price_notes(found.unpriced_models)
+    notes = [words.STEP_NOTE] if found.steps else []
+    if not scope.since_ms and not scope.session:
+        notes.append("With a period, such as `mcp-cost why week`, it also tells what changed.")
+    notes += [*words.payer_note(found.figures), *words.price_notes(found.unpriced_models)]
     return "\n".join([*lines, "", *(line for note in notes for line in _wrap(note, width))])
 
 
 def named_causes(by_cause: Mapping[str, int], most: int) -> dict[str, int]:
     """The largest causes by name, and the rest as one."""
     shown, others, rest = splits.largest(by_cause, most)
-    named = splits.summed((printable(causes.wording(c).name, 40), n) for c, n in shown.items())
+    named = splits.summed((printable(causes.label(c), 40), n) for c, n in shown.items())
     return {
         **{name: int(n) for name, n in named.items()},
         **({f"{others} more": rest} if others else {}),
     }
+
+
+def _change(change: Change, cost: int, width: int) -> list[str]:
+    usual = f"the average of {plural(change.periods, f'earlier {change.length}')}"
+    usual = usual if change.periods > 1 else f"an earlier {change.length}"
+    # From the rounded totals, so that every figure on the screen agrees with the others.
+    earlier, cents = round(change.earlier / words.CENT), round(cost / words.CENT)
+    more, costs = cents - earlier, {one: one.cost / words.CENT for one in change.reasons}
+    how = f"{show_usd(abs(more) * words.CENT)} {'less' if more < 0 else 'more'} than"
+    head = f"{how if more else 'The same as'} {usual}, {show_usd(earlier * words.CENT)}"
+    lines = _wrap(head, width)
+    for reason, amount in words.apportion(costs, more).items():
+        signed = "+" * (amount > 0) + show_usd(amount * words.CENT)
+        detail = f" ({reason.detail})" if reason.detail else ""
+        text = _wrap(printable(reason.name + detail), width, " " * 13)
+        lines += [f"{signed:>11}{text[0][11:]}", *text[1:]] if amount else []
+    return lines
 
 
 def _bars(costs: Mapping[str, int], longest: int, width: int) -> list[str]:

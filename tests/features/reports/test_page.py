@@ -89,6 +89,7 @@ def test_causes_are_drawn_to_scale(home, command, tmp_path):
     markup = (tmp_path / "report.html").read_text()
     bars = dict(re.findall(r'"name">([^<]+)</td><td class="bar"><i style="width:([\d.]+)%', markup))
     expected = {cause: 100 * usd / talk.truth["Read"] for cause, usd in talk.truth.items()}
+    expected["system prompt and tools"] = expected.pop("fixed prefix")
     assert {cause: float(width) for cause, width in bars.items()} == pytest.approx(
         expected, abs=0.5
     )

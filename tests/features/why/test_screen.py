@@ -64,7 +64,7 @@ def test_it_fits_one_screen_and_each_list_adds_up_to_the_cent(home, command, wid
     assert "長" in text
     assert max(map(cell_len, text.splitlines())) <= width
     assert not {"\x1b", "\x07", "\u202e"} & set(text)
-    assert width < 120 or len(text.splitlines()) <= 40
+    assert width < 120 or len(text.splitlines()) <= 44
     total, by_kind, by_cause = (
         sum(int(cents.replace(".", "")) for cents in re.findall(r"\$(\d+\.\d\d)", part))
         for part in text.split("\n\n")[:3]
@@ -127,7 +127,7 @@ def test_the_slash_commands_answer_for_this_session_or_a_period(home):
     for typed, message in (
         ("why soon", "is not a date"),
         ("why --by day", "has no --by"),
-        ("report --by colour", "--by takes one of"),
+        ("report --by colour", "--by takes day, week"),
         ("report --json", "is not taken here"),
         ("report --project 'a", "A quote is not closed"),
         ("report --since", "needs a value"),
