@@ -42,6 +42,7 @@ class App(NamedTuple):
     # It is not in `setup`, which is too slow for a hook to import.
     settings_files: Callable[[Mapping[str, str], str], list[str]] = lambda env, project: []
     tampering: Tampering = Tampering()
+    tunable: bool = False  # We can set its cache's lifetime and its point of compaction.
 
     @property
     def installer(self) -> str:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import click
 import orjson
 
+from mcp_cost import apps
 from mcp_cost.cli import spreadsheet
 from mcp_cost.cli.workspace import Workspace, json_option
 from mcp_cost.controls.sessions import view_of
@@ -53,6 +54,9 @@ _FILTERS: dict[str, Decorator] = {
     ),
     "session": click.option(
         "--session", metavar="ID", help="Only this session: its id, or the start of it."
+    ),
+    "app": click.option(
+        "--app", multiple=True, metavar="APP", help=f"Only this app: {', '.join(apps.NAMES)}."
     ),
 }
 
@@ -190,7 +194,7 @@ def _show_table(summary: Summary, most_rows: int, now_ms: int, tz: tzinfo | None
         for field in summary.fields
     ]
     rows = words.row_names(summary, shown, now_ms)
-    notes = words.notes(totals, summary.unpriced_models, summary.week)
+    notes = words.summary_notes(summary)
     if "session" in summary.by:
         names.append(tables.Column("Last active", 4))
         for row, key in zip(rows, shown):
@@ -219,6 +223,10 @@ def _figure_columns(summary: Summary) -> list[tuple[str, int, Callable[[Figures]
     def paid(title: str) -> Callable[[Figures], str]:
         return lambda row: show_usd(words.by_payer(row)[title])
 
+    def misses(row: Figures) -> str:
+        """They show only where a provider bills for writing to its cache."""
+        return show_usd(row.miss_cost) if row.cache_write else "-"
+
     totals, week = summary.totals, summary.week
     payers = [title for title, cost in words.by_payer(totals).items() if cost]
     mixed = len(payers) > 1 and "payer" not in summary.by
@@ -229,7 +237,7 @@ def _figure_columns(summary: Summary) -> list[tuple[str, int, Callable[[Figures]
         (totals.cache_read, "Cache read", 8, lambda row: words.tokens(row.cache_read)),
         (totals.cache_write, "Cache write", 9, lambda row: words.tokens(row.cache_write)),
         (totals.cache_read, "Hit rate", 4, words.hit_rate),
-        (totals.miss_cost, "Cache misses", 5, lambda row: show_usd(row.miss_cost)),
+        (totals.miss_cost, "Cache misses", 5, misses),
         (totals.unitemised, "Unitemised", 7, lambda row: show_usd(row.unitemised)),
         *((mixed, title, 2, paid(title)) for title in payers),
         (week, words.WEEK_TITLE, 1, lambda row: words.percent(week.share(row)) if week else ""),

@@ -100,11 +100,27 @@ class Stretch(NamedTuple):
     size: int  # How far the offset moved.
 
 
+# One response: its loop and its id; whether a compaction came before it; and the bytes, by cause,
+# that entered the loop's context since the last one.
+Entry = tuple[str, str, bool, dict[str, int]]
+
+
+class Measured(NamedTuple):
+    """What entered the contexts in one stretch of one file."""
+
+    path: str
+    began: int  # The offset. At 0, the file was read afresh.
+    bookmark: Bookmark
+    sessions: set[str]
+    entries: str  # A list of Entry, as JSON.
+
+
 class History:
     """One app's records: files of any kind, each known by its path. Making one touches no disk."""
 
     app: str
     leaves_out = ""  # A sentence for reports, on what cannot be counted from it.
+    tells_causes = False  # Whether `read_sizes` can say what each request added to its context.
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = dict(env)  # It may be sent to another process.
@@ -127,6 +143,16 @@ class History:
     def read_quickly(self, path: str, bookmark: Bookmark) -> Stretch | None:
         """The same, where the installed packages may be used."""
         return self.read(path, bookmark)
+
+    def read_sizes(self, path: str, bookmark: Bookmark, quickly: bool) -> Measured | None:
+        """For `why`, which keeps bookmarks of its own."""
+        return None
+
+    def read_with_sizes(
+        self, path: str, bookmark: Bookmark
+    ) -> tuple[Stretch | None, Measured | None]:
+        """`read_quickly`, and at a file's start its sizes too, so that it is read only once."""
+        return self.read_quickly(path, bookmark), None
 
     def files(self) -> Iterable[str]:
         return self.find(self.folders())

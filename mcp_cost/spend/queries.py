@@ -63,6 +63,8 @@ class Miss(NamedTuple):
 
 
 _IN_SUMS = {
+    "app": "app",
+    "payer": "payer",
     "slot": f"at_ms / {SLOT_MS}",
     "folder": "project",  # The ledger's name for the folder that a session started in.
     "model": f"coalesce(nullif(model, ''), '{UNITEMISED}')",
@@ -70,6 +72,7 @@ _IN_SUMS = {
 _GROUPS = {
     **_IN_SUMS,
     "branch": sessions.BRANCH_OF_CHARGE,
+    "pr": sessions.PULL_REQUEST_OF_CHARGE,
     "session": "session",
     "loop": "agent",
     "role": f"""CASE WHEN model = '' OR kind = 'refresh' OR agent = '{SIDE_CALL_AGENT}' THEN 'other'
@@ -83,7 +86,7 @@ _GROUPS = {
 _SUMS = f"""(SELECT slot * {SLOT_MS} AS at_ms, cache_write - cache_write_1h AS cache_write_5m, *
     FROM slot_sums WHERE requests OR cost)"""
 _IS_REQUEST = "kind = 'request' AND part = 0"
-_WHOSE = "model, '' AS app, 'unknown' AS payer"
+_WHOSE = "model, app, payer"
 
 
 def cells(db: Db, groups: Sequence[str], scope: Scope) -> list[Cell]:
@@ -163,10 +166,6 @@ def prompts(db: Db, session: str) -> list[int]:
     return [at_ms for (at_ms,) in rows]
 
 
-def agent_types(db: Db, session: str) -> dict[str, str]:
-    return dict(db.execute("SELECT id, type FROM agents WHERE session = ?", (session,)).fetchall())
-
-
 def nested_costs(db: Db, session: str) -> dict[str, int]:
     rows = db.execute(
         """SELECT id, sum(cost) FROM sessions JOIN agent_sums ON session = id
@@ -190,6 +189,9 @@ def _where(scope: Scope) -> tuple[str, list[object]]:
     if scope.folders is not None:
         terms.append("project IN (SELECT value FROM json_each(?))")
         values.append(json.dumps(list(scope.folders)))
+    if scope.apps:
+        terms.append("app IN (SELECT value FROM json_each(?))")
+        values.append(json.dumps(scope.apps))
     if scope.session is not None:
         terms.append("session = ?")
         values.append(scope.session)

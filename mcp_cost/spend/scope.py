@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from typing import NamedTuple
 
-from mcp_cost import clock
+from mcp_cost import apps, clock
 from mcp_cost.config.settings import Settings
 from mcp_cost.controls.sessions import choose_session
 from mcp_cost.core import dates
@@ -42,10 +42,15 @@ class Scope(NamedTuple):
     folders: frozenset[str] | None = None  # Where the sessions started.
     session: str | None = None
     place: str = ""  # What was asked for, which those folders are in.
+    apps: tuple[str, ...] = ()  # None named stands for all.
 
-    def covers(self, at_ms: int, folder: str) -> bool:
+    def covers(self, at_ms: int, folder: str = "", app: str = "") -> bool:
         in_place = self.folders is None or folder in self.folders
-        return in_place and self.since_ms <= at_ms < self.until_ms
+        return (
+            in_place
+            and (not self.apps or app in self.apps)
+            and self.since_ms <= at_ms < self.until_ms
+        )
 
 
 class Filters(NamedTuple):
@@ -57,6 +62,7 @@ class Filters(NamedTuple):
     timezone: str | None = None
     project: str | None = None
     session: str | None = None
+    app: tuple[str, ...] = ()
 
     def calendar(self, settings: Settings) -> Calendar:
         tz = clock.zone(self.timezone) if self.timezone else settings.zone
@@ -76,7 +82,23 @@ class Filters(NamedTuple):
             scope = _in_project(scope, db, self.project, cwd)
         if self.session:
             scope = scope._replace(session=choose_session(db, env, cwd, self.session))
-        return scope
+        typed = (name for some in self.app for name in some.split(","))
+        return scope._replace(apps=tuple(_app(db, name) for name in typed))
+
+
+def _app(db: Db, typed: str) -> str:
+    """By its name, its title or its program. The ledger may know more, such as a job's script."""
+    known = {
+        spelling.lower(): app.name
+        for app in apps.every()
+        for spelling in (app.name, app.title, app.program)
+    }
+    if (bare := typed.strip().lower()) not in known:
+        known.update(db.execute("SELECT DISTINCT app, app FROM slot_sums WHERE app != ''"))
+    if bare not in known:
+        names = ", ".join(dict.fromkeys(known.values()))
+        raise UserError(f"--app takes {names}; not {typed[:40]!r}.")
+    return known[bare]
 
 
 def _in_project(scope: Scope, db: Db, given: str, cwd: str) -> Scope:

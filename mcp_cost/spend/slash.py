@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 import time
+from typing import Any
 
 from mcp_cost.apps import reading
-from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.errors import UserError
 from mcp_cost.guard.check import Check
 from mcp_cost.spend import words
@@ -27,7 +27,9 @@ def parse(arguments: str, example: str) -> tuple[Filters, list[str]]:
         typed = iter(list(lexer))
     except ValueError:
         raise UserError(f"A quote is not closed. Write it as in {example}.") from None
-    given, by, period = {}, [], []
+    given: dict[str, Any] = {}
+    lists: dict[str, list[str]] = {"by": [], "app": []}
+    period = []
     for word in typed:
         name, equals, value = word.lstrip("-–—").partition("=")
         if name.lower() in _OPTIONS:
@@ -36,35 +38,33 @@ def parse(arguments: str, example: str) -> tuple[Filters, list[str]]:
                 raise UserError(f"--{name} needs a value. Write it as in {example}.")
             if name in given:
                 raise UserError(f"--{name} was given more than once, and takes one value.")
-            if name == "by":
-                by.append(value)
+            if name in lists:
+                lists[name].append(value)
             else:
                 given[name] = value
         elif word.startswith("-"):
             raise UserError(f"{printable(word, 40)} is not taken here. Write it as in {example}.")
         else:
             period.append(word)
-    return Filters(" ".join(period), **given), by
+    return Filters(" ".join(period), **given, app=tuple(lists["app"])), lists["by"]
 
 
-def prepare(check: Check, filters: Filters) -> tuple[Scope, Calendar, list[str], bool]:
-    """Also the transcripts that bear on it, and whether the ledger now holds all of them."""
+def prepare(check: Check, filters: Filters) -> tuple[Scope, Calendar, bool]:
+    """Also whether the ledger now holds all the history that bears on it."""
     calendar, state = filters.calendar(check.settings), check.state
     scope = filters.times(calendar, check.now_ms)
     if filters.session == "this":
-        paths = transcripts.of_session(state.transcript) if state.transcript else []
         scope, filters = scope._replace(session=state.session), filters._replace(session=None)
         complete = reading.read_own(check, READ_FOR_S)
     else:
-        paths = list(transcripts.Transcripts(check.env).files())
         deadline = time.monotonic() + READ_FOR_S
         complete = reading.read_all(
             check.db, check.prices, check.env, check.now_ms, deadline=deadline
         )
-    return filters.narrow(scope, check.db, check.env, state.project), calendar, paths, complete
+    return filters.narrow(scope, check.db, check.env, state.project), calendar, complete
 
 
 def nothing(check: Check, filters: Filters, scope: Scope) -> str:
     if filters == Filters(session="this"):
         return "This session has spent nothing yet. Try a period, such as today or 7d."
-    return words.nothing_found(check.db, check.paths, scope)
+    return words.nothing_found(check.db, check.env, scope)

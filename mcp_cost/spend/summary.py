@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcp_cost import clock
+from mcp_cost import apps, clock
 from mcp_cost.core import payers
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
@@ -16,6 +16,7 @@ from mcp_cost.ledger import charges, folders
 from mcp_cost.ledger.db import Snapshot
 from mcp_cost.ledger.sums import SLOT_MS
 from mcp_cost.money import dollars
+from mcp_cost.providers.prices import full_name
 from mcp_cost.repositories import spelt
 from mcp_cost.spend import queries
 from mcp_cost.spend.queries import UNITEMISED, Cell
@@ -23,7 +24,10 @@ from mcp_cost.spend.scope import Calendar, Scope
 from mcp_cost.text import printable
 
 BY_TIME = (*CALENDAR, "block")
-GROUPINGS = (*BY_TIME, "model", "project", "folder", "branch", "session", "agent")
+GROUPINGS = (
+    *(*BY_TIME, "app", "payer", "model"),
+    *("project", "folder", "branch", "pr", "session", "agent"),
+)
 BLOCK_MS = 5 * clock.HOUR_MS
 WEEK_FIELD = "estimated_week_percent"
 TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
@@ -53,7 +57,7 @@ class Figures:
         self.cost += cell.cost
         self.first_ms = min(self.first_ms, cell.first_ms)
         self.last_ms = max(self.last_ms, cell.last_ms)
-        whose = (cell.model or UNITEMISED, cell.app, cell.payer)
+        whose = (full_name(cell.model) or UNITEMISED, cell.app, cell.payer)
         self.costs[whose] = self.costs.get(whose, 0) + cell.cost
 
     def less(self, others: Sequence[Figures]) -> Figures:
@@ -116,9 +120,12 @@ class Week(NamedTuple):
     """A subscriber's weekly allowance. A share of it is always called an estimate."""
 
     worth: int  # At list price.
+    app: str
 
     def share(self, figures: Figures) -> float:
-        return (figures.cost - figures.billed) / self.worth
+        """History that names no payer is taken to be the plan's, as the app's use is now."""
+        whose = [(self.app, payer) for payer in (payers.PLAN, payers.UNKNOWN)]
+        return sum(cost for key, cost in figures.costs.items() if key[1:] in whose) / self.worth
 
 
 class Summary(NamedTuple):
@@ -229,14 +236,15 @@ def summarise(
 
 def unpriced(view: View, totals: Figures) -> list[str]:
     used = totals.cost_by("model")
-    return [model for model in charges.unpriced_models(view.db) if model in used]
+    return [model for model in charges.unpriced_models(view.db) if full_name(model) in used]
 
 
 def weekly_allowance(view: View) -> Week | None:
     """If the user is a subscriber, and its worth has been measured."""
     if not view.state.conversation.subscriber:
         return None
-    return next((Week(worth) for worth in listeners.gather("week_worth", view) if worth), None)
+    app = view.state.app or apps.NAMES[0]
+    return next((Week(worth, app) for worth in listeners.gather("week_worth", view) if worth), None)
 
 
 def _namer(view: View, by: str, groups: set[Any], calendar: Calendar) -> Callable[[Any], str]:
@@ -248,7 +256,7 @@ def _namer(view: View, by: str, groups: set[Any], calendar: Calendar) -> Callabl
     if by == "project":
         projects = folders.projects(view.db)
         return lambda folder: projects.get(folder, folder)
-    return spelt if by == "folder" else str
+    return {"folder": spelt, "model": full_name}.get(by, str)
 
 
 def _time_names(slots: Iterable[int], by: str, calendar: Calendar) -> Mapping[int, str]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from itertools import cycle, islice
 from typing import TypeVar
 
-from mcp_cost import clock
+from mcp_cost import apps, clock
+from mcp_cost.apps import reading
 from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.core import payers
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import USD, show_usd
-from mcp_cost.paths import Paths
 from mcp_cost.spend import queries
 from mcp_cost.spend.scope import Scope
 from mcp_cost.spend.summary import Figures, Key, Summary, Week, block_end_ms
@@ -73,16 +74,31 @@ def covered(scope: Scope, tz: tzinfo | None) -> str:
         when = f"on {first}" if first == last else f"from {first} to {last}"
     else:
         when = f"since {first}" if first else f"up to {last}" if last else "all time"
-    return f"{when}, in {printable(scope.place)}" if scope.place else when
+    return ", ".join(filter(None, [when, only(scope)]))
 
 
-def nothing_found(db: Db, paths: Paths, scope: Scope) -> str:
+def only(scope: Scope) -> str:
+    """The filters other than time and session."""
+    place = [f"in {printable(scope.place)}"] if scope.place else []
+    return ", ".join([*place, *map(app_title, scope.apps)])
+
+
+def app_title(name: str) -> str:
+    return apps.named(name).title if name in apps.NAMES else printable(name, 40) or "(unknown)"
+
+
+def nothing_found(db: Db, env: Mapping[str, str], scope: Scope) -> str:
     if queries.is_empty(db):
-        folders = printable(", ".join(paths.transcript_dirs), 600)
-        return (
-            f"There is no Claude Code history in {folders} "
-            "yet. If yours is elsewhere, set CLAUDE_CONFIG_DIR."
+        looked = [
+            f"  {app_title(history.app)}: {printable(', '.join(history.folders()), 600)}"
+            for history in reading.histories(env)
+        ]
+        advice = "If yours is elsewhere, set the app's own variable, such as CLAUDE_CONFIG_DIR."
+        return "\n".join(
+            ["No coding agent has any history yet. It is looked for in", *looked, advice]
         )
+    if scope.apps and scope == Scope(apps=scope.apps):
+        return f"No history of {' or '.join(map(app_title, scope.apps))} was found."
     if scope.folders == frozenset():
         return "No such project has any history. `mcp-cost report --by project` lists them."
     return "Nothing was spent in that time. With no dates, all history is covered."
@@ -103,6 +119,10 @@ def row_names(summary: Summary, keys: Sequence[Key], now_ms: int) -> list[list[s
             left_ms = block_end_ms(value) - now_ms
             left = f" ({clock.show_duration(left_ms)} left)" if left_ms > 0 else ""
             return value[:16].replace("T", " ") + left
+        if field == "app":
+            return app_title(value)
+        if field == "pr":  # Its last words tell it from the others, and a table cuts from the end.
+            value = re.sub(r"^https?://[^/]+/(.+?)/(?:-/)?[\w-]+/(\d+)$", r"\1#\2", value)
         if field == "session":
             return short_id(value)
         shown = projects.get(value, value) if field == "project" else value
@@ -112,7 +132,9 @@ def row_names(summary: Summary, keys: Sequence[Key], now_ms: int) -> list[list[s
 
 
 def short_id(session: str) -> str:
-    return printable(session[:8])
+    """Enough to tell it by. Only a random UUID differs from the next in its first characters."""
+    version = session[13:15]
+    return printable(session[: 13 if version == "-7" else 8 if len(session) >= 32 else 16])
 
 
 def left_out(summary: Summary, count: int) -> str:
@@ -158,6 +180,22 @@ def notes(totals: Figures, unpriced_models: Sequence[str], week: Week | None) ->
             f"about {show_usd(week.worth)}."
         )
     return [*found, *price_notes(unpriced_models)]
+
+
+def summary_notes(summary: Summary) -> list[str]:
+    """Also which apps' spend is in a blank row only because nothing was recorded."""
+    found = []
+    for field, what in (("branch", "git branch"), ("pr", "pull request")):
+        if field in summary.by:
+            at = summary.by.index(field)
+            told = {
+                app for key, row in summary.rows.items() if key[at] for app in row.cost_by("app")
+            }
+            if silent := [
+                app_title(a) for a in summary.totals.cost_by("app") if a and a not in told
+            ]:
+                found.append(f"The history of {' and of '.join(silent)} names no {what} here.")
+    return [*found, *notes(summary.totals, summary.unpriced_models, summary.week)]
 
 
 def price_notes(unpriced_models: Sequence[str]) -> list[str]:

@@ -36,6 +36,7 @@ APP = App(
     "or an old Claude Code",
     session_header="x-claude-code-session-id",
     agent_header="x-claude-code-agent-id",
+    tunable=True,
     tampering=Tampering(
         ("Bash",),
         ("Write", "Edit", "MultiEdit", "NotebookEdit"),

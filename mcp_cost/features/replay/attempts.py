@@ -165,7 +165,7 @@ class Replay:
         return [self._weighed(family, events.Request(agent=agent), at_ms, found)]
 
     def _is_told(self, family: Family, agent: str, at_ms: int) -> bool:
-        if not self.scope.covers(at_ms, "") or family.has_stopped(agent):
+        if not self.scope.covers(at_ms) or family.has_stopped(agent):
             return False
         self.seen.add(family.session)
         return True

@@ -58,7 +58,7 @@ def replay(
     elif outcome.sessions:
         _show_outcome(outcome, view.settings.zone)
     else:
-        click.echo(words.nothing_found(here.db, here.paths, scope))
+        click.echo(words.nothing_found(here.db, here.env, scope))
 
 
 @click.command(epilog=reporting.PERIOD_HELP)

@@ -44,7 +44,7 @@ def report(filters: Filters, by: Sequence[str], output: Output) -> None:
         reporting.show(found, output, here.now_ms, calendar.tz)
         totals = found.totals
     if not totals.costs:
-        click.echo(words.nothing_found(here.db, here.paths, scope), err=output.is_data)
+        click.echo(words.nothing_found(here.db, here.env, scope), err=output.is_data)
 
 
 def _show_tree(grown: tree.Tree, output: Output, tz: tzinfo | None) -> None:

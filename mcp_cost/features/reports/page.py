@@ -8,7 +8,7 @@ from datetime import tzinfo
 from mcp_cost.cli import reporting
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.guard import listeners
-from mcp_cost.ledger import decisions
+from mcp_cost.ledger import decisions, sessions
 from mcp_cost.spend import page, queries, summary, words
 from mcp_cost.spend.scope import Filters
 
@@ -25,7 +25,9 @@ def render(here: Workspace, filters: Filters, by: Sequence[str]) -> str:
     stops = [
         stop
         for stop in decisions.recent(view.db, decisions.MOST_KEPT, scope.session, "stop")
-        if scope.covers(stop.at_ms, started_in.get(stop.session, ""))
+        if scope.covers(
+            stop.at_ms, started_in.get(stop.session, ""), sessions.app(view.db, stop.session)
+        )
     ]
     sections = [_stops(stops, queries.projects(view.db), calendar.tz)]
     if causes:
@@ -36,9 +38,9 @@ def render(here: Workspace, filters: Filters, by: Sequence[str]) -> str:
         lambda groupings: summary.summarise(view, groupings, scope, calendar, week),
         calendar,
         by=by,
-        tops=["model", "project", "session"],
+        tops=["app", "model", "project", "session"],
         limits={name: view.limit(f"{name}_usd") for name in ("day", "week", "month", "session")},
-        only=f"session {scope.session}" if scope.session else scope.place,
+        only=f"session {scope.session}" if scope.session else words.only(scope),
         tiles={"Stops": f"{len(stops):,}"},
         sections=sections,
     )

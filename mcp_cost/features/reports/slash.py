@@ -13,7 +13,7 @@ MOST_ROWS = 14
 def report(check: Check, arguments: str) -> str:
     filters, typed = slash.parse(arguments, "/mcp-cost:report 7d --by model")
     by = summary.groupings(typed) or ("day",)
-    scope, calendar, _, complete = slash.prepare(check, filters)
+    scope, calendar, complete = slash.prepare(check, filters)
     found = summary.summarise(check, by, scope, calendar, summary.weekly_allowance(check))
     heading = f"Spend by {' and '.join(by)}, {words.covered(scope, calendar.tz)}"
     text = (
@@ -26,7 +26,7 @@ def _table(heading: str, found: summary.Summary, now_ms: int) -> str:
     shown, week = found.leading(MOST_ROWS), found.week
     names = words.row_names(found, shown, now_ms)
     rows = [("  ".join(name), found.rows[key]) for name, key in zip(names, shown)]
-    notes = words.notes(found.totals, found.unpriced_models, week)
+    notes = words.summary_notes(found)
     if omitted := len(found.rows) - len(shown):
         rest = found.totals.less([row for _, row in rows])
         rows.insert(0 if found.is_by_time else len(rows), (words.left_out(found, omitted), rest))

@@ -23,7 +23,7 @@ MOST_NAME = 120
 _UNFINISHED = 'History not yet read for its causes is under "other". Call again to read more.'
 Grouping = Literal[
     "day", "week", "month", "session", "model", "project", "folder", "branch", "agent", "block",
-    "step",
+    "app", "payer", "pr", "step",
 ]  # fmt: skip
 Day = Annotated[str | None, Field(max_length=40, description="2026-09-01, last-week, 7d.")]
 
@@ -45,12 +45,14 @@ def report(
     until: Day = None,
     project: Annotated[str | None, Field(max_length=1000)] = None,
     session: Annotated[str | None, Field(max_length=200, description='An id, or "this".')] = None,
+    app: Annotated[str | None, Field(max_length=40)] = None,
     rows: Annotated[int, Field(ge=1, le=MOST_ROWS)] = 10,
 ) -> Report:
     """Past spend, cache use and causes, by day unless told; for a session, by step."""
     with calling_session(ctx, or_latest=True) as view:
         db, is_own = view.db, session == "this" or (not session and by == "step")
-        filters = Filters("", since, until, None, project or None, None if is_own else session)
+        named = None if is_own else session
+        filters = Filters("", since, until, None, project or None, named, (app,) if app else ())
         calendar = filters.calendar(view.settings)
         scope = filters.times(calendar, view.now_ms)
         reading.read_all(db, view.prices, view.env, view.now_ms)

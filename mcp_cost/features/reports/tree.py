@@ -84,7 +84,7 @@ class Tree(NamedTuple):
 
 def grow(view: View, scope: Scope, week: Week | None) -> Tree:
     db, session = view.db, scope.session or ""
-    prompts, types = queries.prompts(db, session), queries.agent_types(db, session)
+    prompts, types = queries.prompts(db, session), sessions.agent_types(db, session)
     steps: dict[int, Figures] = defaultdict(Figures)
     agents: dict[str, Figures] = defaultdict(Figures)
     started_in: dict[str, int] = {}

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcp_cost import apps
 from mcp_cost.core.usage import Usage
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import Lifetime
@@ -60,7 +61,8 @@ def spend(db: Db, period: Period) -> Spend:
     row = db.execute(
         f"""SELECT coalesce(sum(cost), 0), coalesce(sum({_MAIN_REQUEST}), 0),
             count(DISTINCT CASE WHEN {_MAIN_REQUEST} THEN session END)
-        FROM charges WHERE at_ms >= ?1 AND at_ms < ?2 AND (?3 IS NULL OR session = ?3)""",
+        FROM charges WHERE at_ms >= ?1 AND at_ms < ?2 AND (?3 IS NULL OR session = ?3)
+        AND {_is_tunable()}""",
         period,
     ).fetchone()
     return Spend(*row)
@@ -88,9 +90,9 @@ def refreshed_sessions(db: Db, period: Period) -> list[str]:
 def conversations(db: Db, prices: Prices, period: Period, now_ms: int) -> Iterator[Conversation]:
     """Those with a request in the period, newest first. One is in memory at a time."""
     sessions = db.execute(
-        """SELECT session FROM agent_sums AS loops
+        f"""SELECT session FROM agent_sums AS loops
         WHERE agent = '' AND (?3 IS NULL OR session = ?3) AND EXISTS (SELECT 1 FROM charges
-            WHERE session = loops.session AND at_ms >= ?1 AND at_ms < ?2)
+            WHERE session = loops.session AND at_ms >= ?1 AND at_ms < ?2 AND {_is_tunable()})
         ORDER BY first_ms DESC, session""",
         period,
     ).fetchall()
@@ -99,6 +101,11 @@ def conversations(db: Db, prices: Prices, period: Period, now_ms: int) -> Iterat
         if rows:
             calls = list(_calls(rows, _pauses(db, session, rows, now_ms), prices, period))
             yield Conversation(calls, _opening(db, session, calls))
+
+
+def _is_tunable() -> str:
+    """For SQL on charges. No saving is promised on an app where nothing can be switched on."""
+    return f"app IN ({', '.join(repr(app.name) for app in apps.every() if app.tunable)})"
 
 
 def _calls(

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mcp_cost import clock
+from mcp_cost import apps, clock
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.forecast import Forecast, Line
 from mcp_cost.features.save.history import Spend
@@ -18,6 +18,7 @@ from mcp_cost.money import dollars, show_usd
 from mcp_cost.spend.words import in_cents
 from mcp_cost.text import plural
 
+_APPS = " or ".join(app.title for app in apps.every() if app.tunable)
 MEMORY = "This changes what the model remembers, and no replay measures that."
 _LIFETIME_CATCHES = {
     cache.FIVE_MINUTES: "Writes cost less, but a pause of five minutes means writing it all again.",
@@ -27,14 +28,15 @@ _LIFETIME_CATCHES = {
 
 def too_little(spend: Spend) -> str:
     return (
-        f"There is too little history to replay: {plural(spend.requests, 'request')}, and "
+        f"There is too little history to replay: {plural(spend.requests, f'{_APPS} request')}, and "
         f"{FEWEST_REQUESTS} are needed. Try again after some more work."
     )
 
 
 def forecast(found: Forecast, spend: Spend) -> Iterator[str]:
     yield (
-        f"A replay of {plural(spend.requests, 'request')} in {plural(spend.sessions, 'session')}, "
+        f"A replay of {plural(spend.requests, 'request')} in "
+        f"{plural(spend.sessions, f'{_APPS} session')}, "
         f"which cost {show_usd(spend.cost)} in all.\n"
     )
     together, lines = found.together.tally, {line.name: line for line in found.options}

@@ -7,17 +7,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
+from mcp_cost.apps.reading import history_of
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
-from mcp_cost.features.why import causes, growth, kinds, stored
+from mcp_cost.features.why import causes, growth, kinds
 from mcp_cost.features.why.growth import Context
 from mcp_cost.features.why.kinds import Kinds
-from mcp_cost.features.why.sizes import Entry, response_id
+from mcp_cost.ledger import causes as stored
 from mcp_cost.ledger import charges
+from mcp_cost.ledger.causes import OTHER, OUTPUT, response_id
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.history import Entry
 from mcp_cost.providers.prices import Prices
 from mcp_cost.spend.queries import SIDE_CALL_AGENT
 from mcp_cost.spend.scope import Scope
@@ -41,7 +45,7 @@ _Request = tuple[Charge, Context, "Charge | None"]
 def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
     """A request outside the scope, or one that a fork copied, shapes the context at no cost."""
     own = charges.select(db, "session = ? ORDER BY at_ms", (session,))
-    billed = [(c, kinds.of(c, prices)) for c in own if scope.covers(c.at_ms, c.project)]
+    billed = [(c, kinds.of(c, prices)) for c in own if scope.covers(c.at_ms, c.project, c.app)]
     unplaced = {(charge.key, charge.part): split for charge, split in billed}
     waiting: dict[str, list[Charge]] = defaultdict(list)
     for charge in reversed(own):
@@ -56,8 +60,16 @@ def attribute(db: Db, prices: Prices, session: str, scope: Scope) -> Attributed:
             pieces += _share_out(_follow(db, entries, waiting), unplaced)
     for charge, _ in billed if unplaced else ():
         if (charge.key, charge.part) in unplaced:
-            pieces.append((_aside(charge) if loops else causes.OTHER, charge, 0, 0, charge.cost))
+            pieces.append(
+                (_aside(charge) if loops else _untold(charge.app), charge, 0, 0, charge.cost)
+            )
     return Attributed(own, billed, pieces)
+
+
+@cache
+def _untold(app: str) -> str:
+    history = history_of(app, {})
+    return OTHER if history and history.tells_causes else f"app:{app}"
 
 
 def _aside(charge: Charge) -> str:
@@ -67,7 +79,7 @@ def _aside(charge: Charge) -> str:
     if charge.part or charge.agent == SIDE_CALL_AGENT:
         return causes.SIDE_CALLS
     # Some servers count only the answer.
-    return causes.OUTPUT if charge.output and not growth.size_of(charge) else causes.OTHER
+    return OUTPUT if charge.output and not growth.size_of(charge) else OTHER
 
 
 def _follow(db: Db, entries: Sequence[Entry], waiting: dict[str, list[Charge]]) -> list[_Request]:
@@ -105,13 +117,13 @@ def _share_out(
         if split:
             prefix, for_carried, for_added, lost, again = _prompt_costs(request, split)
             for_prefix += prefix
-            yield causes.OUTPUT, charge, charge.output, 0, split.output
+            yield OUTPUT, charge, charge.output, 0, split.output
             if lost:
                 yield _why_rewritten(request), charge, again, 0, lost
             if split.web_search:
-                yield causes.of_tool("WebSearch"), charge, 0, 0, split.web_search
+                yield "tool:WebSearch", charge, 0, 0, split.web_search
             if split.unitemised:
-                yield causes.OTHER, charge, 0, 0, split.unitemised
+                yield OTHER, charge, 0, 0, split.unitemised
         each = for_added / (sum(added.values()) or 1) + ahead
         for cause, tokens in added.items():
             yield cause, charge, tokens, reads, tokens * each

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import NamedTuple
 
-PREFIX, PROMPTS, OUTPUT, SUBAGENTS = "prefix", "prompts", "output", "subagents"
-REMINDERS, SUMMARIES, SIDE_CALLS, REFRESHES = "reminders", "summaries", "side_calls", "refreshes"
-PAUSE, MODEL_CHANGE, REWRITE, OTHER = "pause", "model_change", "rewrite", "other"
-_SUBAGENT_TOOLS = ("Agent", "Task", "TaskOutput", "AgentOutputTool", "Workflow")
+from mcp_cost.ledger.causes import OTHER, OUTPUT, PROMPTS, REMINDERS, SUBAGENTS, SUMMARIES
+from mcp_cost.spend.words import app_title
+
+# Beside those that a history names. `app:NAME` stands for all the spend of one that names none.
+PREFIX, SIDE_CALLS, REFRESHES = "prefix", "side_calls", "refreshes"
+PAUSE, MODEL_CHANGE, REWRITE = "pause", "model_change", "rewrite"
 
 
 class Wording(NamedTuple):
@@ -78,25 +79,21 @@ _TOOL_ADVICE = {
 _ANY_TOOL_ADVICE = "ask it for less, or call it from a subagent"
 
 
-@lru_cache(maxsize=1024)
-def of_tool(name: str) -> str:
-    """The cause that a tool's results count toward. An MCP server's tools are one cause."""
-    if name in _SUBAGENT_TOOLS:
-        return SUBAGENTS
-    if name.startswith("mcp__"):
-        return f"mcp:{name.split('__')[1]}"
-    return f"tool:{name}" if name else OTHER
-
-
 def kind(cause: str) -> str:
-    """`tool`, `mcp`, or one of the constants above."""
+    """`tool`, `mcp`, `app`, or one of the constants above."""
     return cause.partition(":")[0]
+
+
+def is_known(cause: str) -> bool:
+    return kind(cause) not in (OTHER, "app")
 
 
 def wording(cause: str) -> Wording:
     group, _, name = cause.partition(":")
     if group == "mcp":
         return Wording(f"{name} (MCP server)", f"the {name} server's results", _ANY_TOOL_ADVICE)
+    if group == "app":
+        return Wording(f"{app_title(name)} (causes not known)", "", "")
     if group == "tool":
         return Wording(name, f"{name} results", _TOOL_ADVICE.get(name, _ANY_TOOL_ADVICE))
     return _WORDINGS[cause]

@@ -19,6 +19,7 @@ from mcp_cost.ledger import folders
 from mcp_cost.ledger.db import Snapshot
 from mcp_cost.ledger.sums import SLOT_MS
 from mcp_cost.money import dollars, show_usd
+from mcp_cost.providers.prices import full_name
 from mcp_cost.spend import queries, words
 from mcp_cost.spend.queries import Cell
 from mcp_cost.spend.scope import Calendar, Scope
@@ -226,5 +227,5 @@ def _model_shares(side: _Side) -> dict[str, float]:
     requests = Counter[str]()
     for cells in side.cells.values():
         for cell in cells:
-            requests[cell.model] += cell.requests
+            requests[full_name(cell.model)] += cell.requests
     return {model: n / side.by_role["main"].requests for model, n in sorted(requests.items())}

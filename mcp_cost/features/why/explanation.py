@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,12 +10,15 @@ from heapq import nlargest
 from typing import Any, NamedTuple
 
 from mcp_cost import clock
-from mcp_cost.features.why import causes, splits, stored, titles
+from mcp_cost.apps.reading import history_of
+from mcp_cost.features.why import causes, splits
 from mcp_cost.features.why.attribution import Piece, attribute
 from mcp_cost.features.why.change import Change, compare
 from mcp_cost.features.why.splits import Split, Splits
 from mcp_cost.guard.check import View
+from mcp_cost.ledger import causes as stored
 from mcp_cost.ledger import folders, sessions
+from mcp_cost.ledger.causes import OTHER, OUTPUT
 from mcp_cost.ledger.db import Snapshot
 from mcp_cost.money import dollars
 from mcp_cost.spend import queries, words
@@ -98,12 +102,12 @@ def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Expl
     with Snapshot(db):
         for session in nlargest(MOST_NAMED, found.costs, key=found.costs.__getitem__):
             attributed = attribute(db, prices, session, scope)
-            title = titles.of(session, stored.files(db, session))
+            title = _title(view, session)
             advice = _for_session(splits.of_session(attributed))
             project = folders.project_of(db, sessions.project(db, session))
             named.append(Session(session, project, title, found.costs[session], advice))
             # Steps are numbered from the session's start, whatever the scope.
-            unbilled: list[Piece] = [(causes.OTHER, c, 0, 0, 0) for c in attributed.own]
+            unbilled: list[Piece] = [(OTHER, c, 0, 0, 0) for c in attributed.own]
             steps += _steps(session, queries.prompts(db, session), attributed.pieces + unbilled)
     return Explanation(
         found.total,
@@ -117,13 +121,19 @@ def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Expl
     )
 
 
+def _title(view: View, session: str) -> str:
+    history = history_of(sessions.app(view.db, session), view.env)
+    own = (path for path in stored.files(view.db, session) if session in os.path.basename(path))
+    return history.title(session, next(own, "")) if history else ""
+
+
 def _for_session(split: Split) -> str:
-    known = {cause: cost for cause, cost in split.by_cause.items() if cause != causes.OTHER}
+    known = {cause: cost for cause, cost in split.by_cause.items() if causes.is_known(cause)}
     if not known:
-        return "No transcript says what it was spent on." if split.cost else "It cost nothing."
+        return "What filled its context is not known." if split.cost else "It cost nothing."
     cause = max(known, key=known.__getitem__)
     share, reads = known[cause] / split.cost, split.by_kind["cache_read"] / split.cost
-    stands_out = share > 1 / 3 and cause != causes.OUTPUT  # Any long session piles up output.
+    stands_out = share > 1 / 3 and cause != OUTPUT  # Any long session piles up output.
     if split.largest_context > LONG_CONTEXT_TOKENS and reads > 0.5 and not stands_out:
         return (
             f"{reads:.0%} went on re-reading a context of up to "
@@ -148,18 +158,18 @@ def _steps(session: str, prompts: list[int], pieces: list[Piece]) -> Iterator[St
             by_step[step].append(piece)
     for number, step in enumerate(sorted(by_step), 1):
         own = by_step[step]
-        if any(cost for cause, *_, cost in own if cause != causes.OTHER):
+        if any(cost for cause, *_, cost in own if causes.is_known(cause)):
             cost = sum(piece[4] for piece in own)
             yield Step(session, number, own[0][1].at_ms, round(cost), _for_step(own, cost))
 
 
 def _for_step(pieces: list[Piece], whole: float) -> str:
-    known = splits.summed((p[0], p[4]) for p in pieces if p[0] != causes.OTHER)
+    known = splits.summed((p[0], p[4]) for p in pieces if causes.is_known(p[0]))
     cause, cost = next(iter(known.items()))
     wording = causes.wording(cause)
     own = [piece for piece in pieces if piece[0] == cause]
     detail = ""
-    if cause != causes.OUTPUT and (tokens := round(sum(piece[2] for piece in own))):
+    if cause != OUTPUT and (tokens := round(sum(piece[2] for piece in own))):
         reads = max(own, key=lambda piece: piece[4])[3]
         again = f", re-read {plural(reads, 'time')}" if reads else ""
         detail = f" ({words.tokens(tokens)} tokens{again})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mcp_cost.features.why import causes
+from mcp_cost.ledger.causes import OTHER, OUTPUT, REMINDERS, SUMMARIES
 from mcp_cost.ledger.charges import Charge
 
 BYTES_PER_TOKEN = 4  # Only where there is no growth to measure.
@@ -25,7 +25,7 @@ def size_of(request: Charge) -> int:
 
 def first(size: int, added: Mapping[str, int]) -> Context:
     """Whatever else a loop's first request holds is the prefix."""
-    tokens = _estimated({c: n for c, n in added.items() if c != causes.REMINDERS}, size)
+    tokens = _estimated({c: n for c, n in added.items() if c != REMINDERS}, size)
     return size - sum(tokens.values()), 0, tokens, 0
 
 
@@ -34,7 +34,7 @@ def compacted(size: int, added: Mapping[str, int], prefix: float) -> Context:
     prefix = min(prefix, size)
     tokens = _estimated(added, size - prefix)
     rest = size - prefix - sum(tokens.values())
-    tokens[causes.SUMMARIES] = tokens.get(causes.SUMMARIES, 0) + rest
+    tokens[SUMMARIES] = tokens.get(SUMMARIES, 0) + rest
     return prefix, 0, tokens, 0
 
 
@@ -57,7 +57,7 @@ def _estimated(added: Mapping[str, int], room: float) -> dict[str, float]:
 
 def _scaled(added: Mapping[str, int], growth: float, before: Charge) -> dict[str, float]:
     answer, total = before.output, sum(added.values())
-    answer_bytes = added.get(causes.OUTPUT, 0)
+    answer_bytes = added.get(OUTPUT, 0)
     # Older versions logged only the count at the start of the answer, and an answer larger than
     # the growth lost its thinking. Both go by size, like the rest.
     counted = before.final and answer_bytes <= answer * _MOST_BYTES_PER_TOKEN and answer <= growth
@@ -67,7 +67,7 @@ def _scaled(added: Mapping[str, int], growth: float, before: Charge) -> dict[str
     per_byte = total and placed / total
     tokens = {cause: size * per_byte for cause, size in added.items()}
     if counted:
-        tokens[causes.OUTPUT] = answer
+        tokens[OUTPUT] = answer
     if placed < growth:
-        tokens[causes.OTHER] = tokens.get(causes.OTHER, 0) + growth - placed
+        tokens[OTHER] = tokens.get(OTHER, 0) + growth - placed
     return tokens

@@ -1,65 +1,62 @@
-"""Read the sizes in whatever the transcripts have gained since `why` last looked."""
+"""Read what filled each context, from the histories that tell it."""
 
 from __future__ import annotations
 
-import json
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from math import inf
 
-from mcp_cost.apps.claude_code.history import transcripts
-from mcp_cost.apps.claude_code.history.records import Loads
-from mcp_cost.features.why import stored
-from mcp_cost.features.why.sizes import Sizes
-from mcp_cost.features.why.stored import Measured
-from mcp_cost.ledger import jsonl, scan
+from mcp_cost.ledger import causes, scan
 from mcp_cost.ledger.db import Db
-from mcp_cost.ledger.history import Stretch
+from mcp_cost.ledger.history import History, Measured, Stretch
 from mcp_cost.ledger.scan import Job
 
-JOB_BYTES = 16 * 2**20  # Its sizes come to 100 kB or so, which no gate waits long for.
+JOB_BYTES = 16 * 2**20  # Its sizes come to 100 kB or so, which no guard waits long for.
+_FILES_AT_ONCE = 100  # To a transaction.
 
 
 def catch_up(
-    db: Db,
-    paths: Iterable[str],
-    *,
-    deadline: float = inf,
-    parallel: bool = False,
-    loads: Loads = json.loads,
+    db: Db, history: History, paths: Iterable[str], *, deadline: float = inf, quickly: bool = False
 ) -> bool:
-    """Newest first, until `time.monotonic()` passes the deadline. Returns whether all was read."""
-    files = scan.unread(db, transcripts.Transcripts({}), paths, stored.bookmark)
+    """Newest first, until `time.monotonic()` passes the deadline. Returns whether all was read.
+
+    `quickly` is for the terminal: it starts processes, and needs the installed packages.
+    """
+    files = scan.unread(db, history, paths, causes.bookmark)
     files.sort(key=lambda file: (-file.stamp.changed_ms, file.path))
-    jobs, size = deque(scan.bundle(files, JOB_BYTES)), sum(file.size for file in files)
-    read = partial(_read, loads=loads)
-    for stretches in _results(jobs, read, parallel and size >= scan.PARALLEL_FROM_BYTES):
-        stored.add(db, stretches)
+    jobs, read = deque(scan.bundle(files, JOB_BYTES)), partial(_sizes, history, quickly)
+    results: Iterable[list[Measured]] = (read(jobs.popleft()) for _ in iter(jobs.__len__, 0))
+    if quickly and sum(file.size for file in files) >= scan.PARALLEL_FROM_BYTES:
+        from mcp_cost.ledger.readers import in_parallel  # Slow to import.
+
+        results = in_parallel(jobs, read)
+    for stretches in results:
+        causes.add(db, stretches)
         jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
         if jobs and time.monotonic() > deadline:
             return False
     return True
 
 
-def _results(
-    jobs: deque[Job], read: Callable[[Job], list[Measured]], parallel: bool
-) -> Iterator[list[Measured]]:
-    if parallel:
-        from mcp_cost.ledger.readers import in_parallel  # Slow to import.
+def with_the_ledger(db: Db, history: History, jobs: deque[Job]) -> Iterator[list[Stretch]]:
+    """Readers for the ledger's scan of a long history, which take the sizes from the same lines."""
+    from mcp_cost.ledger.readers import in_parallel
 
-        yield from in_parallel(jobs, read)
-    while jobs:
-        yield read(jobs.popleft())
-
-
-def _read(job: Job, loads: Loads) -> list[Measured]:
-    stretches = filter(None, (transcripts.read_stretch(*file, loads, Sizes) for file in job))
-    return [measured(one, one.facts) for one in stretches if isinstance(one.facts, Sizes)]
+    unwritten: list[Measured] = []
+    for pairs in in_parallel(jobs, partial(_both, history)):
+        yield [stretch for stretch, _ in pairs if stretch]
+        unwritten += [measured for _, measured in pairs if measured]
+        if len(unwritten) >= _FILES_AT_ONCE:
+            causes.add(db, unwritten)
+            unwritten = []
+    causes.add(db, unwritten)
 
 
-def measured(stretch: Stretch, sizes: Sizes) -> Measured:
-    entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
-    reached = jsonl.with_cursor(stretch.bookmark, sizes.cursor)
-    return Measured(stretch.path, reached.offset - stretch.size, reached, sizes.sessions, entries)
+def _sizes(history: History, quickly: bool, job: Job) -> list[Measured]:
+    return [found for file in job if (found := history.read_sizes(*file, quickly))]
+
+
+def _both(history: History, job: Job) -> list[tuple[Stretch | None, Measured | None]]:
+    return [history.read_with_sizes(*file) for file in job]

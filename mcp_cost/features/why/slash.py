@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 
-from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.errors import UserError
 from mcp_cost.features.why import explanation, screen, splits
 from mcp_cost.guard.check import Check, View
@@ -22,8 +21,8 @@ def why(check: Check, arguments: str) -> str:
         raise UserError("/mcp-cost:why has no --by. /mcp-cost:report does.")
     if not any(filters):
         filters = Filters(session="this")
-    scope, calendar, paths, complete = slash.prepare(check, filters)
-    split = splits.within(deadline - time.monotonic(), check.db, check.prices, scope, paths)
+    scope, calendar, complete = slash.prepare(check, filters)
+    split = splits.within(deadline - time.monotonic(), check, scope)
     found = explanation.explain(check, scope, calendar, split)
     if found.sessions:
         text = screen.render(found, scope, calendar.tz, WIDTH)
@@ -34,5 +33,5 @@ def why(check: Check, arguments: str) -> str:
 
 def causes(view: View, scope: Scope, most: int, seconds: float) -> tuple[dict[str, int], bool]:
     """The largest causes and then the rest as one; and whether the time was enough."""
-    split = splits.within(seconds, view.db, view.prices, scope, Transcripts(view.env).files())
+    split = splits.within(seconds, view, scope)
     return screen.named_causes(split.total.by_cause, most), split.complete

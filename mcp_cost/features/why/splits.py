@@ -7,18 +7,22 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from mcp_cost.features.why import causes, growth, kinds, reading, stored
+from mcp_cost.apps.reading import histories
+from mcp_cost.features.why import growth, kinds, reading
 from mcp_cost.features.why.attribution import Attributed, attribute
+from mcp_cost.guard.check import View
+from mcp_cost.ledger import causes as stored
+from mcp_cost.ledger.causes import OTHER
 from mcp_cost.ledger.db import Db, Snapshot
 from mcp_cost.providers.prices import Prices
 from mcp_cost.spend import queries
 from mcp_cost.spend.scope import Scope
 from mcp_cost.spend.words import apportion
 
-_METHOD = 1  # Raise it when the sharing out changes, so that stored splits are made again.
+_METHOD = 2  # Raise it when the sharing out changes, so that stored splits are made again.
 
 
 class Split(NamedTuple):
@@ -54,11 +58,14 @@ def spans(db: Db, scope: Scope) -> Iterator[Span]:
         yield Span(session, stamp, cost, count, stored.split(db, session, stamp))
 
 
-def within(seconds: float, db: Db, prices: Prices, scope: Scope, paths: Iterable[str]) -> Splits:
+def within(seconds: float, view: View, scope: Scope) -> Splits:
     """For a caller that cannot wait for a long history. What was done is kept for next time."""
-    began = time.monotonic()
-    all_read = reading.catch_up(db, paths, deadline=began + seconds / 2)
-    found = of_scope(db, prices, scope, began + seconds)
+    began, state, all_read = time.monotonic(), view.state, True
+    for history in filter(attrgetter("tells_causes"), histories(view.env)):
+        is_own = scope.session == state.session and state.transcript
+        paths = history.of_session(state.session, state.transcript) if is_own else history.files()
+        all_read &= reading.catch_up(view.db, history, paths, deadline=began + seconds / 2)
+    found = of_scope(view.db, view.prices, scope, began + seconds)
     return found._replace(complete=all_read and found.complete)
 
 
@@ -73,7 +80,7 @@ def of_scope(db: Db, prices: Prices, scope: Scope, deadline: float = inf) -> Spl
                 split = of_session(attribute(db, prices, session, scope))
                 fresh.append((session, stamp, json.dumps(split)))
             else:
-                split, complete = Split({"not_yet_split": cost}, {causes.OTHER: cost}, 0), False
+                split, complete = Split({"not_yet_split": cost}, {OTHER: cost}, 0), False
             by_kind.update(split.by_kind)
             by_cause.update(split.by_cause)
             costs[session], largest = cost, max(largest, split.largest_context)

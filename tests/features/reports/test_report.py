@@ -46,7 +46,7 @@ def test_every_grouping_equals_the_generators_truth_and_outlives_the_transcripts
     by_session = {name: session["total"] for name, session in truth["sessions"].items()}
     for by, true_rows in (
         ("day", truth["days"]),
-        ("model", truth["models"]),
+        ("model", {m.removesuffix("-20251001"): row for m, row in truth["models"].items()}),
         ("session", by_session),
     ):
         assert {
@@ -213,7 +213,7 @@ def test_no_name_can_become_a_formula_in_csv(home, command, name):
 
 
 def test_with_no_history_the_report_says_where_it_looked(home, command):
-    assert f"no Claude Code history in {home.claude_dir}/projects" in command("report")
+    assert f"Claude Code: {home.claude_dir}/projects" in command("report")
     assert command("report", "--json")["rows"] == []
     assert command("report", "--csv").count("\n") == 1
     home.append(response(1))
@@ -379,7 +379,7 @@ def test_a_terminal_gets_the_rows_that_matter_and_a_pipe_gets_all(home, command)
 def test_a_subscribers_share_of_the_week_is_in_every_form_and_called_an_estimate(home, command):
     now_ms, page = clock.now_ms(), home.root / "report.html"
     home.append(prompt(), response(15))
-    assert "week" not in command("report") + command("report", "--csv") + command("why")
+    assert "week" not in command("report") + command("report", "--csv") + command("why", "2026-08")
     measure_week(home, 30, 20, now_ms)  # So a week is worth $150.
     day = "2026-08-03"
     rows = command("report", "--json")["rows"]

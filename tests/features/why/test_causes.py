@@ -9,9 +9,9 @@ import tarfile
 
 import pytest
 
+from mcp_cost.apps.claude_code.history.sizes import Sizes
 from mcp_cost.clock import DAY_MS
-from mcp_cost.features.why import cores, reading
-from mcp_cost.features.why.sizes import Sizes
+from mcp_cost.features.why import commands
 from mcp_cost.ledger import jsonl, scan
 from tests.support.conversation import Conversation
 from tests.support.home import DATA, SHARED
@@ -227,7 +227,7 @@ def test_a_first_release_ledger_whose_transcripts_are_gone_is_all_other(home, co
     found = adds_up(command)
     assert by_cause(found) == {"other": 0.0662}
     assert found["by_kind"]["output"] > 0
-    assert "No transcript says what it was spent on." in command("why")
+    assert "What filled its context is not known." in command("why")
 
 
 def test_causes_once_read_outlive_the_transcript_and_no_text_is_stored(home, command):
@@ -275,13 +275,13 @@ def test_a_long_history_shared_among_processes_gives_what_one_process_does(
     home, command, generated, monkeypatch
 ):
     shutil.copytree(generated[0] / "projects", home.claude_dir / "projects")
-    monkeypatch.setattr(cores, "ALONE_FOR_S", 0)
+    monkeypatch.setattr(commands, "ALONE_FOR_S", 0)
     # The ledger's pass measures the start of each file, and a second pass the rest.
     monkeypatch.setattr(jsonl, "STRETCH_BYTES", 2**18)
     monkeypatch.setattr(scan, "PARALLEL_FROM_BYTES", 0)
     shared = command("why", "--json")
     home.db.executescript("DELETE FROM cause_files; DELETE FROM cause_splits")
-    monkeypatch.setattr(reading, "PARALLEL_FROM_BYTES", 2**40)
-    monkeypatch.setattr(cores, "ALONE_FOR_S", 1000)
+    monkeypatch.setattr(scan, "PARALLEL_FROM_BYTES", 2**40)
+    monkeypatch.setattr(commands, "ALONE_FOR_S", 1000)
     assert adds_up(command)["causes"] == shared["causes"]
     assert by_cause(shared).get("other", 0) < 0.05 * shared["usd"]

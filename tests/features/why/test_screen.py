@@ -49,7 +49,9 @@ def a_day_of_work(home, at_ms=NOON_MS - 3 * HOUR_MS):
 
 def test_the_example_in_the_docs_is_real_output(home, command):
     a_day_of_work(home)
-    text = command("why", "2026-08-03", COLUMNS=100)
+    talk = Conversation(home, 9, NOON_MS - 72 * HOUR_MS, 24_000, session="s", cwd="/work/shop")
+    talk.work(140)
+    text = command("why", "2026-08-03", COLUMNS=100).partition("\nTheir costliest steps")[0]
     assert f"\n{text}```" in (REPO / "docs/why.md").read_text()
 
 

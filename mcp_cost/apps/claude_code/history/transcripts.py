@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from mcp_cost.apps.claude_code import APP, contract
 from mcp_cost.apps.claude_code.history.lines import Lines
@@ -17,7 +17,7 @@ from mcp_cost.errors import UserError
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import read_small
 from mcp_cost.ledger import jsonl
-from mcp_cost.ledger.history import Bookmark, History, Stretch, as_title
+from mcp_cost.ledger.history import Bookmark, History, Measured, Stretch, as_title
 from mcp_cost.paths import Paths
 from mcp_cost.text import printable, storable
 
@@ -29,6 +29,7 @@ _TITLES = (("custom-title", "customTitle"), ("ai-title", "aiTitle"), ("summary",
 
 class Transcripts(History):
     app = APP.name
+    tells_causes = True
 
     @cached_property
     def _patterns(self) -> list[str]:
@@ -74,6 +75,25 @@ class Transcripts(History):
     @cached_property
     def _app_env(self) -> dict[str, str]:
         return contract.with_settings(self.env)
+
+    def read_sizes(self, path: str, bookmark: Bookmark, quickly: bool) -> Measured | None:
+        from mcp_cost.apps.claude_code.history import sizes  # Its patterns are slow to compile.
+
+        loads: Loads = json.loads
+        if quickly:
+            from mcp_cost.apps.claude_code.history.one_pass import loads
+        stretch = read_stretch(path, bookmark, loads, sizes.Sizes)
+        return stretch and sizes.measured(stretch, cast(sizes.Sizes, stretch.facts))
+
+    def read_with_sizes(
+        self, path: str, bookmark: Bookmark
+    ) -> tuple[Stretch | None, Measured | None]:
+        if bookmark.offset:
+            return self.read_quickly(path, bookmark), None
+        from mcp_cost.apps.claude_code.history import one_pass
+
+        stretch = read_stretch(path, bookmark, one_pass.decode, one_pass.Both)
+        return self._with_regions(stretch), stretch and one_pass.take_sizes(stretch)
 
     def title(self, session: str, transcript: str) -> str:
         return title(transcript)

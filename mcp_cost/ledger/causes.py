@@ -1,4 +1,4 @@
-"""The tables of `why`: its bookmarks, the sizes it has read, and its last results."""
+"""What filled each context, as names and sizes, with its bookmarks; and `why`'s last results."""
 
 from __future__ import annotations
 
@@ -7,22 +7,19 @@ import zlib
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
 
-from mcp_cost.features.why.sizes import Entry
 from mcp_cost.ledger.db import Db, Transaction
-from mcp_cost.ledger.history import Bookmark
+from mcp_cost.ledger.history import Bookmark, Entry, Measured
 from mcp_cost.text import storable
 
+# The causes that a history can name. A tool's is `tool:NAME`, and an MCP server's `mcp:NAME`.
+PROMPTS, OUTPUT, SUBAGENTS = "prompts", "output", "subagents"
+REMINDERS, SUMMARIES, OTHER = "reminders", "summaries", "other"
 
-class Measured(NamedTuple):
-    """One stretch of one file, ready to store."""
 
-    path: str
-    began: int  # The offset. At 0, the file was read afresh.
-    bookmark: Bookmark
-    sessions: set[str]
-    entries: str  # JSON.
+def response_id(key: str) -> str:
+    """The ledger adds to an id that a gateway gives to every response."""
+    return key.partition(":")[0]
 
 
 def bookmark(db: Db, path: str) -> Bookmark:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from mcp_cost.apps.claude_code.history.lines import SHORT_ID, SYNTHETIC, Lines
 from mcp_cost.apps.claude_code.history.records import Loads, recover
-from mcp_cost.features.why import causes
 from mcp_cost.fields import object_of, text_of
+from mcp_cost.ledger import causes, jsonl
+from mcp_cost.ledger.history import Entry, Measured, Stretch
 
 # An image, a document or a loaded tool is not billed by its bytes. This is about 1,500 tokens.
 _OPAQUE_BYTES = 6000
 _OPAQUE = ("image", "document", "tool_reference")
+_SUBAGENT_TOOLS = ("Agent", "Task", "TaskOutput", "AgentOutputTool", "Workflow")
 _FROM_SUBAGENTS = ("<task-notification", "<teammate-message")
 _PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MOST_OPEN_CALLS = 200  # A call that was interrupted never gets its result.
@@ -33,11 +37,6 @@ _PLAIN = re.compile(  # How the message of a result, or of one block of a respon
     rb'|(?P<thinking>thinking)","thinking":|tool_use","id":"(?P<call>[\w-]+)",'
     rb'"name":"(?P<tool>[\w.-]{1,200})","input":))' % SHORT_ID
 )
-
-
-# One response: its loop and its id; whether a compaction came before it; and the bytes, by cause,
-# that entered the loop's context since the last one.
-Entry = tuple[str, str, bool, dict[str, int]]
 
 
 class Sizes(Lines):
@@ -104,7 +103,7 @@ class Sizes(Lines):
                         session_mark = named[0]
                         self.sessions.add(named[1].decode())
                 if call:
-                    calls[call.decode()] = causes.of_tool(tool.decode())
+                    calls[call.decode()] = _of_tool(tool.decode())
             added = loops[""][2]
             added[cause] = added.get(cause, 0) + end - at
 
@@ -113,7 +112,7 @@ class Sizes(Lines):
         last, compacted, added = self._open.get(loop) or (None, False, {})
         if identity == last:
             return False
-        self.entries.append((loop, response_id(name), compacted, added))
+        self.entries.append((loop, causes.response_id(name), compacted, added))
         self._open[loop] = [identity, False, {}]
         return True
 
@@ -146,7 +145,7 @@ class Sizes(Lines):
         content = message.get("content")
         for block in content if type(content) is list else ():
             if type(block) is dict and block.get("type") == "tool_use":
-                self._calls[text_of(block, "id", 200)] = causes.of_tool(text_of(block, "name", 200))
+                self._calls[text_of(block, "id", 200)] = _of_tool(text_of(block, "name", 200))
         self._grow(loop, causes.OUTPUT, _size(content))
 
     def _message(self, record: dict[str, Any], loop: str) -> None:
@@ -169,9 +168,20 @@ class Sizes(Lines):
         added[cause] = added.get(cause, 0) + size
 
 
-def response_id(key: str) -> str:
-    """The ledger adds to an id that a gateway gives to every response."""
-    return key.partition(":")[0]
+def measured(stretch: Stretch, sizes: Sizes) -> Measured:
+    entries = json.dumps(sizes.entries, separators=(",", ":"), check_circular=False)
+    reached = jsonl.with_cursor(stretch.bookmark, sizes.cursor)
+    return Measured(stretch.path, reached.offset - stretch.size, reached, sizes.sessions, entries)
+
+
+@lru_cache(maxsize=1024)
+def _of_tool(name: str) -> str:
+    """The cause that a tool's results count toward. An MCP server's tools are one cause."""
+    if name in _SUBAGENT_TOOLS:
+        return causes.SUBAGENTS
+    if name.startswith("mcp__"):
+        return f"mcp:{name.split('__')[1]}"
+    return f"tool:{name}" if name else causes.OTHER
 
 
 def _is_bulky(line: bytes) -> bool:
