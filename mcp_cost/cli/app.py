@@ -86,10 +86,23 @@ def _refuse_repeats(group: click.Group, parent: click.Context, args: list[str]) 
         _refuse_repeats(found, ctx, rest)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="mcp-cost")
-def cli() -> None:
-    """See what your coding agents spend, and stop them before a limit is crossed."""
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """See what your coding agents spend, and stop them before a limit is crossed.
+
+    With no command, it shows where things stand.
+    """
+    if not ctx.invoked_subcommand:
+        from mcp_cost.cli.workspace import Workspace
+        from mcp_cost.features.overview import screen
+
+        click.echo(screen.render(Workspace()))
 
 
 def _plainly(error: UnicodeError) -> tuple[str, int]:

@@ -11,10 +11,9 @@ from mcp_cost import apps, command
 from mcp_cost.apps.setup import copy_plugin
 from mcp_cost.cli.workspace import Workspace
 from mcp_cost.config import layers
-from mcp_cost.controls import editing, status
-from mcp_cost.controls.sessions import view_of
+from mcp_cost.controls import editing
 from mcp_cost.errors import UserError
-from mcp_cost.features.replay.suggest import enough_history
+from mcp_cost.features.overview import screen
 from mcp_cost.features.statusline import commands
 from mcp_cost.guard.starting import acknowledge
 from mcp_cost.ledger.db import get_meta
@@ -56,15 +55,9 @@ def install(app: apps.App) -> None:
 
     if get_meta(here.db, "acknowledged") is None:
         acknowledge(here.db, layers.load(here.paths, {}))
-    here.warn_of_config_problems()
-    here.catch_up()
     click.echo(f"Installed. New {app.title} sessions are guarded (mode: {here.settings['mode']}).")
     click.echo("\n".join([*notes, *others, ""]))
-    fresh = view_of(here.db, here.paths, here.env, here.now_ms, "", here.project)
-    click.echo("\n".join(status.limit_table(fresh)))
-    click.echo(f"\nChange one with `mcp-cost limit session_usd 40`, or in {here.paths.config}.")
-    if enough_history(here.db):
-        click.echo("You have enough history for `mcp-cost suggest` to propose limits that fit you.")
+    click.echo(screen.render(here))
 
 
 @click.command()

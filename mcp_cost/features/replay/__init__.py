@@ -2,4 +2,7 @@
 
 from mcp_cost.manifest import Feature
 
-FEATURE = Feature(commands={"replay": "commands:replay", "suggest": "commands:suggest"})
+FEATURE = Feature(
+    commands={"replay": "commands:replay", "suggest": "commands:suggest"},
+    offers={"next_step": "suggest:next_step"},
+)

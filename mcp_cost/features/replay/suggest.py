@@ -12,7 +12,6 @@ from mcp_cost.core.standing import need
 from mcp_cost.features.replay import timeline
 from mcp_cost.features.replay.attempts import Replay, enforcing
 from mcp_cost.guard.check import View
-from mcp_cost.ledger.db import Db
 from mcp_cost.money import MAX_USD
 from mcp_cost.spend.scope import Scope
 
@@ -42,8 +41,13 @@ class Suggestion(NamedTuple):
         }
 
 
-def enough_history(db: Db) -> bool:
-    return timeline.count_sessions(db) >= FEWEST_SESSIONS
+def next_step(view: View) -> str | None:
+    """For the overview, until the user has chosen limits."""
+    if any(view.settings.source(f"limits.{key}") not in ("default", "preset") for key in KEYS):
+        return None
+    if timeline.count_sessions(view.db) < FEWEST_SESSIONS:
+        return None
+    return "`mcp-cost suggest` proposes limits that fit your history."
 
 
 def suggest(view: View, percent: float, scope: Scope) -> Suggestion:

@@ -12,7 +12,6 @@ from mcp_cost.core.usage import Usage
 from mcp_cost.errors import UserError
 from mcp_cost.features.replay import timeline
 from mcp_cost.features.replay.attempts import Replay
-from mcp_cost.features.replay.suggest import enough_history
 from mcp_cost.ledger import sessions
 from mcp_cost.ledger.db import set_meta
 from mcp_cost.providers.prices import Prices, load_table
@@ -161,13 +160,11 @@ def test_applied_suggestions_interrupt_the_chosen_share_when_replayed(home, comm
 def test_thin_history_gets_no_limits_and_changes_nothing(home, command):
     many_sessions(home, 19)
     assert "too thin to go by: 19 sessions, and 20 are needed" in command("suggest")
-    assert not enough_history(home.db)
     with pytest.raises(UserError, match="Nothing was changed"):
         command("suggest", "--apply")
     assert not (home.state / "config.json").exists()
     work(home, "twentieth", 1)
     assert "too thin to tell 2% from none" in command("suggest")
-    assert enough_history(home.db)
 
 
 def test_a_subscriber_is_offered_no_daily_limit(home, command):
