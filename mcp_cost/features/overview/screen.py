@@ -53,7 +53,7 @@ def render(here: Workspace) -> str:
     if len(waiting) > MOST_WAITING + 1:
         waiting[MOST_WAITING:] = [f"{len(waiting) - MOST_WAITING} more: see `mcp-cost watch`."]
     facts = [
-        *([] if used else [("Spend", _nothing_lately(view))]),
+        *([] if used else [("Spend", _nothing_lately(view, calendar))]),
         *(("This month", note) for note in _payers(spent[1].totals)),
         *([("Limits", _limits(view))] if guarded else []),
         *(("Tightest", line) for line in _tightest(here, used, guarded)),
@@ -106,10 +106,12 @@ def _chart(by_day: dict[str, int], width: int) -> Iterator[str]:
     yield " " * (len(label) + 1) + next(iter(by_day)).ljust(thick * DAYS - 5) + "today"
 
 
-def _nothing_lately(view: View) -> str:
-    if queries.is_empty(view.db):
+def _nothing_lately(view: View, calendar: Calendar) -> str:
+    ever = _by_app(view, Scope()).totals
+    if not ever.costs:
         return "No coding agent has any history yet. `mcp-cost report` says where it looks."
-    return f"Nothing in the last {DAYS} days. `mcp-cost report` shows the time before."
+    before = f"{show_usd(ever.cost)} up to {calendar.name('day', ever.last_ms)}"
+    return f"Nothing in the last {DAYS} days, and {before}: see `mcp-cost report`."
 
 
 def _payers(month: Figures) -> list[str]:
@@ -157,7 +159,7 @@ def _next_step(view: View, used: Sequence[str], guarded: Sequence[str], days: Se
     if not guarded and any((p / "CACHEDIR.TAG").exists() for p in Path(sys.prefix).parents):
         return (
             "To set limits, keep this temporary copy: give the same address to `uv tool install` "
-            "or `pipx install`, then run `mcp-cost install`."
+            "or `pipx install`, then run its `install` command."
         )
     able = {app.name: app for app in apps.having("setup")}
     for name in used if guarded else dict.fromkeys([*used, *able]):
