@@ -50,7 +50,7 @@ def render(
         listed = (_rows(summed([top]), limits.get(top), calendar) for top in tops)
         body.append(f'<div class="pair">{"".join(listed)}</div>')
     body += sections
-    body += map(_paragraph, words.notes(totals, over_time.unpriced_models, over_time.week))
+    body += map(_paragraph, words.summary_notes(over_time))
     style = files("mcp_cost.spend").joinpath("page.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
@@ -120,7 +120,7 @@ def _chart(summary: Summary, limit: int | None, calendar: Calendar, only: str) -
     about = f"No {kind} limit is set."
     if limit is not None:
         over = sum(row.cost > limit for row in summary.rows.values())
-        about = f"The {kind} limit is now {show_usd(limit)}; {plural(over, period)} went over."
+        about = f"The {kind} limit is now {show_usd(limit)}; {plural(over, period)} cost more."
         if not drawn.shows_limit:
             about += " It lies too far above the bars to be drawn."
         if only:
@@ -160,7 +160,7 @@ def _rows(summary: Summary, limit: int | None, calendar: Calendar, every_row: bo
     about = f"The costliest of {len(summary.rows):,}." if len(keys) < len(summary.rows) else ""
     if limit is not None:
         over = sum(row.cost > limit for row in summary.rows.values())
-        about += f" The {what} limit is now {show_usd(limit)}; {over:,} went over."
+        about += f" The {what} limit is now {show_usd(limit)}; {over:,} cost more."
     return section(f"By {' and '.join(summary.by)}", about.strip(), table(columns, rows))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcp_cost import apps, clock
+from mcp_cost.apps import reading
 from mcp_cost.core import payers
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
@@ -135,6 +136,7 @@ class Summary(NamedTuple):
     totals: Figures
     unpriced_models: Sequence[str] = ()
     week: Week | None = None
+    gaps: Sequence[str] = ()  # What the histories behind it leave out, in sentences.
 
     @property
     def is_by_time(self) -> bool:
@@ -231,7 +233,9 @@ def summarise(
         lost = miss.cost(view.prices)
         found.rows[key(miss.group)].miss_cost += lost
         found.totals.miss_cost += lost
-    return found._replace(unpriced_models=unpriced(view, found.totals), week=week)
+    histories = (reading.history_of(app, view.env) for app in found.totals.cost_by("app"))
+    gaps = [history.leaves_out for history in histories if history and history.leaves_out]
+    return found._replace(unpriced_models=unpriced(view, found.totals), week=week, gaps=gaps)
 
 
 def unpriced(view: View, totals: Figures) -> list[str]:

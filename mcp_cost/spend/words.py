@@ -156,9 +156,7 @@ def payer_note(totals: Figures) -> list[str]:
         return ["The history does not say whether a plan or a bill paid."] if unknown else []
     said = [
         f"{show_usd(billed)} is billed." if billed else "",
-        f"{show_usd(plan)} is use of a plan, at list price: nobody is billed for it."
-        if plan
-        else "",
+        f"{show_usd(plan)} is use of a plan, at list price." if plan else "",
         f"For {show_usd(unknown)} the history does not say who paid." if unknown else "",
     ]
     return [" ".join(filter(None, said))] if plan or unknown else []
@@ -195,7 +193,7 @@ def summary_notes(summary: Summary) -> list[str]:
                 app_title(a) for a in summary.totals.cost_by("app") if a and a not in told
             ]:
                 found.append(f"The history of {' and of '.join(silent)} names no {what} here.")
-    return [*found, *notes(summary.totals, summary.unpriced_models, summary.week)]
+    return [*found, *summary.gaps, *notes(summary.totals, summary.unpriced_models, summary.week)]
 
 
 def price_notes(unpriced_models: Sequence[str]) -> list[str]:
