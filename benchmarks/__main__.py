@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import history, jobs, ladder, reports, save, stops, team, turn, weeks
+from benchmarks import history, jobs, ladder, proxy, reports, save, stops, team, turn, weeks
 
 BENCHMARKS = {
     "stops": stops.run,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "save": save.run,
     "team": team.run,
     "jobs": jobs.run,
+    "proxy": proxy.run,
     "weeks": weeks.run,
 }
 

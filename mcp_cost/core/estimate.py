@@ -227,5 +227,11 @@ def of_usage(usage: Usage, model: str, prices: PriceList, now_ms: int) -> Estima
     return Estimate(likely, certain, usage.output, per_million=dear - certain)
 
 
+def of_prompt(prompt: Usage, loop: Loop, model: str, prices: PriceList, now_ms: int) -> Estimate:
+    """For a request whose prompt is bounded already. Only its answer is guessed from its loop."""
+    output = max(loop.cut, _likely_output(loop.own or loop.siblings, loop.cappable))
+    return of_usage(prompt._replace(output=output), model, prices, now_ms)
+
+
 def tokens_in(size_bytes: int) -> int:
     return int(size_bytes / BYTES_PER_TOKEN)

@@ -54,6 +54,7 @@ class Size(NamedTuple):
     retries: int = 0  # How often the app sends it again, unseen, while its answer is cut.
     fast: bool = False  # It asks for the fast or priority tier.
     advisor: str = ""  # A model that may read the whole prompt inside the same request.
+    prompt: Usage | None = None  # The most that its prompt can be, where the request is at hand.
 
 
 class Event(Record):

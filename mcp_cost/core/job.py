@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 VARIABLE = "MCP_COST_JOB"
 SOURCE = "job"  # Of the settings that it gives.
-# What stopped a job, where no limit's key does: a fault of our own, or a cap that cut an answer.
-FAULT, CUT = "on_error", "cut"
+CUT = "cut"  # In place of a limit's key, for a job that had an answer cut short.
 _ROOT = "job:"
 
 

@@ -113,6 +113,10 @@ def of_event(view: View, event: events.Event) -> Estimate:
     event.size = size._replace(fixed=size.fixed or not view.state.can.shortens)
     if isinstance(event, events.SideCall):
         found = _side_call(view, event)
+    elif size.prompt:
+        loop = view.state.loop(event.agent, partial(samples, view), 0)
+        model = _behind(view, event.model)
+        found = estimate.of_prompt(size.prompt, loop, model, view.prices, view.now_ms)
     else:
         typed = event.tokens if isinstance(event, events.Prompt) else 0
         measured = event.measured if isinstance(event, events.Spend) else None

@@ -44,6 +44,11 @@ def admit(check: Check) -> Estimate | None:
         found = found._replace(gauges=facts.measure(check, check.agent))
         decision = decide(event, state, found)
     check.answer.headroom = decision.headroom
+    # Counting a prompt takes time, so it is done only if its rough bound is in the way.
+    is_rough = isinstance(event, Request) and event.size.prompt and event.measured is None
+    if is_rough and decision.verdict != ADMIT and not check.stop:
+        check.answer.measure = True
+        return None
     # A request that may never be made must not cause a stop, a question or a wait.
     if events.is_early(event) and (decision.verdict != ADMIT or decision.stop):
         return None

@@ -24,4 +24,7 @@ APP = App(
     "CODEX_SESSION_ID",
     package="@openai/codex",
     settings_files=settings_files,
+    without_hooks="a Codex that is started by its path, and not by its name",
+    session_header="session-id",
+    agent_header="thread-id",
 )

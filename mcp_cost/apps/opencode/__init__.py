@@ -23,5 +23,7 @@ APP = App(
     "MCP_COST_OPENCODE_SESSION",  # Our plugin sets it.
     package="opencode-ai",
     settings_files=lambda env, project: [plugin_file(env)],
+    without_hooks="--pure",
+    session_header="x-opencode-session-id",
     tampering=Tampering(("bash",), ("write", "edit", "apply_patch"), in_arguments=" --pure "),
 )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mcp_cost import apps
 from mcp_cost.core import binding
-from mcp_cost.core.job import FAULT
 from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.wording import ON_ERROR
 from mcp_cost.guard import saving
 from mcp_cost.ledger import decisions, guards, sessions
 from mcp_cost.ledger.db import Db
@@ -29,7 +29,7 @@ class Refusal(NamedTuple):
     @property
     def cause(self) -> str:
         """The first sentence. The rest tells a person at work what to type."""
-        if self.limit == FAULT:
+        if self.limit == ON_ERROR:
             return self.text
         return "".join(self.text.replace("\n", " ").partition(". ")[:2]).strip()
 
@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
     spent: int
     stop: Refusal | None
     unguarded: str | None  # Why, if it was.
+    estimated: int = 0  # Of what it spent: for requests that were broken off.
 
     def to_json(self) -> dict[str, object]:
         return {"session": self.session, "usd": dollars(self.spent), **verdict([self])}
@@ -50,7 +51,12 @@ def of_session(db: Db, session: str, since_ms: int) -> Outcome:
     stop = next((Refusal(e.key, e.text) for e in logged if e.kind == "stop"), None)
     failure = next((e.text for e in logged if (e.kind, e.key) == ("error", "failure")), None)
     unguarded = _why_unguarded(db, session, since_ms) or failure
-    return Outcome(session, _spent(db, session, since_ms), stop, unguarded)
+    spent, estimated = db.execute(
+        """SELECT sum(cost), sum(cost * (kind = 'estimate')) FROM charges
+        WHERE session = ? AND at_ms >= ?""",
+        (session, since_ms),
+    ).fetchone()
+    return Outcome(session, spent or 0, stop, unguarded, estimated or 0)
 
 
 def _why_unguarded(db: Db, session: str, since_ms: int) -> str | None:
@@ -77,11 +83,6 @@ def no_hooks(name: str) -> str:
 def _main_requests(db: Db, session: str, since_ms: int) -> int:
     query = f"SELECT count(*) FROM charges WHERE session = ? AND at_ms >= ? AND {MAIN_REQUEST}"
     return int(db.execute(query, (session, since_ms)).fetchone()[0])
-
-
-def _spent(db: Db, session: str, since_ms: int) -> int:
-    query = "SELECT sum(cost) FROM charges WHERE session = ? AND at_ms >= ?"
-    return int(db.execute(query, (session, since_ms)).fetchone()[0] or 0)
 
 
 def verdict(outcomes: Sequence[Outcome]) -> dict[str, object]:
@@ -115,6 +116,10 @@ class Summary(NamedTuple):
         return sum(run.spent for run in self.runs)
 
     @property
+    def estimated(self) -> int:
+        return sum(run.estimated for run in self.runs)
+
+    @property
     def exit_code(self) -> int:
         if any(one.unguarded for one in self._judged):
             return UNGUARDED
@@ -130,6 +135,7 @@ class Summary(NamedTuple):
             "job": self.job,
             "cap_usd": dollars(self.cap),
             "usd": dollars(self.spent),
+            "estimated_usd": dollars(self.estimated),
             **verdict(self._judged),
             "exit_code": self.exit_code,
             "command_exit_code": self.command_exit,
@@ -154,6 +160,8 @@ class Summary(NamedTuple):
     def warnings(self) -> Iterator[str]:
         """Nothing when all went well."""
         yield from self.refused
+        if self.estimated:
+            yield f"{show_usd(self.estimated)} is an estimate, for answers that told no usage."
         yield from dict.fromkeys(one.unguarded for one in self._judged if one.unguarded)
         if stop := next((one.stop for one in self._judged if one.stop), None):
             yield f"{stop.cause} The job spent {show_usd(self.spent)}."

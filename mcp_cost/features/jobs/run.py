@@ -19,8 +19,9 @@ from mcp_cost import command as terminal
 from mcp_cost.apps import prices
 from mcp_cost.apps.setup import Launch, job_plugin
 from mcp_cost.cli.workspace import Workspace
-from mcp_cost.core.job import FAULT, VARIABLE, Job
+from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.wording import ON_ERROR
 from mcp_cost.errors import UserError
 from mcp_cost.features.jobs.outcome import Refusal, Summary
 from mcp_cost.features.jobs.watch import Child, Watch
@@ -38,10 +39,11 @@ TEAM_SYNC_WITHIN_S = 30
 
 @click.command(context_settings={"allow_interspersed_args": False}, no_args_is_help=True)
 @click.option("--usd", required=True, metavar="N", help="The most that the whole job may spend.")
+@click.option("--proxy", is_flag=True, help="Also hold what loads no hooks, by its base URL.")
 @click.option("--summary", metavar="FILE", help="Write how it went to this file, as JSON.")
 @click.option("--tools", is_flag=True, help="Also load the MCP tools, skills and subagents.")
 @click.argument("command", nargs=-1, required=True)
-def run(usd: str, summary: str | None, tools: bool, command: tuple[str, ...]) -> None:
+def run(usd: str, proxy: bool, summary: str | None, tools: bool, command: tuple[str, ...]) -> None:
     """Run a command under one cap.
 
     Every coding agent that COMMAND starts spends from it. Exits 3 after a stop, 4 if anything was
@@ -51,7 +53,7 @@ def run(usd: str, summary: str | None, tools: bool, command: tuple[str, ...]) ->
     _refuse_what_cannot_be_capped(os.environ, cap)
     if summary:
         open(summary, "w").close()  # A bad path is found now, and no old summary is left.
-    ended = _run(cap, command, None, tools=tools)
+    ended = _run(cap, command, Proxy() if proxy else None, tools=tools)
     _publish(ended, summary, os.environ.get("GITHUB_STEP_SUMMARY"))
     sys.exit(ended.exit_code)
 
@@ -66,7 +68,7 @@ def _run(cap: int, command: Sequence[str], proxy: Proxy | None, *, tools: bool) 
         job = on_top_of_parent(job, here.env)
     except (sqlite3.Error, OSError, UserError) as error:
         why = f"Nothing was started, as the ledger cannot be used ({str(error).rstrip('.')})."
-        return Summary(job.id, cap, stop=Refusal(FAULT, f"{why} `mcp-cost doctor` says more."))
+        return Summary(job.id, cap, stop=Refusal(ON_ERROR, f"{why} `mcp-cost doctor` says more."))
     launch = _launch(job, command, here, proxy, tools=tools)
     if isinstance(launch, str):
         return Summary(job.id, cap, unguarded=f"Nothing was started. {launch}")

@@ -21,14 +21,16 @@ from mcp_cost.apps import App, reading
 from mcp_cost.apps.setup import Running
 from mcp_cost.apps.source import AppSource
 from mcp_cost.core.events import Abilities, SessionEnd
-from mcp_cost.core.job import CUT, FAULT, VARIABLE, Job
+from mcp_cost.core.job import CUT, VARIABLE, Job
 from mcp_cost.core.session import Session
+from mcp_cost.core.wording import ON_ERROR
 from mcp_cost.features.jobs import outcome
 from mcp_cost.features.jobs.outcome import Outcome, Refusal, Summary
-from mcp_cost.guard import saving
+from mcp_cost.guard import faults, metering, saving
 from mcp_cost.guard.guard import Guard
-from mcp_cost.ledger import guards, scan
+from mcp_cost.ledger import decisions, guards, scan
 from mcp_cost.ledger.db import Db
+from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Prices
 from mcp_cost.proxy import Proxy, Served
 
@@ -127,14 +129,15 @@ class Watch:
 
     def summary(self, cap: int, code: int) -> Summary:
         served = self.proxy.stop() if self.proxy else Served({}, [])
-        fault = None if served else Refusal(FAULT, "The proxy failed, so requests were refused.")
+        fault = None if served else Refusal(ON_ERROR, "The proxy failed, so requests were refused.")
         ended = Summary(self.job.id, cap, command_exit=code, stop=fault)
         try:
             runs = self._outcomes(served.sessions if served else {})
+            ended = ended._replace(stop=fault or self._unlogged_fault())
         except sqlite3.Error as error:
             return ended._replace(unguarded=f"The ledger cannot tell how the job went ({error}).")
         # Whatever it spent went unseen. A command that failed has said so by itself.
-        if not (runs or code or fault):
+        if not (runs or code or ended.stop):
             ended = ended._replace(unguarded=NOTHING_PROXIED if self.proxy else NOTHING_HELD)
         return ended._replace(runs=runs, refused=served.refused if served else ())
 
@@ -142,6 +145,7 @@ class Watch:
         members = self.db.execute("SELECT id FROM sessions WHERE root = ?", (self.job.root,))
         names = dict.fromkeys([*self.seen, *(name for (name,) in members), *proxied])
         self._close(names)
+        metering.charge_for_the_dead(self.db, clock.now_ms())
         self._read_histories(within_s=10)
         for session, (app, run) in self.seen.items():
             self._examine(app.name, session, glob.glob(run.transcript))
@@ -158,6 +162,17 @@ class Watch:
             if state or stop or unguarded:
                 found.append(logged._replace(stop=stop, unguarded=unguarded))
         return found
+
+    def _unlogged_fault(self) -> Refusal | None:
+        """A guard that cannot run, or cannot reach the ledger, leaves only a note."""
+        now_ms = clock.now_ms()
+        ago_ms, text = faults.recent(Paths(self.env), now_ms) or (now_ms, "")
+        if now_ms - ago_ms < self.job.began_ms:
+            return None
+        logged = (e for e in decisions.recent(self.db, decisions.MOST_KEPT) if text[:80] in e.text)
+        if any(entry.at_ms >= self.job.began_ms for entry in logged):
+            return None
+        return Refusal(ON_ERROR, f"The guard failed during the job. {text}")
 
     def _search(self) -> None:
         known, self.known = self.known, set()

@@ -134,6 +134,29 @@ def test_a_job_in_which_nothing_was_held_is_not_green(home):
     assert "--proxy" in said
 
 
+@pytest.mark.parametrize(
+    ("settings", "env", "cause"),
+    [
+        ({"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}, {}, "ANTHROPIC_BASE_URL in /"),
+        ({"env": {"CLAUDE_CODE_USE_VERTEX": "1"}}, {}, "CLAUDE_CODE_USE_VERTEX in /"),
+        ({}, {"CLAUDE_CODE_USE_BEDROCK": "true"}, "CLAUDE_CODE_USE_BEDROCK in its environment"),
+    ],
+)
+def test_what_would_go_round_the_proxy_is_not_started(home, settings, env, cause):
+    in_settings(home, **settings)
+    summary, said = ended(home, "--proxy", "claude", "--bare", **env)
+    assert (summary["exit_code"], summary["command_exit_code"], cause in said) == (4, None, True)
+
+
+def test_a_guard_that_cannot_run_shows_in_the_exit_status(home):
+    hook = (
+        'cp -R "$CLAUDE_CODE_PLUGIN_DIRS" p; rm p/mcp_cost; sh p/hooks/run.sh hook claude-code Stop'
+    )
+    summary, said = ended(home, "sh", "-c", f"sleep 0.02; {hook} < /dev/null")
+    assert (summary["exit_code"], summary["command_exit_code"]) == (3, 0)
+    assert (summary["limit"], "could not run" in said) == ("on_error", True)
+
+
 def test_a_job_does_not_start_without_its_ledger(home):
     (home.state / "ledger.db").mkdir(parents=True)
     summary, said = ended(home, "claude")
