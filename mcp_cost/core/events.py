@@ -23,6 +23,7 @@ class Abilities(Record):
     draws: bool = False  # It has a line under the prompt, and can say what the context holds.
     shares_process: bool = False  # One process serves many sessions, which have nothing in common.
     patience_s: float = 8.0  # How long the guard may wait for something during one event.
+    login: str = ""  # Who pays, where that is sure before any response. See `core.payers`.
     slash: bool = False  # It has our slash commands.
     # In its own words: how to make answers shorter, and how a model resumes a subagent.
     shorter: str = ""

@@ -10,6 +10,8 @@ from mcp_cost.core.step import Stop
 HEARTBEAT_MS = 10_000
 POLL_MS = 250  # Where nothing can wake it.
 ANSWER_POLL_MS = 1000  # A question can be answered from another terminal.
+# By whether the app has a dialog. Where it has none, nothing wakes a request, so it asks often.
+_GONE_AFTER_MS = {True: 6 * HEARTBEAT_MS, False: HEARTBEAT_MS + 2_000}
 STOP_HERE = "Stop here"  # Every question's first option.
 
 
@@ -87,8 +89,9 @@ class Queue:
         self.waiting.pop(ticket, None)
         self.new = [other for other in self.new if other != ticket]
 
-    def drop_the_silent(self, now_ms: int, after_ms: int) -> None:
+    def drop_the_silent(self, now_ms: int, *, has_dialog: bool) -> None:
         """A hook that was ended while it waited does not say so."""
         for ticket, heard_ms in list(self.waiting.items()):
-            if abs(now_ms - heard_ms) > after_ms:
+            is_shown = has_dialog and self.question and self.question.ticket == ticket
+            if abs(now_ms - heard_ms) > _GONE_AFTER_MS[has_dialog] and not is_shown:
                 self.leave(ticket)

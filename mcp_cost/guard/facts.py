@@ -26,6 +26,8 @@ def measure(
     view: View, agent: str = "", *, every: bool = False, among: Iterable[str] = LIMITS
 ) -> list[Gauge]:
     state, project = view.state, view.state.project
+    # A worker may have died between writing this request's hold and saying so.
+    asked_for = view.event.ticket if isinstance(view, Check) else ""
     holds = [
         Held(
             hold.amount,
@@ -35,7 +37,7 @@ def measure(
             hold.at_most,
         )
         for hold in guards.holds(view.db, view.now_ms)
-        if hold.id not in state.tally.flights
+        if hold.id not in state.tally.flights and hold.id != asked_for
     ]
     flights = list(in_flight(view).values())
     return standing.measure(

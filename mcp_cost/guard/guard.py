@@ -11,7 +11,7 @@ from typing import Protocol
 from mcp_cost import files, processes
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings, is_secret
-from mcp_cost.core import binding, events, wording
+from mcp_cost.core import binding, events, payers, wording
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
@@ -176,6 +176,8 @@ class Guard:
         if state is None or is_new:
             loaded, lineage = self._load(event.project), processes.lineage(self.source.pid)
             state = starting.begin(db, self.env, event.session, loaded, lineage, state, now_ms)
+            if self.can.login:  # Else it is taken to be the last session's, until a response tells.
+                state.conversation.bill_to(subscriber=self.can.login == payers.PLAN)
             state.project, state.price_file = event.project, self.source.price_version(self.paths)
         state.seen_ms, state.ended = now_ms, isinstance(event, events.SessionEnd)
         if not (state.ended and state.way):  # The last event is always a command hook's.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from mcp_cost import processes
-from mcp_cost.clock import MINUTE_MS
 from mcp_cost.core import payers
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, Sample
 from mcp_cost.core.events import COMPACTION, REFRESH, SIDE_CALLS, Response
@@ -21,8 +20,6 @@ CAP_IGNORED_TEXT = (
     "An answer ran past the length that it was allowed. This app, or a gateway, ignores our lower "
     "maximum, so a long answer can pass a limit."
 )
-# A hook that was ended while it waited stops asking. The relay's requests ask less often.
-_GONE_AFTER_MS = {True: MINUTE_MS, False: 5_000}
 
 
 def take_in(check: Check) -> None:
@@ -31,7 +28,7 @@ def take_in(check: Check) -> None:
     state.tally.launch(event.launched)
     if event.withdrawn:
         release(check, event.withdrawn)
-    state.queue.drop_the_silent(check.now_ms, _GONE_AFTER_MS[state.can.remembers])
+    state.queue.drop_the_silent(check.now_ms, has_dialog=state.can.asks)
     _take_login(check)
     if isinstance(event, Response):
         settle(check, event)

@@ -112,9 +112,10 @@ def test_a_named_pipe_is_refused_and_not_waited_on(home):
 
 
 def test_the_valid_part_of_a_broken_file_tightens_but_cannot_loosen(home):
-    settings = load(home, '{"mode": "off", "limits": {"step_usd": 1, "day_usd": 999, "oops": 1}}')
-    assert [settings[n] for n in ("mode", "limits.step_usd", "limits.day_usd")] == [
-        "enforce",
+    text = '{"worst_case": false, "limits": {"step_usd": 1, "day_usd": 999, "oops": 1}}'
+    settings = load(home, text)
+    assert [settings[n] for n in ("worst_case", "limits.step_usd", "limits.day_usd")] == [
+        True,
         1,
         200,
     ]

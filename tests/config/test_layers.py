@@ -85,7 +85,7 @@ def test_no_command_lifts_the_managed_limit(home, command):
     relay.command(command)
     relay.prompt()
     assert relay.spend_until_stopped(0.4) == 3
-    assert "Your administrator set this limit" in relay.request(0.4)
+    assert "Your administrator set this limit" in relay.stop
 
 
 def test_a_user_cannot_price_their_way_past_the_managed_limit(home):

@@ -1,6 +1,5 @@
 """The ladder's first rungs: send whole, send with a lower maximum, or hold back."""
 
-import json
 import subprocess
 
 import pytest
@@ -138,7 +137,7 @@ def test_a_new_subagent_is_priced_by_other_subagents_and_not_by_the_plan(home):
     relay.ask().end(0.6)
     relay.ask("a").end(0.02)
     asked = relay.ask("b")
-    assert json.loads(relay.pin)["flights"][asked.ticket]["cost"] == 2_000_000
+    assert relay.guard.state.tally.flights[asked.ticket].cost == 2_000_000
 
 
 def test_a_subagents_pending_results_are_part_of_its_prompt(home):
@@ -146,7 +145,7 @@ def test_a_subagents_pending_results_are_part_of_its_prompt(home):
     relay = headless(home)
     relay.ask("a").end(0.025, cache_creation_input_tokens=10_000)
     relay.tool_results(("Read", {"file_path": "big"}, "x" * 400_000), agent="a")
-    assert "would cost about $0.34" in relay.ask("a").reply["refuse"]
+    assert "would cost about $0.46" in relay.ask("a").reply["refuse"]
 
 
 @pytest.mark.parametrize(("worst_case", "verdict"), [(False, "cap"), (True, "stop")])
@@ -237,7 +236,9 @@ def test_a_request_larger_than_the_window_goes_out_alone(home):
 
 
 def test_a_wait_allows_for_the_cache_going_cold_and_a_runaway_still_meets_the_session_limit(home):
-    home.configure(limits={"rate_usd_per_min": 0.02, "session_usd": 1}, on_limit="stop")
+    home.configure(
+        limits={"rate_usd_per_min": 0.02, "session_usd": 1}, on_limit="stop", worst_case=False
+    )
     relay = Relay(home)
     relay.ask().end(0.08, cache_read_input_tokens=400_000)
     asked = relay.ask()

@@ -53,6 +53,8 @@ def test_it_does_not_pass_a_request_that_is_waiting(home):
     home.limit(session_usd=1)
     relay = Relay(home, env=HEADLESS)
     relay.ask().end(0.01)
+    for agent in "abc":
+        relay.ask(agent).end(0.01)
     first, second, third = (relay.ask(agent).launch() for agent in "abc")
     assert third.verdict == "wait"
     first.end(0.01)

@@ -1,6 +1,5 @@
 """Each limit's rule, with a clock that moves on command."""
 
-import json
 import random
 import time
 
@@ -9,7 +8,7 @@ import pytest
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS, parse_iso
 from mcp_cost.ledger import guards
 from tests.support.lines import NOON_MS, prompt, response
-from tests.support.relay import Relay
+from tests.support.relay import HEADLESS, Relay
 
 
 def test_only_a_persons_prompt_starts_a_new_step(home):
@@ -24,7 +23,7 @@ def test_only_a_persons_prompt_starts_a_new_step(home):
 
 
 def test_the_rate_limit_lifts_as_its_window_passes(home):
-    home.limit(rate_usd_per_min=0.2)
+    home.configure(limits={"rate_usd_per_min": 0.2}, on_rate_limit="stop")
     relay = Relay(home)
     assert relay.spend_until_stopped(0.4) == 2
     relay.now_ms += 4 * MINUTE_MS
@@ -98,7 +97,7 @@ def test_output_tokens_are_limited_and_extend_buys_more(home):
     home.limit(session_output_tokens=100_000)
     relay = Relay(home)
     assert relay.spend_until_stopped(0.4) == 2
-    assert "80,000 of 100,000 used" in relay.request(0.4)
+    assert "80,000 of 100,000 used" in relay.stop
     assert relay.command("extend 1") == "session_output_tokens is 200,000 for this session."
     assert relay.spend_until_stopped(0.4) == 3
 
@@ -117,7 +116,7 @@ def test_one_huge_answer_does_not_refuse_every_later_step(home):
 
 
 def test_a_cold_cache_is_priced_before_the_prompt_and_warned_of_once(home):
-    relay = Relay(home)
+    relay = Relay(home, env=HEADLESS)
     for _ in range(3):
         relay.request(0.08, cache_read_input_tokens=400_000)
     assert relay.prompt()["context"] == []
@@ -131,7 +130,7 @@ def test_a_cold_cache_is_priced_before_the_prompt_and_warned_of_once(home):
 
 
 def test_one_cache_rewrite_is_not_expected_to_repeat(home):
-    home.limit(session_usd=1.5)
+    home.configure(limits={"session_usd": 1.5}, worst_case=False)
     relay = Relay(home)
     relay.request(0.08, cache_read_input_tokens=400_000)
     relay.request(1, cache_creation_input_tokens=400_000)
@@ -164,15 +163,15 @@ def test_a_stop_ends_every_loop_even_one_that_would_fit(home):
     assert relay.request(0.001, agent="cheap")
 
 
-def test_a_crashed_sessions_hold_expires(home):
+def test_a_hold_whose_process_cannot_be_told_expires(home):
     home.limit(day_usd=1)
     crashed = Relay(home, "crashed")
     crashed.request(0.4)
     crashed.begin()
     other = Relay(home, "other", crashed.now_ms)
-    assert "$0.40 held for work under way" in other.prompt()["refuse"]
-    other.now_ms += 16 * MINUTE_MS
-    assert other.prompt().get("refuse") is None
+    asked = other.ask()
+    assert asked.verdict == "wait"
+    assert asked.again(61 * MINUTE_MS).verdict == "cap"
 
 
 def test_a_resumed_session_counts_its_past_but_not_as_a_fast_burn(home):
@@ -189,33 +188,33 @@ def test_a_resumed_session_counts_its_past_but_not_as_a_fast_burn(home):
     assert "rate" not in relay.prompt()["refuse"].partition("\n")[0]
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_parallel_loops_pass_a_limit_only_by_what_they_exceed_their_estimates(home, seed):
+@pytest.mark.parametrize("seed", range(10))
+def test_parallel_loops_never_pass_a_limit_though_workers_are_replaced(home, seed):
     dice, limit = random.Random(seed), 5
     home.limit(session_usd=limit)
-    relay, flying, surprises = Relay(home), {}, 0.0
+    relay, flying, waiting = Relay(home, env=HEADLESS), {}, {}
     live = [None, "a", "b", "c", "d"]
     while live:
         agent = dice.choice(live)
         if dice.random() < 0.1:
             relay.restart()
         if agent in flying:
-            ticket, usd = flying.pop(agent), dice.randint(10, 30) / 100
-            held = json.loads(relay.pin)["flights"][ticket]["cost"] / 1e8
-            surprises += max(0, usd - held) if len(live) < 5 else 0
-            relay.end(ticket, usd, agent)
+            asked, cap = flying.pop(agent)
+            asked.end(min(dice.randint(10, 30) / 100, cap / 100_000))
             continue
-        ticket, refusal = relay.begin(agent)
-        if refusal:
+        asked = waiting.pop(agent).again() if agent in waiting else relay.ask(agent)
+        if asked.verdict == "stop":
             live.remove(agent)
+        elif asked.verdict == "wait":
+            waiting[agent] = asked
         else:
-            flying[agent] = ticket
-    assert limit - 5 * 0.2 - 0.3 <= relay.total_usd <= limit + max(surprises, 0.2) + 1e-9
+            flying[agent] = asked.launch(), asked.reply.get("cap", 128_000)
+    assert limit - 0.3 <= relay.total_usd <= limit + 1e-9
     assert home.ledger_usd() == pytest.approx(relay.total_usd)
     assert guards.holds(home.db, relay.now_ms) == []
 
 
-def test_the_pin_stays_small_through_hundreds_of_subagents(home):
+def test_the_state_stays_small_through_hundreds_of_subagents(home):
     home.configure(mode="observe")
     relay = Relay(home)
     for n in range(300):

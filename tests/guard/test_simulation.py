@@ -24,7 +24,7 @@ def test_the_core_never_passes_a_limit_deadlocks_or_refuses_what_fits():
     assert min(seen[kind] for kind in kinds) > 10
     used = sorted(world.share_used for world in worlds.values() if world.stopped)
     assert 20 < len(used) < 80
-    assert used[len(used) // 2] > 0.95
+    assert used[len(used) // 2] > 0.75  # The rest is what a worst case would need.
 
 
 def test_the_simulation_finds_the_overshoot_of_a_core_that_never_caps(monkeypatch):

@@ -22,12 +22,12 @@ from tests.support.worker import Worker
 
 @pytest.mark.parametrize("room", [0, 60_000, 330_000])
 def test_on_a_full_disk_the_session_is_still_guarded_and_the_user_is_told(home, room):
-    home.limit(session_usd=2)
+    home.configure(limits={"session_usd": 2}, on_error="allow")
     worker = Worker(home, "s", lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
     refusals = [worker.request(number, 0.1) for number in range(22)]
     worker.close()
     assert refusals.index(refusals[-1]) == 20
-    assert sum("other sessions are not counted" in text for text in worker.told) == 1
+    assert sum("The ledger cannot be used" in text for text in worker.told) == 1
 
 
 def unusable(home, how):

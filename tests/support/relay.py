@@ -91,8 +91,12 @@ class Relay:
         return refusal
 
     def spend_until_stopped(self, usd, most=200, agent=None):
-        """Returns how many requests went out."""
-        return next((n for n in range(most) if self.request(usd, agent)), most)
+        """Returns how many requests went out. `stop` is then what the next was told."""
+        for number in range(most):
+            self.stop = self.request(usd, agent)
+            if self.stop:
+                return number
+        return most
 
     def tool_results(self, *calls, agent=None):
         """Each call is (tool, input, result); the default differs every time."""

@@ -8,6 +8,7 @@ import threading
 from mcp_cost import clock
 from tests.support import lines
 from tests.support.home import BARE_PYTHON, REPO
+from tests.support.relay import HEADLESS
 
 
 class Worker:
@@ -22,7 +23,7 @@ class Worker:
         while True:
             self.process = self.process or subprocess.Popen(
                 ["sh", self.plugin / "hooks/run.sh", "worker", "claude-code"],
-                env={**self.home.env, "MCP_COST_PYTHON": str(BARE_PYTHON)},
+                env={**self.home.env, **HEADLESS, "MCP_COST_PYTHON": str(BARE_PYTHON)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 bufsize=0,
@@ -47,10 +48,11 @@ class Worker:
             return dice.random() * 0.004 if dice and dice.random() < 0.08 else None
 
         ticket = f"live:{self.session}:{number}"
-        if refusal := self.send("Request", moment(), ticket=ticket, model=lines.MODEL).get(
-            "refuse"
-        ):
-            return refusal
+        asking = {"ticket": ticket, "model": lines.MODEL, "prompt_tokens": 0}
+        while "wait_ms" in (reply := self.send("Request", moment(), **asking)):
+            threading.Event().wait(0.01)
+        if "refuse" in reply:
+            return reply["refuse"]
         self.total += usd
         self.home.append(
             lines.response(usd, clock.now_ms(), session=self.session), session=self.session

@@ -6,11 +6,16 @@ from collections.abc import Mapping
 
 from mcp_cost.apps.claude_code import APP
 from mcp_cost.apps.source import AppSource
+from mcp_cost.core import payers
 from mcp_cost.core.events import Abilities
 
 # The relay allows an event 6 seconds, but has two events before each request to wait in.
 RELAY_PATIENCE_S = 4.0
 _WITH_A_PERSON = ("cli", "claude-vscode", "claude-desktop", "claude-desktop-3p")
+_BILLED = (
+    *("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK"),
+    *("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+)
 SHORTER = (
     "To go on, start Claude Code with a lower CLAUDE_CODE_MAX_OUTPUT_TOKENS, such as 16000; or "
     "have your administrator install mcp-cost as a managed plugin, which may shorten answers."
@@ -31,7 +36,13 @@ def hooks(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
 
 
 def _in_any_case(env: Mapping[str, str]) -> Abilities:
-    return Abilities(attended=is_attended(env), slash=True, resumes_with="SendMessage")
+    can = Abilities(attended=is_attended(env), slash=True, resumes_with="SendMessage")
+    # A person may have declined the key that is in their environment. A program always uses it.
+    if any(map(env.get, _BILLED)) or (env.get("ANTHROPIC_API_KEY") and not can.attended):
+        can.login = payers.API
+    elif env.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        can.login = payers.PLAN
+    return can
 
 
 def is_attended(env: Mapping[str, str]) -> bool:
