@@ -35,18 +35,22 @@ def simulation(runs=RUNS):
         "Deadlocks": seen["deadlock"],
         "Caps that raised a maximum, or met a thinking budget": seen["bad cap"],
         "Refusals though a cap could have covered the likely answer": seen["false stop"],
-        "Refusals where it could not, for the prompt's margin alone": seen[
-            "refused within the prompt's margin"
+        "Refusals of a likely cost that fitted, for its worst case": seen[
+            "refused for its worst case"
         ],
+        "Requests that missed the cache, could not be shortened, were killed": ", ".join(
+            f"{seen[name]:,}" for name in ("missed", "not to be shortened", "killed")
+        ),
         "Share of the limit used at a stop: median, lowest tenth": f"{median:.1%}, {tenth:.1%}",
     }
     return _table("Simulation", rows)
 
 
-def real_sessions():
+def real_sessions(title="Published sessions", shortens=True, **config):
     with tempfile.TemporaryDirectory() as scratch:
         home = Home(scratch)
-        played = [list(published.play(home, *session)) for session in published.sessions()]
+        home.configure(**config)
+        played = [list(published.play(home, *one, shortens)) for one in published.sessions()]
     every = [one for session in played for one in session]
     sent = [one for one in every if one.likely]
     ours = [abs(one.likely - one.cost) / one.cost for one in sent]
@@ -58,6 +62,10 @@ def real_sessions():
         "Requests sent with a cap": sum(one.verdict in ("cap", "cut") for one in every),
         "Cut, held back or stopped": len(lost),
         "Of those, requests that would have fitted": sum(one.fitted for one in lost),
+        "Sessions with such a request": sum(
+            any(one.fitted and one.verdict not in ("admit", "cap") for one in session)
+            for session in played
+        ),
         "Error of the likely cost: median, worst tenth": _errors(ours),
         "The same, had it been a copy of the last response": _errors(copied),
         "Sum of the likely costs, against the true sum": (
@@ -66,9 +74,11 @@ def real_sessions():
         "Prompts that cost more than was held": f"{len(past) / len(sent):.1%}",
         "By how much: median, worst tenth, most": (
             f"${statistics.median(past):.2f}, ${past[len(past) * 9 // 10]:.2f}, ${past[-1]:.2f}"
+            if past
+            else "none"
         ),
     }
-    return _table("Published sessions", rows)
+    return _table(title, rows)
 
 
 def _errors(errors):
@@ -80,4 +90,9 @@ def _table(title, rows):
 
 
 def run():
-    return "\n\n".join([simulation(), *([real_sessions()] if published.ARCHIVE.exists() else [])])
+    tables = [simulation()]
+    if published.ARCHIVE.exists():
+        tables.append(real_sessions())
+        tables.append(real_sessions("The same, where answers cannot be shortened", False))
+        tables.append(real_sessions('The same, with "worst_case": false', worst_case=False))
+    return "\n\n".join(tables)

@@ -47,6 +47,7 @@ home=${MCP_COST_HOME:-${home%%,*}/mcp-cost}
 (umask 077 && mkdir -p "$home" && echo "$problem" > "$home/last-fault.txt") 2> /dev/null
 
 # The nearest that a shell can come to core.binding.on_error. UTF-16 has a zero after each letter.
+export LC_ALL=C
 read_all() { cat "$@" 2> /dev/null | tr -d '\000'; }
 says() { printf '%s\n' "$1" | grep -q "^[^/#]*\"$2\"[[:space:]]*:[[:space:]]*\"$3\""; }
 own=$(read_all "$home/config.json" | tr ',' '\n')

@@ -61,8 +61,8 @@ class Storage:
                 return
         foreseen = isinstance(error, (sqlite3.Error, OSError, UserError))
         why = str(error).rstrip(".") if foreseen else "it holds nonsense"
-        # A copy is no better than the ledger, unless that was only locked, read-only or full.
-        can_copy = isinstance(error, (sqlite3.OperationalError, OSError)) and not self.trouble
+        # A copy will do if the ledger was only locked, read-only or full. Else it fails in turn.
+        can_copy = foreseen and not self.trouble
         self.do_without(self.trouble or why, now_ms)
         self.is_blank = not can_copy
 

@@ -80,17 +80,16 @@ def test_money_held_for_a_request_that_never_comes_is_given_back(home):
     assert (run.scripts.count("main"), (home.project / "held").read_text()) == (1, "0\n")
 
 
-def test_a_worker_that_fails_on_the_early_question_blocks_if_on_error_says_so(home, plugin):
-    home.configure(on_error="block")
+def test_a_worker_that_fails_on_the_early_question_stops_the_work(home, plugin):
     before_each_exchange(plugin, "assert not given.get('early')")
     run = home.claude({"main": work(3)}, plugin_dir=plugin, model=OPUS)
-    assert (len(run.requests), "did not answer" in run.result["result"]) == (1, True)
+    assert (len(run.requests), "stopped answering" in run.result["result"]) == (1, True)
 
 
 def test_a_slow_response_uses_none_of_the_hooks_time(home):
     """Claude Code drops a hook that has run for 10 seconds, and many answers take longer."""
     step = """async function* ($, e, next) {
-      const result = yield* untouched(next(e))
+      const result = yield* untouched($, 't', next(e))
       await $.fs.write('used', String(next.budget.ms - next.budget.remainingMs))
       return result
     }"""

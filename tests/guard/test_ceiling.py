@@ -34,6 +34,16 @@ def subscriber(home, env=HEADLESS, percent=10, **config):
     return relay
 
 
+def use_the_plan(relay, usd, times):
+    """The week's share rises with it, as it must for the share to take the dollars' place."""
+    for _ in range(times):
+        was = relay.reading["rateLimits"]
+        relay.coming["rateLimits"] = [
+            {**one, "percentUsed": one["percentUsed"] + 0.4} for one in was
+        ]
+        assert relay.request(usd) is None
+
+
 def fast_request(relay, usd=4):
     asked = relay.ask(model=OPUS, fast=True)
     if asked.verdict in ("admit", "cap"):
@@ -48,7 +58,7 @@ def paid(home):
 
 def test_an_answer_that_cannot_be_shortened_is_held_whole_and_the_stop_names_the_ways_on(home):
     relay = under_policy(home, limits={"session_usd": 2})
-    assert relay.spend_until_stopped(0.3) == 3  # A longest answer costs $1.28.
+    assert relay.spend_until_stopped(0.3) == 5  # A longest answer costs $0.64.
     for way in ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "managed plugin", "/mcp-cost:limit session_usd"):
         assert way in relay.stop
 
@@ -68,7 +78,7 @@ def test_with_worst_case_off_one_such_request_goes_by_its_likely_cost_and_others
 
 
 def test_the_dialog_offers_enough_for_a_whole_answer(home):
-    asked = under_policy(home, None, limits={"session_usd": 1}).ask()
+    asked = under_policy(home, None, limits={"session_usd": 0.5}).ask()
     assert "cannot be shortened" in asked.reply["ask"]["text"]
     assert asked.choose(1).verdict == "admit"
 
@@ -99,12 +109,12 @@ def test_an_advisors_pass_over_the_conversation_is_held(home, advisor, verdict):
 
 def test_a_subscribers_fast_mode_is_under_the_default_dollar_limits_and_plan_use_is_not(home):
     relay = subscriber(home)
-    assert relay.spend_until_stopped(1, most=40) == 40
-    while (asked := fast_request(relay)).verdict != "stop":
+    use_the_plan(relay, 2, 20)
+    while (asked := fast_request(relay)).verdict in ("admit", "cap"):
         pass
     assert "step limit" in asked.reply["refuse"]
     assert paid(home)["plan"] == 40.01
-    assert 21 < paid(home)["credits"] <= 25
+    assert 21 < paid(home)["credits"] <= 25, asked.reply["refuse"]
 
 
 def test_fast_mode_on_a_model_that_has_none_costs_a_subscriber_nothing(home):
@@ -112,8 +122,8 @@ def test_fast_mode_on_a_model_that_has_none_costs_a_subscriber_nothing(home):
 
 
 def test_a_plans_use_does_not_spend_the_default_day_of_an_api_key(home):
-    relay = subscriber(home, limits={"rate_usd_per_min": None, "step_week_percent": 100})
-    assert relay.spend_until_stopped(10, most=21) == 21
+    relay = subscriber(home, limits=dict.fromkeys(("rate_usd_per_min", "step_usd", "session_usd")))
+    use_the_plan(relay, 10, 21)
     other = Relay(home, "other", relay.now_ms, {**HEADLESS, "ANTHROPIC_API_KEY": "made-up"})
     assert other.guard.state.payer(other.now_ms) == "api"
     assert other.spend_until_stopped(0.1, most=3) == 3

@@ -86,9 +86,9 @@ def test_while_the_ledger_is_locked_all_sessions_share_what_was_last_left(home, 
     home.limit(day_usd=1)
     assert Relay(home, env=HEADLESS).spend_until_stopped(0.2, most=2) == 2
     home.db.execute("BEGIN EXCLUSIVE")
-    sent = [Relay(home, name, env=HEADLESS).spend_until_stopped(0.2, most=2) for name in "abc"]
-    assert sum(sent) <= 3 + 1  # A first request is capped, and this double takes no heed of that.
-    assert sent[0] == 2
+    sessions = [Relay(home, name, env=HEADLESS) for name in "abc"]
+    assert [relay.request(0.3) for relay in sessions[:2]] == [None, None]
+    assert "daily limit" in sessions[2].request(0.3)
     home.db.rollback()
     Relay(home, "later")
     assert not list(home.root.glob("mcp-cost-*/*.db"))

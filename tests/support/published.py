@@ -34,9 +34,10 @@ def sessions():
     return sorted(dated.items(), key=lambda item: item[1][0]["timestamp"])
 
 
-def play(home, name, records):
+def play(home, name, records, shortens=True):
     """Yields an Outcome for each request. After a stop, it skips to the user's next prompt."""
     relay = Relay(home, name, clock.parse_iso(records[0]["timestamp"]), HEADLESS)
+    relay.shortens = shortens
     answers = [r["message"] for r in records if r["type"] == "assistant"]
     final = {one["id"]: one for one in sorted(answers, key=lambda m: m["usage"]["output_tokens"])}
     results, stopped = [], False
