@@ -7,7 +7,7 @@ from mcp_cost.config.settings import Settings
 from mcp_cost.core.events import Abilities
 from mcp_cost.guard.check import Check
 from mcp_cost.paths import Paths
-from mcp_cost.providers.prices import Prices
+from mcp_cost.providers.prices import Endpoint, Prices
 
 
 class AppSource:
@@ -15,6 +15,7 @@ class AppSource:
 
     def __init__(self, app: str, way: str, can: Abilities, pid: int, *, scans: bool = True) -> None:
         self.app, self.way, self.can, self.pid, self.scans = app, way, can, pid, scans
+        self.endpoint: Endpoint | None = None  # Where the app is set up for a cloud's region.
 
     def catch_up(self, check: Check, *, attaching: bool, on_disk: bool) -> None:
         reading.catch_up(check, attaching=attaching, on_disk=on_disk, scans=self.scans)
@@ -27,4 +28,4 @@ class AppSource:
         return prices.version(paths)
 
     def prices(self, paths: Paths, settings: Settings, *, trusted: bool) -> Prices:
-        return prices.load(paths, settings, trusted=trusted)
+        return prices.load(paths, settings, trusted=trusted, endpoint=self.endpoint)

@@ -16,8 +16,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.core.usage import RATE_NAMES as RATE_NAMES
-from mcp_cost.core.usage import Counts, Price, Usage
+from mcp_cost.core.usage import RATE_NAMES, Counts, Price, Usage
 from mcp_cost.money import USD, microcents
 from mcp_cost.providers import anthropic, google, openai
 

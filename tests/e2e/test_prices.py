@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support import lines, rig
+from tests.support.home import runaway, served_usd
 
 MODELS = """haiku-5-5 sonnet-5-6 sonnet-5-5 opus-5-6 opus-5-5 fable-5-2 fable-5-1 mythos-5-1 fable-5
 mythos-5 opus-5 opus-4-8 opus-4-7 opus-4-6 opus-4-5 sonnet-5 sonnet-4-6 sonnet-4-5 haiku-4-5
@@ -39,7 +40,8 @@ def test_every_price_is_what_the_pinned_claude_code_charges(home, extra, models)
     }
     run = home.claude(scenario, "--agents", json.dumps(agents), plugin_dir=None)
     home.scan()
-    ours = home.db.execute("SELECT sum(cost) / 1e8 FROM charges WHERE kind = 'request'").fetchone()
+    query = "SELECT sum(iif(priced, cost, list_cost)) / 1e8 FROM charges WHERE kind = 'request'"
+    ours = home.db.execute(query).fetchone()
     assert {r["model"] for r in run.requests} >= {f"claude-{m}" for m in models}
     assert ours[0] == pytest.approx(run.result["total_cost_usd"], abs=1e-7)
 
@@ -93,13 +95,28 @@ def test_managed_rates_are_read_as_claude_code_reads_them(home, monkeypatch):
     monkeypatch.setattr(home.paths, "managed_dir", str(etc / "claude-code"))
     home.scan()
     theirs = {m.removesuffix("[1m]"): v for m, v in json.loads(run.stdout)["modelUsage"].items()}
-    ours = home.db.execute("SELECT model, sum(cost) / 1e8 FROM charges GROUP BY 1").fetchall()
+    query = "SELECT model, sum(iif(priced, cost, list_cost)) / 1e8 FROM charges GROUP BY 1"
+    ours = home.db.execute(query).fetchall()
     assert set(theirs) == {lines.MODEL, *models}
     assert dict(ours) == pytest.approx({m: spent["costUSD"] for m, spent in theirs.items()})
 
 
-def test_a_gateway_with_no_usage_is_named_and_can_be_blocked(home):
-    home.configure(on_error="block")
+@pytest.mark.parametrize(
+    "version", [rig.PINNED, pytest.param(rig.OLDER[-1], marks=pytest.mark.thorough)]
+)
+def test_a_limit_holds_with_the_premium_of_a_region_named_in_the_settings(home, version):
+    home.limit(session_usd=1.05)
+    vertex = {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "europe-west1"}
+    made_up = {"CLAUDE_CODE_SKIP_VERTEX_AUTH": "1", "ANTHROPIC_VERTEX_PROJECT_ID": "made-up"}
+    made_up["METADATA_SERVER_DETECTION"] = "none"
+    script = {"main": runaway(0.25, 9)}
+    run = home.claude(script, env=made_up, settings={"env": vertex}, version=version)
+    home.scan()
+    assert 0.75 <= served_usd(run) <= 1.05 / 1.1
+    assert home.ledger_usd() == pytest.approx(1.1 * served_usd(run))
+
+
+def test_a_gateway_with_no_usage_is_named_and_stopped(home):
     nothing = {"input_tokens": 0, "output_tokens": 0}
     run = home.claude({"main": [rig.turn(rig.bash(f"echo {n}"), usage=nothing) for n in range(5)]})
     assert (run.scripts, "no usage" in run.result["result"]) == (["main"], True)

@@ -233,6 +233,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         path = self.path.split("?")[0]
+        if vertex := re.search(r"/models/(claude-.+):(stream)?[rR]awPredict$", path):
+            path, body["model"] = "/v1/messages", vertex[1]
         if path == "/v1/messages/count_tokens":
             return self._json(200, {"input_tokens": 100})
         if path != "/v1/messages":
@@ -539,7 +541,8 @@ def _inside_namespace():
     job = json.load(sys.stdin)
     api = ScriptedAPI(job["scenario"], job["cache"])
     threading.Thread(target=api.serve_forever, daemon=True).start()
-    env = {**job["env"], "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}"}
+    url = f"http://127.0.0.1:{api.server_port}"
+    env = {**job["env"], "ANTHROPIC_BASE_URL": url, "ANTHROPIC_VERTEX_BASE_URL": url}
     drive = _headless if job["steps"] is None else _interactive
     cwd = f"{job['root']}/project"
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mcp_cost.apps.claude_code import APP
+from mcp_cost.apps.claude_code import APP, contract
 from mcp_cost.apps.source import AppSource
 from mcp_cost.core import payers
 from mcp_cost.core.events import Abilities
@@ -28,11 +28,17 @@ def relay(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
     can.gates = can.remembers = can.holds = can.asks = can.measures = can.draws = True
     can.shortens = can.shares_cap = True
     can.patience_s = RELAY_PATIENCE_S
-    return AppSource(APP.name, "relay", can, pid, scans=scans)
+    return _source("relay", can, env, pid, scans)
 
 
 def hooks(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
-    return AppSource(APP.name, "hooks", _in_any_case(env), pid, scans=scans)
+    return _source("hooks", _in_any_case(env), env, pid, scans)
+
+
+def _source(way: str, can: Abilities, env: Mapping[str, str], pid: int, scans: bool) -> AppSource:
+    source = AppSource(APP.name, way, can, pid, scans=scans)
+    source.endpoint = contract.endpoint(env)
+    return source
 
 
 def _in_any_case(env: Mapping[str, str]) -> Abilities:

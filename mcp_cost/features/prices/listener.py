@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from mcp_cost.apps.prices import is_managed
 from mcp_cost.core import events, loops, periods, standing
-from mcp_cost.core.estimate import Estimate
 from mcp_cost.core.limits import LIMITS, MONEY
 from mcp_cost.core.step import Stop
+from mcp_cost.core.usage import Usage
 from mcp_cost.errors import UserError
 from mcp_cost.features.prices import own
 from mcp_cost.guard.check import Check, View
@@ -15,7 +16,7 @@ from mcp_cost.text import printable
 
 NO_USAGE = (
     "A response came with no usage (token counts), so its cost is unknown and no limit counts it. "
-    "Have your gateway or model server pass usage on."
+    "Have your gateway or model server pass usage on, or give a free model a price of 0."
 )
 _COMMAND = ("mcp-cost", "prices")
 _MATTERS_FROM = 0.05  # A guess is named once it makes up this share of the limit.
@@ -36,16 +37,8 @@ class Pricing(Listener):
             check.answer.reply = _set_rates(check, event)
         if isinstance(event, events.Response) and event.answered and not any(event.usage or ()):
             sessions.note_unmetered(check.db, session, check.now_ms)
-        if check.mode != "off" and _is_unmetered(check) and check.first_time("no usage"):
-            allows = check.settings["on_error"] == "allow"
-            check.tell_user(NO_USAGE + ' To stop work instead, set "on_error" to "block".' * allows)
-            check.log("error", "no usage", NO_USAGE)
-
-    def on_request(self, check: Check, estimate: Estimate) -> Stop | None:
-        if check.settings["on_error"] != "block" or not _is_unmetered(check):
-            return None
-        why = 'Work is blocked because "on_error" is "block"; your next prompt tries again.'
-        return Stop(("no usage",), f"Stopped. {NO_USAGE}\n{why}")
+        if not check.at(events.Prompt) and _is_unmetered(check) and not _is_free(check):
+            check.fault("no usage", NO_USAGE)
 
     def finish(self, check: Check) -> None:
         """Beside the dialog, since more budget is the wrong answer to a wrong price."""
@@ -65,6 +58,11 @@ def _has_new_rates(check: Check) -> bool:
 def _is_unmetered(view: View) -> bool:
     """Since the user's last prompt. By the next, they may have mended it."""
     return sessions.unmetered_ms(view.db, view.state.session) > view.state.step.step_ms
+
+
+def _is_free(check: Check) -> bool:
+    model = check.event.model or check.state.conversation.model
+    return not check.prices.price(model, Usage(10**6, 10**6), check.now_ms).cost
 
 
 def _guessed_models(view: View, stop: Stop) -> list[str]:
@@ -105,7 +103,7 @@ def explain(view: View, stop: Stop) -> str:
         return ""
     names, first = printable(", ".join(guessed[:3])), printable(guessed[0])
     text = f"The price of {names} is a guess: that of {view.prices.guessed_as(guessed[0])}."
-    if any(view.settings[f"managed.{key}"] is not None for key in LIMITS):
+    if is_managed(view.settings):
         return f"{text} {own.OVERRULED}"
     from shlex import quote
 

@@ -28,12 +28,22 @@ def until_stopped(relay, model=LOCAL):
 
 
 @pytest.mark.parametrize("usage", [None, {"input_tokens": 0, "output_tokens": 0}])
-def test_no_usage_is_said_once_and_work_goes_on(home, usage):
+def test_no_usage_is_said_once_where_work_may_go_on_unchecked(home, usage):
+    home.configure(on_error="allow")
     relay = Relay(home)
     for _ in range(2):
         relay.prompt()
         assert [silent(relay, usage) for _ in range(3)] == [None] * 3
     assert ["no usage" in text for text in relay.for_user] == [True]
+
+
+@pytest.mark.parametrize(("rate", "stops"), [(1, True), (0, False)])
+def test_by_default_no_usage_stops_a_script_unless_its_model_is_free(home, rate, stops):
+    home.configure(prices={lines.MODEL: {"input": rate, "output": rate}})
+    relay = Relay(home, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+    relay.prompt()
+    assert silent(relay) is None
+    assert ("no usage" in (silent(relay) or "")) == stops
 
 
 def test_on_error_block_stops_each_step_until_usage_comes(home):
@@ -75,7 +85,7 @@ def test_a_stop_at_a_guessed_price_gives_the_command_that_ends_it(home):
     assert f"The price of {LOCAL} is a guess" in stop
     assert f"/mcp-cost:prices {LOCAL} INPUT OUTPUT (0 0 if it is free)" in stop
     assert "Only the user" in relay.command(f"prices {LOCAL} 0 0", origin="plugin")
-    assert guessed(relay) == stop
+    assert "Still stopped" in guessed(relay)
     assert "now costs $0" in relay.command(f"prices {LOCAL} 0 0")
     assert [guessed(relay) for _ in range(9)] == [None] * 9
     assert home.ledger_usd() == 0
@@ -125,8 +135,8 @@ def test_a_daily_stop_names_another_sessions_guess_but_not_a_trifling_one(home):
     guessed(other)
     other.request(0.0004, model="tiny", input_tokens=100)
     relay = Relay(home)
-    relay.spend_until_stopped(0.2)
-    assert f"The price of {LOCAL} is a guess" in relay.request(0.2)
+    stop = next(filter(None, (relay.request(0.2) for _ in range(9))))
+    assert f"The price of {LOCAL} is a guess" in stop
 
 
 def test_under_an_administrators_limit_no_useless_command_is_offered(home):
