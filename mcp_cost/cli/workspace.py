@@ -19,6 +19,7 @@ from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
 from mcp_cost.controls import editing, sessions
 from mcp_cost.guard.check import View
+from mcp_cost.guard.metering import charge_for_the_dead
 from mcp_cost.ledger import scan
 from mcp_cost.ledger.db import Db, connect
 from mcp_cost.paths import Paths
@@ -74,6 +75,7 @@ class Workspace:
             reading.read_all(
                 self.db, self.prices, self.env, self.now_ms, readers=readers, progress=show
             )
+        charge_for_the_dead(self.db, self.now_ms)
 
     def view(self, session: str | None = None) -> View:
         """The named session, else the one the user most likely means."""

@@ -15,6 +15,7 @@ LOWER = "lower"  # A lower number is tighter; null is loosest.
 HIGHER = "higher"  # A higher number is tighter; null is loosest.
 ORDERED = "ordered"  # The schema's `enum` lists the values from tightest to loosest.
 LOCKED = "locked"  # Neither: only the user or managed file sets it, and a session keeps it.
+BY_BUDGET = "by_budget"  # More budgets, more folders and lower amounts are tighter.
 FREE = "free"  # Guards nothing: any file sets it, at once.
 PERSONAL = "personal"  # Like FREE, but only the user or managed file sets it.
 
@@ -127,6 +128,8 @@ def tighter(key: Key, held: Any, offered: Any) -> Any:
         return offered
     if key.rule == LOCKED:
         return held
+    if key.rule == BY_BUDGET:
+        return _tighter_budgets(held, offered)
     if key.rule == ORDERED:
         return min(held, offered, key=key.schema["enum"].index)
     if isinstance(held, dict) or isinstance(offered, dict):
@@ -141,3 +144,23 @@ def _tighter_each(key: Key, held: Any, offered: Any) -> Any:
     old, new = ({n: v.get(n) if isinstance(v, dict) else v for n in names} for v in (held, offered))
     both = {name: tighter(key, old[name], new[name]) for name in names}
     return offered if both == new else held if both == old else both
+
+
+def _tighter_budgets(held: dict[str, Any], offered: dict[str, Any]) -> dict[str, Any]:
+    """One that is tighter throughout is returned as it was written."""
+
+    def joined(*sides: dict[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, budget in (entry for side in sides for entry in side.items()):
+            into = found.setdefault(name, {"folders": []})
+            for key, value in budget.items():
+                if key == "folders":
+                    into[key] = sorted({*into[key], *value})
+                elif value is not None:
+                    into[key] = min(value, into.get(key, value))
+        return found
+
+    if held == offered:
+        return offered
+    both = joined(held, offered)
+    return offered if both == joined(offered) else held if both == joined(held) else both

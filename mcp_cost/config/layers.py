@@ -32,6 +32,19 @@ def _project_files(folder: str | None) -> list[str]:
     return list({os.path.realpath(place): project_config(place) for place in places}.values())
 
 
+def _passed_over(folder: str, used: list[str]) -> list[str]:
+    """A file further up looks as if it should apply, and its limits would be missed in silence."""
+    found = []
+    while folder != (folder := os.path.dirname(folder)) and folder:
+        path = project_config(folder)
+        if os.path.isfile(path) and os.path.realpath(path) not in map(os.path.realpath, used):
+            found.append(
+                f"{path} is ignored here: only a repository's file and the session's own folder's "
+                "are read. `mcp-cost budget` sets one limit for a folder of projects."
+            )
+    return found
+
+
 def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Settings:
     """What the files and the environment say now. A broken file keeps its last good values."""
     last_good = _last_good(paths)
@@ -61,6 +74,7 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
     _add_job(settings, env.get(job.VARIABLE, ""))
     for path in of_project:
         _add_project(settings, read[path], path)
+    settings.problems += _passed_over(project, [paths.config, *of_project]) if project else []
     _add_environment(settings, env)
     for path in paths.managed:
         _add_managed(settings, read[path], path, trusted=path == paths.system_limits)
@@ -173,6 +187,8 @@ def _add_managed(settings: Settings, values: Values, path: str, *, trusted: bool
             settings.tighten(name, value, "managed")
         if KEYS[name].rule in (LOCKED, PERSONAL) and settings[name] != value:
             settings.problems.append(f"{path}: {name} is ignored; a variable may only tighten.")
+    if given.get("mode", "enforce") == "enforce":
+        settings.tighten("managed.budgets", given.get("budgets", {}), "managed")
     for limit in LIMITS:
         stated = [given.get(f"{group}.{limit}") for group in ("limits", "ceilings")]
         bound = max((value for value in stated if value is not None), default=None)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Any
 
 from mcp_cost import clock
 from mcp_cost.config.keys import FREE, LOWER, PERSONAL, Key, number, tighter
 from mcp_cost.config.known import KEYS
-from mcp_cost.core.limits import LIMITS
+from mcp_cost.core.limits import BUDGET_LIMITS, LIMITS
 
 # The layers also work out two values for each limit: `subscriber.KEY`, the limit unless it is only
 # a preset's, and `managed.KEY`, the administrator's bound.
 _DERIVED = [f"{group}.{limit}" for group in ("subscriber", "managed") for limit in LIMITS]
 RULES = {**KEYS, **{name: Key(name, None, LOWER, number(), "") for name in _DERIVED}}
+RULES["managed.budgets"] = KEYS["budgets"]
 
 
 class Settings:
@@ -31,7 +33,24 @@ class Settings:
         self.doubts: list[str] = []  # Those of them that may hide a tighter limit.
 
     def __getitem__(self, name: str) -> Any:
-        return self.values.get(name, RULES[name].default)
+        if name in RULES:
+            return self.values.get(name, RULES[name].default)
+        # A named budget's row, as in `limits.budgets.acme.day_usd`. It is its own ceiling.
+        group, _, key = name.partition(".")
+        if not LIMITS[key].budget:
+            raise KeyError(name)
+        budgets = self["managed.budgets" if group == "managed" else "budgets"]
+        return budgets.get(LIMITS[key].budget, {}).get(key.rpartition(".")[2])
+
+    def budget_limits(self, names: Iterable[str] | None = None) -> list[str]:
+        """The keys of the limits that these named budgets have, or that all have."""
+        budgets = self["budgets"]
+        return [
+            f"budgets.{name}.{limit}"
+            for name in (budgets if names is None else names)
+            for limit in BUDGET_LIMITS
+            if budgets[name].get(limit) is not None
+        ]
 
     def set(self, name: str, value: Any, source: str) -> None:
         self.values[name], self.sources[name] = value, source

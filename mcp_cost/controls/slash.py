@@ -138,10 +138,10 @@ def _limit(check: Check, arguments: str) -> str:
 def _extend(check: Check, arguments: str) -> str:
     require_user(check, "extend")
     stop, found = check.stop, facts.standing_of(check)
-    if stop and "loop" not in stop.keys and not set(stop.keys) & set(LIMITS):
+    if stop and "loop" not in stop.keys and not any(key in LIMITS for key in stop.keys):
         return f"More dollars would not lift this stop, so nothing was changed.\n{stop.text}"
     keys = {g.key for g in breaches(found.gauges, found.estimate) if g.row.unit != SPAWNS}
-    keys = (keys | set(stop.keys if stop else ())) & set(LIMITS)
+    keys |= {key for key in (stop.keys if stop else ()) if key in LIMITS}
     if not keys:
         of_week = arguments.endswith("%") or check.limit("session_usd") is None
         keys = {WEEK_SHARE if of_week and check.limit(WEEK_SHARE) is not None else "session_usd"}

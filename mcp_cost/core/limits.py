@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from functools import lru_cache
 from typing import Any
 
 from mcp_cost.core.periods import DAY, MONTH, SESSION, STEP, WEEK, WINDOW, WINDOW_MINUTES
@@ -12,7 +14,10 @@ from mcp_cost.money import dollars, microcents, show_usd
 MONEY, OUTPUT, SPAWNS, SHARE = "money", "output", "spawns", "share"
 WEEK_SHARE = "step_week_percent"
 # Whose use is counted. A family is a session, its subagents and the runs nested in it.
-AGENT, FAMILY, PROJECT, MACHINE = "agent", "family", "project", "machine"
+AGENT, FAMILY, PROJECT, BUDGET, MACHINE = "agent", "family", "project", "budget", "machine"
+# A named budget has these limits for its own folders, each under the key `budgets.NAME.LIMIT`.
+BUDGET_LIMITS = ("day_usd", "week_usd", "month_usd")
+BUDGET_NAME = r"[\w-]{1,40}"
 
 
 class Limit(Record):
@@ -26,6 +31,7 @@ class Limit(Record):
     strict: float | None = None
     strict_ceiling: float | None = None
     spares_subscribers: bool = False  # The preset's value is not for those who pay by the month.
+    budget: str = ""  # The name of the one that it belongs to.
 
     @property
     def is_total(self) -> bool:
@@ -84,7 +90,31 @@ _TABLE = (
           about="Output tokens for the session."),
 )
 # fmt: on
-LIMITS = {limit.key: limit for limit in _TABLE}
+
+
+class _Limits(dict[str, Limit]):
+    """It lists the rows above. A named budget's are found by key, since only settings list them."""
+
+    def __missing__(self, key: str) -> Limit:
+        if row := _of_budget(key):
+            return row
+        raise KeyError(key)
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or bool(_of_budget(str(key)))
+
+
+@lru_cache(maxsize=1024)
+def _of_budget(key: str) -> Limit | None:
+    found = key.startswith("budgets.") and re.fullmatch(rf"budgets\.({BUDGET_NAME})\.(\w+)", key)
+    if not found or found[2] not in BUDGET_LIMITS:
+        return None
+    name, like = found[1], LIMITS[found[2]]
+    title, about = f"{name} budget's {like.title}", f"Dollars in the folders of {name}."
+    return Limit(key=key, title=title, about=about, scope=BUDGET, period=like.period, budget=name)
+
+
+LIMITS = _Limits((limit.key, limit) for limit in _TABLE)
 
 PRESETS: dict[str, dict[str, Any]] = {
     "standard": {f"limits.{row.key}": row.standard for row in _TABLE if row.standard},

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_cost.core import binding, periods
 from mcp_cost.core.estimate import Estimate
-from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, MACHINE, MONEY, OUTPUT, SHARE, SPAWNS, Limit
+from mcp_cost.core.limits import (
+    AGENT,
+    BUDGET,
+    FAMILY,
+    LIMITS,
+    MACHINE,
+    MONEY,
+    OUTPUT,
+    SHARE,
+    SPAWNS,
+    Limit,
+)
 from mcp_cost.core.queue import Wait
 from mcp_cost.core.room import Room
 from mcp_cost.core.session import Session
@@ -55,6 +66,12 @@ class Held(NamedTuple):
     in_project: bool
     reserved: bool = False  # For other paid work, which no rate limit counts.
     at_most: int = 0
+    budgets: Collection[str] = ()  # The named ones that it was made under.
+
+    def counts_toward(self, row: Limit) -> bool:
+        if row.scope == BUDGET:
+            return row.budget in self.budgets
+        return row.scope == MACHINE or (self.in_family if row.scope == FAMILY else self.in_project)
 
 
 class Fault(NamedTuple):
@@ -139,9 +156,12 @@ def measure(
     return gauges
 
 
-def keep_totals(session: Session, now_ms: int, recorded: Recorded) -> None:
+def keep_totals(
+    session: Session, now_ms: int, recorded: Recorded, among: Iterable[str] = LIMITS
+) -> None:
     """Take the books' totals into the session's tally, so that no edit can bring one down."""
-    for key, row in LIMITS.items():
+    for key in among:
+        row = LIMITS[key]
         summed = row.is_total or row.unit in (OUTPUT, SHARE)  # A share is worked out from money.
         # By the setting, as a limit that has given way can come back.
         if summed and (key == "session_usd" or session.settings[f"limits.{key}"] is not None):
@@ -162,10 +182,7 @@ def _with_holds(gauge: Gauge, flights: Sequence[Flight], holds: Sequence[Held]) 
         return gauge._replace(held=sum(flight.output for flight in flights), at_most=at_most)
     own = [Held(f.cost, True, True, at_most=max(f.bound, f.cost)) for f in flights]
     others = [
-        hold
-        for hold in holds
-        if (row.scope == MACHINE or (hold.in_family if row.scope == FAMILY else hold.in_project))
-        and (row.is_total or not hold.reserved)
+        hold for hold in holds if hold.counts_toward(row) and (row.is_total or not hold.reserved)
     ]
     return gauge._replace(
         held=sum(hold.amount for hold in (*own, *others)),

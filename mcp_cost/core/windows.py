@@ -27,7 +27,6 @@ _NAMES = {
     "weekly": "weekly window",
     "spend_limit": "gateway's spend limit",
     "context": "context window",
-    **{key: f"{row.title} limit" for key, row in LIMITS.items()},
     "member_day_usd": "daily share for you",
     "member_week_usd": "weekly share for you",
     "member_month_usd": "monthly share for you",
@@ -82,7 +81,8 @@ class Window(NamedTuple):
             return f"weekly {self.model or 'model'} window"
         if self.title:
             return self.title
-        own = _NAMES.get(self.key.removeprefix("team_"), self.key)
+        key = self.key.removeprefix("team_")
+        own = f"{LIMITS[key].title} limit" if key in LIMITS else _NAMES.get(key, self.key)
         return f"team's {own}" if own != self.key and self.key.startswith("team_") else own
 
     @property

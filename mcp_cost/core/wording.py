@@ -149,6 +149,8 @@ def how_held(can: Abilities, *, worst_case: bool = True) -> str:
 
 
 def limit_command(can: Abilities, key: str, value: str = "N") -> str:
+    if key in LIMITS and (row := LIMITS[key]).budget:
+        return f"`mcp-cost budget set {row.budget} --{row.period}-usd {value}`"
     return f"/mcp-cost:limit {key} {value}" if can.slash else f"`mcp-cost limit {key} {value}`"
 
 

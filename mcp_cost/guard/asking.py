@@ -104,7 +104,8 @@ def _act_on(check: Check, question: Question, choice: str, amount: int) -> None:
             for key, row in LIMITS.items()
             if row.unit != SPAWNS and row.scope != AGENT and row.period != periods.WINDOW
         )
-        check.state.overrides.lift((*question.keys, *totals), check.state.step.step_ms)
+        named = check.settings.budget_limits()
+        check.state.overrides.lift((*question.keys, *totals, *named), check.state.step.step_ms)
     elif choice == question.options[1]:
         check.state.queue.agree(question.about)
 

@@ -9,7 +9,7 @@ from typing import Any
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.core import estimate, events, job, periods, standing
 from mcp_cost.core.estimate import LONG_TOKENS, SHORT_TOKENS, Estimate, Sample
-from mcp_cost.core.limits import AGENT, FAMILY, LIMITS, OUTPUT, PROJECT, Limit
+from mcp_cost.core.limits import AGENT, BUDGET, FAMILY, LIMITS, OUTPUT, PROJECT, Limit
 from mcp_cost.core.settle import FIRSTS, Flight
 from mcp_cost.core.standing import Gauge, Held, Standing
 from mcp_cost.core.usage import Usage
@@ -23,7 +23,7 @@ def standing_of(view: View, agent: str = "", model: str = "") -> Standing:
 
 
 def measure(
-    view: View, agent: str = "", *, every: bool = False, among: Iterable[str] = LIMITS
+    view: View, agent: str = "", *, every: bool = False, among: Iterable[str] | None = None
 ) -> list[Gauge]:
     state, project = view.state, view.state.project
     # A worker may have died between writing this request's hold and saying so.
@@ -35,14 +35,30 @@ def measure(
             folders.are_one(view.db, hold.project, project),
             hold.is_reservation,
             hold.at_most,
+            budgets_over(view, hold.project),
         )
         for hold in guards.holds(view.db, view.now_ms)
         if hold.id not in state.tally.flights and hold.id != asked_for
     ]
+    among = limits_over(view) if among is None else among
     flights = list(in_flight(view).values())
     return standing.measure(
         state, agent, view.now_ms, books(view, agent), flights, holds, every=every, among=among
     )
+
+
+def limits_over(view: View) -> list[str]:
+    """The table's own rows, and those of the named budgets that the session's folder is in."""
+    return [*LIMITS, *view.settings.budget_limits(budgets_over(view, view.state.project))]
+
+
+def budgets_over(view: View, folder: str) -> list[str]:
+    names = view.settings["budgets"] if folder else ()
+    return [name for name in names if folders.is_within(view.db, folder, folders_of(view, name))]
+
+
+def folders_of(view: View, budget: str) -> list[str]:
+    return [view.paths.absolute(path) for path in view.settings["budgets"][budget]["folders"]]
 
 
 def books(view: View, agent: str = "") -> standing.Recorded:
@@ -57,6 +73,9 @@ def recorded(
     plan = not billed
     if row.scope == AGENT:
         return sums.agent(db, state.session, agent) if agent else 0
+    if row.scope == BUDGET:
+        roots = folders_of(view, row.budget)
+        return sums.period_within(db, began_ms, resets_ms or FOREVER_MS, roots, plan=plan)
     if row.scope != FAMILY:
         project = state.project if row.scope == PROJECT else None
         return sums.period(db, began_ms, resets_ms or FOREVER_MS, project, plan=plan)

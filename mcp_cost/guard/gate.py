@@ -31,7 +31,7 @@ def admit(check: Check) -> Estimate | None:
         state.step.go_on()
         take_up_grants(check)
         if state.can.remembers:
-            standing.keep_totals(state, check.now_ms, facts.books(check))
+            standing.keep_totals(state, check.now_ms, facts.books(check), facts.limits_over(check))
     estimate = facts.of_event(check, event)
     measures = state.can.measures and isinstance(event, Request) and not check.agent
     if measures and estimate.unsure and not check.stop:

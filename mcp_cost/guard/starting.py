@@ -175,6 +175,9 @@ def follow_files(check: Check, loaded: Settings) -> None:
     for name in before.looser_than(state.settings):
         if name.startswith("limits."):
             forget_raises(check, name.removeprefix("limits."))
+    for key in before.budget_limits():
+        if before[f"limits.{key}"] != state.settings[f"limits.{key}"]:
+            forget_raises(check, key)
     if check.mode == "off":
         return
     for problem in loaded.problems:

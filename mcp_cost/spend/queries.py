@@ -137,6 +137,12 @@ def misses(db: Db, groups: Sequence[str], scope: Scope) -> list[Miss]:
     return [miss for miss in found if miss.cached_before > miss.usage.cache_read]
 
 
+def estimated(db: Db, scope: Scope) -> int:
+    where, values = _where(scope)
+    query = f"SELECT total(cost) FROM charges WHERE key IN (SELECT key FROM estimates) AND {where}"
+    return round(float(db.execute(query, values).fetchone()[0]))
+
+
 def session_spans(db: Db, scope: Scope) -> list[tuple[str, int, int, int, int]]:
     """Each session, with the cost, count and first and last time of its charges in scope."""
     where, values = _where(scope)

@@ -11,12 +11,12 @@ from mcp_cost.apps import reading
 from mcp_cost.core import payers
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
-from mcp_cost.guard import listeners
+from mcp_cost.guard import facts, listeners
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges, folders
 from mcp_cost.ledger.db import Snapshot
 from mcp_cost.ledger.sums import SLOT_MS
-from mcp_cost.money import dollars
+from mcp_cost.money import dollars, show_usd
 from mcp_cost.providers.prices import full_name
 from mcp_cost.repositories import spelt
 from mcp_cost.spend import queries
@@ -27,13 +27,13 @@ from mcp_cost.text import printable
 BY_TIME = (*CALENDAR, "block")
 GROUPINGS = (
     *(*BY_TIME, "app", "payer", "model"),
-    *("project", "folder", "branch", "pr", "session", "agent"),
+    *("project", "folder", "budget", "branch", "pr", "session", "agent"),
 )
 BLOCK_MS = 5 * clock.HOUR_MS
 WEEK_FIELD = "estimated_week_percent"
 TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 # What the ledger sums by, where that is finer than the grouping.
-_SUMMED_BY = {**dict.fromkeys(BY_TIME, "slot"), "project": "folder"}
+_SUMMED_BY = {**dict.fromkeys(BY_TIME, "slot"), "project": "folder", "budget": "folder"}
 
 Key = tuple[str, ...]
 
@@ -136,7 +136,7 @@ class Summary(NamedTuple):
     totals: Figures
     unpriced_models: Sequence[str] = ()
     week: Week | None = None
-    gaps: Sequence[str] = ()  # What the histories behind it leave out, in sentences.
+    gaps: Sequence[str] = ()  # Sentences on what is not counted exactly.
 
     @property
     def is_by_time(self) -> bool:
@@ -233,9 +233,17 @@ def summarise(
         lost = miss.cost(view.prices)
         found.rows[key(miss.group)].miss_cost += lost
         found.totals.miss_cost += lost
-    histories = (reading.history_of(app, view.env) for app in found.totals.cost_by("app"))
-    gaps = [history.leaves_out for history in histories if history and history.leaves_out]
+    gaps = gaps_in(view, scope, found.totals)
     return found._replace(unpriced_models=unpriced(view, found.totals), week=week, gaps=gaps)
+
+
+def gaps_in(view: View, scope: Scope, totals: Figures) -> list[str]:
+    """What the histories leave out, and what stands in for it."""
+    histories = (reading.history_of(app, view.env) for app in totals.cost_by("app"))
+    found = [history.leaves_out for history in histories if history and history.leaves_out]
+    if cost := queries.estimated(view.db, scope):
+        found.append(f"{show_usd(cost)} is an estimate, for requests that were cut off uncounted.")
+    return found
 
 
 def unpriced(view: View, totals: Figures) -> list[str]:
@@ -257,6 +265,13 @@ def _namer(view: View, by: str, groups: set[Any], calendar: Calendar) -> Callabl
         groups = {*queries.busy_slots(view.db), *groups}
     if by in BY_TIME:
         return _time_names(groups, by, calendar).__getitem__
+    if by == "budget":  # Work under several has one row, so that the rows still add up.
+        folders.place(view.db)
+        names: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(view.settings["budgets"]):
+            for (path,) in view.db.execute(*folders.within(facts.folders_of(view, name))):
+                names[path].append(name)
+        return lambda folder: " + ".join(names[folder])
     if by == "project":
         projects = folders.projects(view.db)
         return lambda folder: projects.get(folder, folder)

@@ -42,7 +42,6 @@ from mcp_cost.guard.check import View
 from mcp_cost.ledger import charges
 from mcp_cost.ledger.db import get_meta
 
-_BY_CALENDAR = [key for key, row in LIMITS.items() if row.period in periods.CALENDAR]
 _DAYS_IN = {"day_usd": 1, "week_usd": 7, "month_usd": 31}
 
 
@@ -182,7 +181,8 @@ class Survey:
     def dollars(self, *, every: bool = True) -> list[Window]:
         """Unless `every` one is wanted, a limit with most of it left gets no forecast."""
         view, account, found = self.view, self.account.id, []
-        for gauge in facts.measure(view, among=_BY_CALENDAR):
+        among = [key for key in facts.limits_over(view) if LIMITS[key].period in periods.CALENDAR]
+        for gauge in facts.measure(view, among=among):
             if gauge.limit is None:
                 continue
             window = in_dollars(gauge.key, gauge.limit, gauge.used, gauge.resets_ms, "ledger")

@@ -84,7 +84,11 @@ def _draw_tree(grown: tree.Tree, most_rows: int, tz: tzinfo | None) -> None:
             mark = "costliest subagent" if agent is top_subagent else ""
             name = f"{printable(agent.type, 40)} {printable(agent.id[:8])}"
             branch.add(line(name, agent.figures, mark))
-    notes = [words.STEP_NOTE, *words.notes(grown.totals, grown.unpriced_models, grown.week)]
+    notes = [
+        words.STEP_NOTE,
+        *grown.gaps,
+        *words.notes(grown.totals, grown.unpriced_models, grown.week),
+    ]
     if omitted := len(grown.steps) - len(shown):
         rest = grown.totals.less([step.figures for step in shown])
         root.add(line(f"({omitted:,} more)", rest))

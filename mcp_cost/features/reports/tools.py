@@ -23,7 +23,7 @@ MOST_NAME = 120
 _UNFINISHED = 'History not yet read for its causes is under "other". Call again to read more.'
 Grouping = Literal[
     "day", "week", "month", "session", "model", "project", "folder", "branch", "agent", "block",
-    "app", "payer", "pr", "step",
+    "app", "payer", "budget", "pr", "step",
 ]  # fmt: skip
 Day = Annotated[str | None, Field(max_length=40, description="2026-09-01, last-week, 7d.")]
 

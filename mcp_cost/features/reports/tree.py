@@ -14,7 +14,7 @@ from mcp_cost.money import dollars
 from mcp_cost.spend import queries
 from mcp_cost.spend.queries import SIDE_CALL_AGENT
 from mcp_cost.spend.scope import Scope
-from mcp_cost.spend.summary import Figures, Week, unpriced
+from mcp_cost.spend.summary import Figures, Week, gaps_in, unpriced
 
 
 class Subagent(NamedTuple):
@@ -52,6 +52,7 @@ class Tree(NamedTuple):
     nested: dict[str, int]  # Runs started from it: they spend its budget, and report on their own.
     unpriced_models: list[str]
     week: Week | None
+    gaps: list[str]
 
     @property
     def dearest_step(self) -> Step | None:
@@ -118,4 +119,5 @@ def grow(view: View, scope: Scope, week: Week | None) -> Tree:
         queries.nested_costs(db, session),
         unpriced(view, totals),
         week,
+        gaps_in(view, scope, totals),
     )

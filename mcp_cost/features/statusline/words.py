@@ -32,7 +32,6 @@ _MODE_COLOURS = dict(zip((pace.UNKNOWN, *pace.MODES), (PLAIN, GREEN, GREEN, AMBE
 _ALWAYS = ("session_usd", "rate_usd_per_min", "step_usd")
 _ALLOWANCES = {WEEKLY: "week", MODEL_WEEKLY: "week", SPEND_LIMIT: "gateway", SHORT: "5h"}
 _LABELS = {
-    **{key: row.title for key, row in LIMITS.items()},
     "project_month_usd": "project",
     "session_output_tokens": "output",
 }
@@ -133,7 +132,7 @@ def _state(view: View) -> Piece:
 
 def _spend(gauge: Gauge) -> Piece:
     per, unit = (WINDOW_MINUTES, "/min") if gauge.key == "rate_usd_per_min" else (1, "")
-    label, used = _LABELS[gauge.key], show_usd(gauge.used // per)
+    label, used = _LABELS.get(gauge.key, gauge.row.title), show_usd(gauge.used // per)
     worth = {"session_usd": 8, "step_usd": 3}.get(gauge.key, 2)
     if gauge.limit is None:
         text = f"{label} {used}{unit}"
