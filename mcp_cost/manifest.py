@@ -21,7 +21,8 @@ class Feature(NamedTuple):
     tools: str = ""  # A function that adds its tools to the MCP server.
     listener: str = ""  # Its `guard.listeners.Listener`.
     # Functions that the rest of the product calls by kind, each with a view of a session first:
-    # windows, status, diagnose, explain, room, week_worth, take_shares, hands_over, start_afresh.
+    # windows, status, diagnose, explain, room, week_worth, take_shares, hands_over, start_afresh,
+    # budget_windows, extend, needs_person, send_test.
     # One of kind `unchecked` takes the environment and an event that the guard failed to check.
     offers: Mapping[str, str] = {}
     # Whether the settings and the environment give any reason to load the listener.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 
 def lineage(pid: int) -> list[str]:
@@ -33,13 +34,49 @@ def arguments(name: str) -> list[str]:
         return _ps("-o", "args=", "-p", pid).split()
 
 
-def _proc_entry(pid: int) -> tuple[int, str] | None:
+def environment(name: str) -> dict[str, str]:
+    """As it was started with. Empty where that cannot be read."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
+        with open(f"/proc/{name.partition(':')[0]}/environ", "rb") as file:
+            pairs = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")]
+    except OSError:
+        return {}
+    return {variable: value for variable, _, value in pairs}
+
+
+def is_older(name: str, other: str) -> bool:
+    first, second = (each.partition(":")[2] for each in (name, other))
+    if first.isdigit():
+        return int(first) < int(second)
+    return time.strptime(first) < time.strptime(second)
+
+
+def leader(name: str) -> int | None:
+    """The process that leads its terminal's session, or the one that it left that for."""
+    try:
+        return os.getsid(int(name.partition(":")[0]))
     except OSError:
         return None
-    return int(fields[1]), fields[19].decode()
+
+
+def has_terminal(name: str) -> bool:
+    pid = name.partition(":")[0]
+    if fields := _stat(int(pid)):
+        return fields[4] != b"0"
+    return _ps("-o", "tty=", "-p", pid).strip(" ?\n") != ""
+
+
+def _proc_entry(pid: int) -> tuple[int, str] | None:
+    fields = _stat(pid)
+    return (int(fields[1]), fields[19].decode()) if fields else None
+
+
+def _stat(pid: int) -> list[bytes]:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()
+    except OSError:
+        return []
 
 
 def _ps_table() -> dict[int, tuple[int, str]]:

@@ -6,9 +6,10 @@ import os
 from collections.abc import Mapping
 
 from mcp_cost import apps, processes
-from mcp_cost.apps import prices
+from mcp_cost.apps import prices, reading
 from mcp_cost.config import layers
 from mcp_cost.core import job
+from mcp_cost.core.queue import HEARTBEAT_MS
 from mcp_cost.core.session import Session
 from mcp_cost.errors import UserError
 from mcp_cost.guard import saving
@@ -17,6 +18,7 @@ from mcp_cost.ledger import folders, guards, sessions
 from mcp_cost.ledger.db import Db, get_meta
 from mcp_cost.paths import Paths
 from mcp_cost.repositories import trees_of
+from mcp_cost.text import printable
 
 
 def is_running(state: Session) -> bool:
@@ -39,7 +41,7 @@ def view_of(
         state.settings.tighten_by(settings)
         state.settings.problems = settings.problems
     else:
-        # Its next run pins afresh.
+        # Its next run starts from the files.
         state.settings = settings
         saving.copy(
             Session(session, settings), state, ("tally.flights", "tally.floors", "tally.burn")
@@ -49,6 +51,33 @@ def view_of(
     if not state.way or (state.can.remembers and state.ended):
         state.step.date(sessions.last_prompt(db, session))
     return View(db, paths, env, prices.load(paths, state.settings), state, now_ms)
+
+
+def running(db: Db) -> list[Session]:
+    """A process that went on to another session may not have said that the last one ended."""
+    found: dict[str, Session] = {}
+    for state in recent_states(db):
+        found.setdefault(state.slot if state.can.shares_process else state.process, state)
+    return list(filter(is_running, found.values()))
+
+
+def is_held(state: Session, now_ms: int) -> bool:
+    """A hook that was ended while it waited does not say so, but it falls silent."""
+    return any(now_ms - heard_ms < 3 * HEARTBEAT_MS for heard_ms in state.queue.waiting.values())
+
+
+def short_id(session: str) -> str:
+    """Enough of it to name it by. Only a random UUID does not begin with the time."""
+    return printable(session[: 8 if session[13:15] == "-4" else 13])
+
+
+def title(env: Mapping[str, str], app: str, session: str, transcript: str) -> str:
+    history = reading.history_of(app, env)
+    return printable(history.title(session, transcript), 60) if history else ""
+
+
+def app_title(name: str) -> str:
+    return apps.named(name).title if name in apps.NAMES else printable(name, 20)
 
 
 def in_app(view: View, app: str | None, *, named: bool = False) -> View:

@@ -114,7 +114,7 @@ def _limit(check: Check, arguments: str) -> str:
         by_user=_by_user(check),
         session=state.session,
     )
-    # Only what this command changed: whatever else was written to the file stays unpinned.
+    # Only what this command changed: whatever else was written to the file waits for a reload.
     loaded = layers.load(check.paths, check.env, state.project)
     changed = {name, *(n for n in (*loaded.values, *before.values) if loaded[n] != before[n])}
     for each in changed if _by_user(check) else ():

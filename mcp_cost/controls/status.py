@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from mcp_cost import apps, clock
+from mcp_cost import clock
 from mcp_cost.controls.context import context_use
+from mcp_cost.controls.sessions import app_title, is_held, is_running
 from mcp_cost.core import binding
 from mcp_cost.core.limits import AGENT, LIMITS
 from mcp_cost.core.periods import DAY, WINDOW, period_bounds
@@ -93,8 +94,12 @@ def render(view: View) -> str:
         lines.append(f"Next request: about {show_usd(likely)}.")
     lines += [line for more in added for line in more.below]
     lines += [f"Config: {printable(problem, 400)}" for problem in view.settings.problems]
-    if state.queue.waiting:
-        lines.append(f"{state.queue.waiting_for}.")
+    if is_held(state, view.now_ms) and is_running(state):
+        question, named = state.queue.question, f"--session {printable(state.session, 60)}"
+        lines.append(
+            question.text.partition("\n")[0] if question else f"{state.queue.waiting_for}."
+        )
+        lines.append(f"`mcp-cost extend {named}` lets it go on; `mcp-cost stop {named}` ends it.")
     if view.stop:
         lines.append(view.stop.text)
     return "\n".join([*lines, ESTIMATE_NOTE])
@@ -140,10 +145,6 @@ def _heading(view: View) -> str:
         return f"Mode: {mode}. {whose}, {where}, ran without the guard."
     nested = f", nested in {printable(state.root, 36)}" if state.nested else ""
     return f"{doing}. {whose}{nested}, {where}."
-
-
-def app_title(name: str) -> str:
-    return apps.named(name).title if name in apps.NAMES else printable(name, 20)
 
 
 def _today(view: View) -> list[tuple[str, int, int]]:

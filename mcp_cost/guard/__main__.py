@@ -1,4 +1,4 @@
-"""Run by path, uninstalled: `hook APP EVENT`, `worker APP`, `scan`, `check` or `statusline`."""
+"""Run by path, uninstalled: `hook APP EVENT`, `worker APP`, `check`, or another job below."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import sys
 
 _JOBS = {
     "hook": "apps.driver:main",
+    "notify": "features.notify.sending:main",
     "scan": "apps.reading:scan_history",
     "statusline": "features.statusline.draw:main",
 }

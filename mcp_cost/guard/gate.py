@@ -106,12 +106,21 @@ def _hold_back(check: Check, wait: Wait) -> None:
     check.answer.wait_ms = wait.retry_ms
     if wait.text and not check.state.can.gates:
         _tell_once(check, "no ceiling", _NO_CEILING)
-    if wait.until_ms and check.first_time(f"wait:{wait.text[:16]}", _TELL_AGAIN_MS):
+    if wait.until_ms and _begins(check, wait.text[:16], wait.until_ms - check.now_ms):
         key, text = next(iter(wait.keys), "wait"), f"{wait.text}."
         check.log("wait", key, text)
         check.news = News("waiting", key, text, wait.until_ms)
         if not (check.state.can.draws and check.state.can.attended):  # No line shows it.
             check.tell_user(text)
+
+
+def _begins(check: Check, kind: str, left_ms: int) -> bool:
+    """Waits that follow each other closely are one, but a long one is news after short ones."""
+    names = [f"wait:{kind}", *[f"long wait:{kind}"] * (left_ms > MINUTE_MS)]
+    is_new = check.first_time(names[-1], _TELL_AGAIN_MS)
+    for name in names:
+        check.first_time(name, 0)
+    return is_new
 
 
 def _tell_once(check: Check, key: str, text: str) -> None:

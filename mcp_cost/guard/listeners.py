@@ -80,24 +80,24 @@ def active(settings: Settings, env: Mapping[str, str]) -> dict[str, Listener]:
     }
 
 
-def offered(what: str, settings: Settings, env: Mapping[str, str], but: str = "") -> list[Any]:
+def offered(what: str, settings: Settings, env: Mapping[str, str]) -> list[Any]:
     """The functions of one kind in `Feature.offers`."""
     return [
         manifest.load(f"features.{name}.{feature.offers[what]}")
         for name, feature in in_use(settings, env).items()
-        if what in feature.offers and name != but
+        if what in feature.offers
     ]
 
 
-def gather(what: str, view: View, *arguments: Any, but: str = "") -> list[Any]:
+def gather(what: str, view: View, *arguments: Any) -> list[Any]:
     """Call each of them, and keep the answers that say something."""
-    answers = (one(view, *arguments) for one in offered(what, view.settings, view.env, but))
+    answers = (one(view, *arguments) for one in offered(what, view.settings, view.env))
     return [answer for answer in answers if answer is not None]
 
 
-def windows(view: View, *, but: str = "") -> list[Window]:
-    """What every feature but the named one knows, so that none need import another."""
-    return [window for some in gather("windows", view, but=but) for window in some]
+def windows(view: View) -> list[Window]:
+    """Each allowance and limit with its forecast, so that no feature need import another."""
+    return [window for some in gather("windows", view) for window in some]
 
 
 def ask(check: Check, question: Callable[[Listener], T | None]) -> list[T]:

@@ -38,6 +38,7 @@ def on_terminal(home, *arguments, **env):
             shown = re.sub(r"\x1b\[[\d;?]*\w", "", data.decode(errors="replace"))
         return shown
 
+    read_until.terminal = ours  # For typing.
     try:
         yield process, read_until
     finally:

@@ -1,6 +1,6 @@
 """Whether the allowance and the dollar limits will last, and how to work with what is left."""
 
-from mcp_cost.config.keys import HIGHER, ORDERED, Key, number, one_of, one_or_each
+from mcp_cost.config.keys import HIGHER, PERSONAL, Key, number, one_of, one_or_each
 from mcp_cost.manifest import Feature
 
 RESERVE, WAIT = "pace.reserve_percent", "pace.wait_for_reset"
@@ -16,7 +16,7 @@ KEYS = [
     Key(
         WAIT,
         False,
-        ORDERED,
+        PERSONAL,
         one_of(False, True),
         "At the reserve, wait for the window to reset and then go on.",
     ),

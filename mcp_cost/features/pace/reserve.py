@@ -64,12 +64,12 @@ def keep(check: Check, window: Window, standing: str) -> Stop | Wait:
         return stop
     until = clock.show_moment(resets_ms, check.now_ms, check.settings.zone)
     text = f"Keeping {window.reserve:g}% of the {window.name} in reserve: waiting until {until}"
-    return Wait(text, min(resets_ms - check.now_ms, HEARTBEAT_MS), resets_ms, otherwise=stop)
+    return Wait(text, min(resets_ms - check.now_ms, HEARTBEAT_MS // 2), resets_ms, stop, (RESERVE,))
 
 
 def extend(check: Check, wait: Wait, amount: int) -> str | None:
     """Let a session that waits here do so much more work, at list prices."""
-    if not (wait.otherwise and RESERVE in wait.otherwise.keys):
+    if RESERVE not in wait.keys:
         return None
     check.memory("pace")["spare"] = [_spent(check) + amount, wait.until_ms]
     text = f"It may use the reserve for {show_usd(amount)} of work, at list prices."

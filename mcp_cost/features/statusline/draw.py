@@ -10,17 +10,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_cost import clock
+from mcp_cost.apps import reading
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.controls.context import context_size
 from mcp_cost.controls.sessions import view_of
 from mcp_cost.core.usage import count
 from mcp_cost.core.windows import MEASURED, Window, left
 from mcp_cost.errors import UserError
-from mcp_cost.features.statusline import intake, words
+from mcp_cost.features.statusline import words
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import listeners
 from mcp_cost.guard.check import View
-from mcp_cost.ledger.db import connect
+from mcp_cost.ledger import charges, copies, reconcile, sessions, totals
+from mcp_cost.ledger.db import Transaction, connect, get_meta, set_meta
+from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.paths import Paths
 from mcp_cost.providers.anthropic.usage import read_usage
 from mcp_cost.text import printable
@@ -50,7 +54,7 @@ def draw(data: bytes, env: Mapping[str, str], now_ms: int) -> str:
             project = text_of(object_of(given, "workspace"), "project_dir") or text_of(given, "cwd")
             view = view_of(db, paths, env, now_ms, text_of(given, "session_id", 200), project)
             if not view.state.can.gates or view.state.ended:
-                intake.take_in(view, given)
+                _take_in(view, given)
             return words.full(view, _windows(view, given), columns, colour=not env.get("NO_COLOR"))
         finally:
             db.close()
@@ -90,3 +94,49 @@ def _windows(view: View, given: dict[str, Any]) -> list[Window]:
     elif percent:
         windows.append(Window("context", left(percent), MEASURED, "status line"))
     return windows
+
+
+def _take_in(view: View, given: dict[str, Any]) -> None:
+    """Without the relay, this is the one source of Claude Code's total and allowance."""
+    db, state = view.db, view.state
+    if transcript := text_of(given, "transcript_path"):
+        reading.read_session(
+            db, view.prices, Transcripts(view.env), state.session, transcript, view.now_ms
+        )
+    if not state.way:  # No hook says when the step began, but the lines just read do.
+        state.step.date(sessions.last_prompt(db, state.session))
+    answered = bool(count(object_of(given, "prompt_cache").get("requests")))  # In this process.
+    _book_total(view, object_of(given, "cost").get("total_cost_usd"), answered=answered)
+    limits = object_of(given, "rate_limits")
+    subscriber = bool(limits.get("five_hour") or limits.get("seven_day"))
+    if subscriber or answered:  # Before a response, a subscriber has no limits to show either.
+        state.conversation.bill_to(subscriber=subscriber)
+        if subscriber != get_meta(db, "subscriber", False):
+            set_meta(db, "subscriber", subscriber)
+    if limits:
+        listeners.gather("take_shares", view, limits)
+
+
+def _book_total(view: View, usd: object, *, answered: bool) -> None:
+    db, session = view.db, view.state.session
+    if not (session and isinstance(usd, (int, float)) and 0 < usd <= MAX_USD):
+        return
+    last = charges.latest(db, session, None, 1)
+    if not last and copies.owners(db, session):
+        return  # A fork that has spent nothing of its own.
+    # Before its first response, a resumed or forked session shows the total it was left with.
+    # That is booked as if written at exit, so none of it is dated now.
+    live = answered or not last
+    known = totals.totals(db, session)
+    if any(total >= microcents(usd) and (live or not was_live) for _, total, was_live in known):
+        return
+    at_ms = view.now_ms
+    if not live or not known:
+        # Nor is it known when the excess in the first total we see was spent.
+        earlier_ms = totals.first_request_ms(db, session) if live else last[0].at_ms
+        # A total dated before a relayed run would be taken not to include it.
+        at_ms = max([earlier_ms or at_ms, *(run_ms for *_, run_ms in totals.runs(db, session))])
+    with Transaction(db):
+        sessions.note_project(db, session, view.state.project, view.now_ms)
+        totals.add_total(db, session, microcents(usd), at_ms, live=live)
+        reconcile.reconcile(db, session)
