@@ -6,15 +6,15 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from mcp_cost import apps, clock
+from mcp_cost import apps, clock, processes
 from mcp_cost.apps.source import AppSource
 from mcp_cost.core import events
 from mcp_cost.core.events import Event
 from mcp_cost.guard import starting
-from mcp_cost.guard.check import Answer
+from mcp_cost.guard.check import Answer, signed
 from mcp_cost.guard.guard import Guard
 from mcp_cost.text import decode
 
@@ -26,6 +26,7 @@ _LOOK_EVERY_MS = 250  # Nothing wakes a hook that waits.
 class Hooks(Protocol):
     """What differs from one app's command hooks to another's."""
 
+    env: Mapping[str, str]
     source: AppSource
     # How long a request may be held back. An app sends it when the hook's own time is up.
     longest_wait_ms: int
@@ -36,22 +37,37 @@ class Hooks(Protocol):
     def output(self, name: str, given: Payload, answer: Answer) -> Payload:
         """Carry out the answer. What it returns is printed."""
 
+    def measure(self, given: Payload) -> int:
+        """The prompt's tokens, where the app `measures`."""
+        return 0
+
+    def keeps_waiting(self, event: Event, answer: Answer) -> bool:
+        """Whether to hold back a refused request, where the app would send it all the same."""
+        return False
+
+    def show_wait(self, text: str) -> bool:
+        """Show why a request waits, again at each look, and "" at the end. False if it cannot."""
+        return False
+
 
 def main(app: str, name: str) -> None:
     """`name` comes from the hook's command line, so that an unreadable payload still has one."""
-    env = starting.with_parent_home(os.environ, clock.now_ms())
-    hooks = apps.named(app).hooks(env)
-    guard = Guard(env, hooks.source)
-    if output := respond(guard, hooks, name, sys.stdin.buffer.read(MAX_BYTES + 1), moments()):
+    hooks = apps.named(app).hooks(starting.with_parent_home(os.environ, clock.now_ms()))
+    guard, data = Guard(hooks.env, hooks.source), sys.stdin.buffer.read(MAX_BYTES + 1)
+    if output := respond(guard, hooks, name, data, moments(hooks.source.pid)):
         print(json.dumps(output))
     sys.stdout.flush()
     guard.close()
     os._exit(0)  # Unloading the modules would add a tenth to the time.
 
 
-def moments() -> Callable[[int], int]:
+def moments(app_pid: int) -> Callable[[int], int]:
+    parent = os.getppid()
+
     def after(wait_ms: int) -> int:
         time.sleep(wait_ms / 1000)
+        if wait_ms and not (os.getppid() == parent and processes.lineage(app_pid)):
+            sys.exit()  # The app has gone, or has given up the request.
         return clock.now_ms()
 
     return after
@@ -80,20 +96,33 @@ def respond(
         return hooks.output(name, {}, guard.failure(hooks.events(name, {})[-1], given, after(0)))
     name, last = given["hook_event_name"], Answer()
     for event in hooks.events(name, given):
-        for answer in _answers(guard, event, hooks.longest_wait_ms, after):
-            last = answer.following(last)
+        last = _decide(guard, hooks, event, given, after).following(last)
+        if last.deny or (last.refuse and isinstance(event, events.Spend)):
+            break
     return hooks.output(name, given, last)
 
 
-def _answers(
-    guard: Guard, event: Event, longest_wait_ms: int, after: Callable[[int], int]
-) -> Iterator[Answer]:
+def _decide(
+    guard: Guard, hooks: Hooks, event: Event, given: Payload, after: Callable[[int], int]
+) -> Answer:
     """Put the event to the guard until it is let through or refused."""
     began_ms = now_ms = after(0)
+    answer, shown = Answer(), ""
     while True:
-        yield (answer := guard.handle(event, now_ms))
+        answer = guard.handle(event, now_ms).following(answer)
         event = answer.again or event
-        if answer.wait_ms is None or not isinstance(event, events.Spend):
-            return
-        now_ms = after(min(answer.wait_ms, _LOOK_EVERY_MS))
-        event.repeated, event.out_of_time = True, now_ms - began_ms > longest_wait_ms
+        is_kept = bool(answer.refuse) and hooks.keeps_waiting(event, answer)
+        if (answer.is_final and not is_kept) or not isinstance(event, events.Spend):
+            break
+        if answer.measure:
+            event.measured = hooks.measure(given)
+            continue
+        news = [*answer.for_user, *filter(None, [answer.refuse])]
+        text = "\n".join(map(signed, dict.fromkeys(news))) or shown
+        if text and hooks.show_wait(text):
+            answer.for_user, shown = [], text
+        now_ms = after(min(answer.wait_ms or _LOOK_EVERY_MS, _LOOK_EVERY_MS))
+        event.repeated, event.out_of_time = True, now_ms - began_ms > hooks.longest_wait_ms
+    if shown:
+        hooks.show_wait("")
+    return answer

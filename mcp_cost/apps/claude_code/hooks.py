@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_cost.apps.claude_code import answers, payloads, ways
-from mcp_cost.apps.driver import Payload
+from mcp_cost.apps.driver import Hooks, Payload
 from mcp_cost.core.events import Event, ToolCall
 from mcp_cost.guard.check import Answer, signed
 
 
-class ClaudeHooks:
+class ClaudeHooks(Hooks):
     longest_wait_ms = 3_500_000  # hooks.json allows an hour to the hooks that wait.
 
     def __init__(self, env: Mapping[str, str]) -> None:
