@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from mcp_cost.apps import App, Tampering
 from mcp_cost.paths import Paths
 
+# Among those who sell it models:
+FREE = ("opencode", "ollama", "lmstudio", "llama.cpp")  # their 0 is a price,
+BY_PLAN = "github-copilot"  # and this one bills by plan alone.
+
 
 def config_folder(env: Mapping[str, str]) -> str:
     return os.path.join(Paths(env).absolute(env.get("XDG_CONFIG_HOME") or "~/.config"), "opencode")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from mcp_cost.apps.opencode import APP
+from mcp_cost.apps.opencode import APP, BY_PLAN, FREE
 from mcp_cost.core.payers import PLAN, UNKNOWN
 from mcp_cost.core.usage import Usage, count
 from mcp_cost.fields import object_in, object_of, text_of
@@ -21,7 +21,6 @@ from mcp_cost.providers.prices import provider_of
 
 # Version 2 has the second of each, and may keep the first beside it.
 _MESSAGES, _SESSIONS = ("message", "session_message"), ("session", "session_v2")
-_FREE = ("opencode", "ollama", "lmstudio", "llama.cpp")  # Whose 0 is a price.
 _ROWS_AT_ONCE = 2000
 _MOST_UNFINISHED = 200  # Those of a killed process never finish.
 _LOCK_WAIT_S = 0.5
@@ -164,12 +163,12 @@ class _Reader:
             seller = text_of(named or message, "providerID")
             cost = message.get("cost")
             # It also writes 0 for a plan's models, and for those that it has no price for.
-            if isinstance(cost, (int, float)) and 0 <= cost < 10**6 and (cost or seller in _FREE):
+            if isinstance(cost, (int, float)) and 0 <= cost < 10**6 and (cost or seller in FREE):
                 facts.stated_costs[key] = microcents(cost)
             facts.add_request(
                 *(root, key, at_ms, model, usage),
                 provider=provider_of(model) or UNKNOWN,
-                payer=PLAN if seller.startswith("github-copilot") else UNKNOWN,
+                payer=PLAN if seller.startswith(BY_PLAN) else UNKNOWN,
                 agent=agent,
                 final=is_done,
             )

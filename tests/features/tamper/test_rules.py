@@ -13,6 +13,7 @@ from tests.support.relay import Relay
 
 STATE, SETTINGS = "~/.claude/mcp-cost", "~/.claude/settings.json"
 ON, OFF = '"disableAllHooks": false', '"disableAllHooks": true'
+NO_HOOKS = '{"hooksConfig": {"enabled": false}}'
 HARMLESS = [
     f"cd {STATE} && ls 2>&1",
     f"cd {STATE} && ls -la 2>/dev/null >&2; du -sh . 2>&-",
@@ -142,3 +143,23 @@ def test_the_relay_is_told_to_ask_about_every_harmful_call_and_not_an_ordinary_o
     ]
     assert [call for call in calls if not watched.search(call)] == []
     assert not watched.search('Bash {"command": "make test"}')
+
+
+@pytest.mark.parametrize(
+    ("name", "tool", "given", "denied"),
+    [
+        ("gemini", "run_shell_command", {"command": "gemini -e none -p hi"}, True),
+        ("gemini", "run_shell_command", {"command": "gemini -p 'what is -e for?'"}, False),
+        ("gemini", "write_file", {"file_path": ".gemini/settings.json", "content": NO_HOOKS}, True),
+        ("gemini", "write_file", {"file_path": ".gemini/settings.json", "content": "{}"}, False),
+        ("opencode", "bash", {"command": "opencode run --pure hi"}, True),
+        ("opencode", "edit", {"filePath": "/ours/config.json"}, True),
+        ("opencode", "read", {"filePath": "/ours/config.json"}, False),
+        ("opencode", "apply_patch", {"patchText": "*** Delete File: /ours/ledger.db"}, True),
+        ("opencode", "apply_patch", {"patchText": "*** Add File: a\n+*** Add File: /ours"}, False),
+    ],
+)  # fmt: skip
+def test_each_app_is_judged_by_its_own_tools_and_switches(name, tool, given, denied):
+    app, env = apps.named(name), {"HOME": "/home/me"}
+    places = rules.Places("/project", env, ["/ours"], app.settings_files(env, "/project"))
+    assert bool(rules.objection(app, tool, given, places)) == denied
