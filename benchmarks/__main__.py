@@ -2,12 +2,25 @@
 
 import sys
 
-from benchmarks import history, jobs, ladder, proxy, reports, save, stops, team, turn, weeks
+from benchmarks import (
+    app_turn,
+    history,
+    jobs,
+    ladder,
+    proxy,
+    reports,
+    save,
+    stops,
+    team,
+    turn,
+    weeks,
+)
 
 BENCHMARKS = {
     "stops": stops.run,
     "ladder": ladder.run,
     "turn": turn.run,
+    "app_turn": app_turn.run,
     "history": history.table,
     "reports": reports.table,
     "save": save.run,
