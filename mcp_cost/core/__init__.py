@@ -1,1 +1,1 @@
-"""The rules. Facts in, decision out: no files, no clock, nothing of Claude Code."""
+"""The rules. Facts in, decision out: no files, no clock, no app and no provider."""

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import os
 
-from mcp_cost.core import events
+from mcp_cost.core import events, payers
+from mcp_cost.core.decide import STOP, decide
 from mcp_cost.core.limits import SPAWNS
+from mcp_cost.core.settle import Allowed
 from mcp_cost.core.step import STARTING
 from mcp_cost.guard import facts, gate, handlers, metering
 from mcp_cost.guard.check import Check
@@ -35,6 +37,22 @@ def on_tool(check: Check, call: events.ToolCall) -> None:
             _put_next(check, STARTING + call.id, check.event.model)
             if not os.path.exists(check.state.transcript):  # No line would end the caller's hold.
                 _release(check)
+    elif call.searches and not check.answer.deny:
+        _search(check, call)
+
+
+def _search(check: Check, call: events.ToolCall) -> None:
+    """No history has its request, so it is charged as an estimate until the app's total tells."""
+    search = events.SideCall(kind=events.SEARCH, agent=check.agent, model=call.model)
+    estimate = facts.of_event(check, search)
+    decision = decide(search, check.state, facts.standing_of(check)._replace(estimate=estimate))
+    if decision.verdict == STOP and decision.stop:
+        check.halt(decision.stop)
+        check.answer.deny = check.answer.refuse
+    else:
+        search.ticket = _ticket(check, call.id)
+        check.state.tally.hold(search, estimate, Allowed(), check.now_ms, payers.UNKNOWN)
+        metering.settle(check, events.Response(ticket=search.ticket, cut=True))
 
 
 def on_agent_start(check: Check, start: events.AgentStart) -> None:
@@ -68,6 +86,8 @@ def on_tool_results(check: Check, results: events.ToolResults) -> None:
 
 def on_request(check: Check, event: events.Event) -> None:
     _release(check)
+    if last := None if check.agent else facts.samples(check, "")[-1:]:
+        check.state.conversation.served(extra=last[0].usage.fast)
     if not check.answer.refuse:
         gate.admit(check)
     if not check.answer.is_final:

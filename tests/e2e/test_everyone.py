@@ -13,7 +13,6 @@ TEAM = {
     "CLAUDE_CODE_OAUTH_TOKEN": "made-up-token",
     "CLAUDE_CODE_SUBSCRIPTION_TYPE": "team",
 }
-OLDER = REPO / ".tools/claude-2.1.220/node_modules/.bin/claude"  # It loads no modules.
 NO_PYTHON = {"MCP_COST_PYTHON": "/bin/false"}
 
 
@@ -38,13 +37,26 @@ def test_under_a_team_login_whole_answers_are_held_and_the_relay_stays(home):
 
 def test_with_command_hooks_alone_a_limit_is_passed_by_one_response_at_most(home):
     home.limit(session_usd=3)
-    run = home.claude(long_answers(6), model=OPUS, claude=OLDER)
+    run = home.claude(long_answers(6), model=OPUS, version=rig.OLDER[1])
     assert 2 < spent(run) <= 3 + 1.3
     assert home.cli("log").stdout.count("agents take turns") == 1
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("options", [{"claude": OLDER}, {"env": TEAM}], ids=["hooks", "team"])
+def test_with_command_hooks_alone_web_searches_count_at_once(home):
+    home.limit(session_usd=1)
+    searches = [rig.tool("WebSearch", query=f"topic {n}") for n in range(10)]
+    found = [reply("found", fresh=30_000, out=1500, searches=3)] * 40
+    scenario = {"main": [reply(*searches, write=20_000)] * 4, "side": found}
+    run = home.claude(scenario, model=OPUS, version=rig.OLDER[0], allow="WebSearch")
+    assert 0.5 < spent(run) <= 1.2
+    assert home.json("report")["totals"]["cost_usd"] == pytest.approx(spent(run), abs=0.1)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "options", [{"version": rig.OLDER[1]}, {"env": TEAM}], ids=["hooks", "team"]
+)
 def test_agents_that_must_take_turns_all_finish(home, options):
     home.limit(session_usd=4)
     scenario, agents = fan_out(4, [*work(2, 12_000), reply("done")])
@@ -66,13 +78,15 @@ def test_the_first_fast_request_is_capped_at_its_own_price(home):
 def test_a_request_that_a_signal_cuts_off_is_an_estimated_charge(home, signal):
     script = home.root / "cut.sh"
     script.write_text(
-        f'#!/bin/sh\n"{rig.CLAUDE}" "$@" > ../out &\n'
+        '#!/bin/sh\nclaude "$@" > ../out &\n'
         'until grep -qs "under way" ../out || ! kill -0 $!; do sleep 0.1; done\n'
         f"kill -{signal} $!; wait\n"
     )
     script.chmod(0o755)
     stream = ("--output-format", "stream-json", "--verbose", "--include-partial-messages")
-    home.claude({"main": [reply("under way", out=1, tail=60)]}, *stream, model=OPUS, claude=script)
+    home.claude(
+        {"main": [reply("under way", out=1, tail=60)]}, *stream, model=OPUS, program=[script]
+    )
     home.cli("report")
     [(kind, usd)] = home.db.execute("SELECT kind, cost / 1e8 FROM charges")
     assert kind == "estimate"
@@ -92,7 +106,7 @@ def test_a_run_that_ends_between_requests_is_charged_no_estimate(home):
 def test_with_nobody_there_a_broken_guard_stops_the_work_and_says_so(home, form):
     run = home.claude({"main": work(3)}, "--output-format", form, "--verbose", env=NO_PYTHON)
     assert (run.requests, "limits cannot be checked" in run.stdout) == ([], True)
-    assert "The guard could not run" in home.cli("doctor", check=False).stdout
+    assert "The guard could not run" in home.cli("doctor").stdout
 
 
 def test_a_person_is_asked_once_whether_to_go_on_without_the_guard(home):
