@@ -76,17 +76,13 @@ def test_the_first_fast_request_is_capped_at_its_own_price(home):
 
 @pytest.mark.parametrize("signal", ["TERM", pytest.param("KILL", marks=pytest.mark.thorough)])
 def test_a_request_that_a_signal_cuts_off_is_an_estimated_charge(home, signal):
-    script = home.root / "cut.sh"
-    script.write_text(
-        '#!/bin/sh\nclaude "$@" > ../out &\n'
+    stream = "--output-format stream-json --verbose --include-partial-messages"
+    script = (
+        f"claude -p go --plugin-dir {REPO} --model {OPUS} {stream} > ../out &\n"
         'until grep -qs "under way" ../out || ! kill -0 $!; do sleep 0.1; done\n'
-        f"kill -{signal} $!; wait\n"
+        f"kill -{signal} $!; wait"
     )
-    script.chmod(0o755)
-    stream = ("--output-format", "stream-json", "--verbose", "--include-partial-messages")
-    home.claude(
-        {"main": [reply("under way", out=1, tail=60)]}, *stream, model=OPUS, program=[script]
-    )
+    home.claude({"main": [reply("under way", out=1, tail=60)]}, program=["sh", "-c", script])
     home.cli("report")
     [(kind, usd)] = home.db.execute("SELECT kind, cost / 1e8 FROM charges")
     assert kind == "estimate"
