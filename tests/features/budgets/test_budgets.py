@@ -35,10 +35,13 @@ def saved(home):
 def test_it_holds_across_repositories_worktrees_and_apps_and_spares_other_clients(
     home, command, clients
 ):
-    charge(home, 0.8, "codex", "gpt-5.4", "api", folder=str(clients / "acme/web"))
+    charge(home, 0.5, "codex", "gpt-5.4", "api", folder=str(clients / "acme/web"))
     assert session_in(home, clients / "acme/api").spend_until_stopped(0.4, most=2) == 2
     worktree = session_in(home, clients / "fix")
-    assert worktree.spend_until_stopped(0.4) == 1
+    assert worktree.request(0.4) is None
+    last = worktree.ask()
+    assert 0 < last.reply["cap"] <= 30_000  # What $0.30 buys.
+    last.launch().end(0.3)
     stop = worktree.request(0.4)
     assert "acme budget's monthly limit: $2.00 of $2.00" in stop
     assert "budget set acme --month-usd" in stop
