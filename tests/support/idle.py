@@ -24,9 +24,7 @@ class Session(Relay):
     def work(self, read=0, written=CONTEXT, model=OPUS, agent=None):
         """One request. Returns the lifetime that it was sent with."""
         ticket, refusal = self.begin(agent, model)
-        if self.reply.get("measure"):
-            self.send("Request", ticket=ticket, model=model, prompt_tokens=read + written)
-        assert self.reply.get("held"), refusal
+        assert not refusal
         lifetime = self.chosen["lifetime"]
         lasts_s = 3600 if lifetime == "1h" else 300
         usd = (read * paused.READ + written * paused.WRITE[lasts_s] + 100 * paused.OUTPUT) / 1e6

@@ -61,7 +61,7 @@ class Replay:
         self._families: dict[str, Family] = {}
         self._books = Books(view.state)
         self._openings: list[tuple[int, int]] = []
-        self._blind: dict[tuple[str, int], Estimate] = {}  # With no past, by model and day.
+        self._blind: dict[tuple[str, int, bool], Estimate] = {}  # With no past, by model and day.
 
     def attempts(self) -> Iterator[Attempt]:
         """Each one that could reach one of its session's marks, and some that turn out not to."""
@@ -148,18 +148,23 @@ class Replay:
         ceiling = own and own[-1].model == model and estimate.at_most(own, prices, at_ms)
         if ceiling and not self._is_near(family, agent, at_ms, *ceiling):
             return []
+        worst_case = family.state.settings["worst_case"]
         if samples:
             others = ((), ()) if own else (samples.get(FIRSTS, ()), samples.get("", ()))
             compacted_ms = 0 if agent else family.compacted_ms.get(session, 0)
-            loop = estimate.Loop(own, *others, compacted_ms=compacted_ms, cappable=True)
+            loop = estimate.Loop(
+                own, *others, compacted_ms=compacted_ms, cappable=True, worst_case=worst_case
+            )
             found = estimate.next_request(loop, model, prices, at_ms)
         else:
-            key = (model, at_ms // DAY_MS)
+            key = (model, at_ms // DAY_MS, worst_case)
             if key not in self._blind:
-                loop = estimate.Loop(hourly=family.state.conversation.subscriber)
+                loop = estimate.Loop(
+                    hourly=family.state.conversation.subscriber, worst_case=worst_case
+                )
                 self._blind[key] = estimate.next_request(loop, model, prices, at_ms)
             found = estimate.opening(self._blind[key], self._openings, at_ms)
-        most = max(found.likely + found.margin, found.bound(1))
+        most = max(found.worth_sending, found.bound(1))
         if not self._is_near(family, agent, at_ms, most, found.output):
             return []
         return [self._weighed(family, events.Request(agent=agent), at_ms, found)]
@@ -196,13 +201,14 @@ class Replay:
         if family.has_stopped(agent):
             family.past[agent if agent in family.stopped_agents else None] += cost
             return
-        family.state.tally.add(cost, charge.output, agent, charge.at_ms)
-        self._books.add(self._projects.get(charge.project, charge.project), cost)
+        family.state.tally.add(cost, charge.output, agent, charge.at_ms, charge.payer)
+        self._books.add(self._projects.get(charge.project, charge.project), cost, charge.payer)
 
 
 def enforcing(view: View, values: dict[str, Any]) -> Settings:
     """Settings that bind whatever their mode, on this user's calendar."""
     calendar = {name: view.settings[name] for name in ("timezone", "month_starts_on")}
+    values = {"worst_case": view.settings["worst_case"], **values}
     return Settings({**values, **calendar, "mode": "enforce", "paused_until": None})
 
 

@@ -7,12 +7,16 @@ from collections.abc import Mapping
 
 from mcp_cost.core import periods, standing
 from mcp_cost.core.limits import FAMILY, LIMITS, MACHINE, PROJECT, SPAWNS, Limit
+from mcp_cost.core.payers import PLAN
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Tally
 from mcp_cost.ledger.decisions import Decision
 
 # A level for each limit that is on. An attempt that stays below them all is of no interest.
 Marks = Mapping[str, int]
+_Whose = tuple[
+    "str | None", bool
+]  # A project, or None for all; and whether a plan's use is left out.
 SHARED = {key: row for key, row in LIMITS.items() if row.scope in (MACHINE, PROJECT)}
 _SUMMED = [
     row
@@ -51,9 +55,9 @@ class Books:
 
     def __init__(self, state: Session) -> None:
         self._state = state
-        self._spent: dict[str | None, int] = defaultdict(int)  # By project; None for all.
+        self._spent: dict[_Whose, int] = defaultdict(int)
         self._began_ms: dict[str, int] = {}
-        self._before: dict[str, dict[str | None, int]] = {}  # `_spent` as each period began.
+        self._before: dict[str, dict[_Whose, int]] = {}  # `_spent` as each period began.
         self.day_ends_ms = 0
 
     def turn_day(self, at_ms: int) -> None:
@@ -63,15 +67,25 @@ class Books:
             began_ms = standing.span(self._state, row, at_ms)[0]
             if self._began_ms.get(key) != began_ms:
                 self._began_ms[key] = began_ms
-                everyone: dict[str | None, int] = {None: self._spent[None]}
+                everyone: dict[_Whose, int] = {
+                    (None, b): self._spent[None, b] for b in (False, True)
+                }
                 self._before[key] = dict(self._spent) if row.scope == PROJECT else everyone
 
-    def add(self, project: str, cost: int) -> None:
-        self._spent[None] += cost
-        self._spent[project] += cost
+    def add(self, project: str, cost: int, payer: str) -> None:
+        for billed in (False,) if payer == PLAN else (False, True):
+            self._spent[None, billed] += cost
+            self._spent[project, billed] += cost
 
-    def used(self, project: str, row: Limit, *_: object) -> int:
+    def used(
+        self,
+        project: str,
+        row: Limit,
+        _began_ms: int = 0,
+        _resets_ms: int | None = None,
+        billed: bool = False,
+    ) -> int:
         if row.key not in SHARED:
             return 0  # The family's own tally has it.
-        whose = project if row.scope == PROJECT else None
+        whose = (project if row.scope == PROJECT else None, billed)
         return self._spent[whose] - self._before[row.key].get(whose, 0)

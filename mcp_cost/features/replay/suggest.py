@@ -78,7 +78,9 @@ def _highest_needs(
     kept = _allowed(timeline.most_sessions(view.db), percent) + 1
     needs: dict[str, Counter[str]] = {key: Counter() for key in keys}
     marks = dict.fromkeys(keys, 0)
-    unreached = enforcing(view, {f"limits.{key}": MAX_USD for key in keys})  # On, to be measured.
+    # On, to be measured; and as set by hand, so that a plan's use counts.
+    on = {f"{group}.{key}": MAX_USD for key in keys for group in ("limits", "subscriber")}
+    unreached = enforcing(view, on)
     walk = Replay(view, lambda _: (unreached, marks), scope)
     for family, event, standing in walk.attempts():
         for gauge in standing.gauges if isinstance(event, Request) else ():

@@ -1,7 +1,6 @@
 import json
 import random
 import shutil
-from functools import partial
 
 import pytest
 
@@ -15,6 +14,7 @@ from mcp_cost.features.replay.attempts import Replay
 from mcp_cost.ledger import sessions
 from mcp_cost.ledger.db import set_meta
 from mcp_cost.providers.prices import Prices, load_table
+from tests.features.reports.charged import charge
 from tests.support.home import Home
 from tests.support.lines import NOON_MS, SESSION, prompt, response
 from tests.support.relay import Relay
@@ -45,12 +45,13 @@ def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
     }
     guarded = Home(tmp_path / "guarded")
     for each in (home, guarded):
-        each.configure(limits=limits, on_limit="stop", on_rate_limit="stop")
+        each.configure(
+            limits=limits, on_limit="stop", on_rate_limit="stop", worst_case=seed % 3 > 0
+        )
     at_ms, expected = NOON_MS, {}
     for session in (f"s{n}" for n in range(5)):
         at_ms += dice.choice([HOUR_MS, DAY_MS])
         relay, contexts, spent = Relay(guarded, session, at_ms), {}, 0
-        relay.send = partial(relay.send)  # As in a current Claude Code.
         for n in range(dice.randint(5, 30)):
             at_ms += dice.choice([5_000, 20_000, 50_000, 7 * MINUTE_MS])
             relay.now_ms = at_ms - 3
@@ -91,6 +92,13 @@ def test_a_preset_replaces_the_configured_limits_and_typed_ones_go_on_top(home, 
     assert "1 of 1 session (100%) would have been stopped" in text
     assert "$1.50 was spent past those points. That is an upper bound, not a saving" in text
     assert json.loads((home.state / "config.json").read_text())["limits"]["step_usd"] == 3.5
+
+
+def test_use_of_a_plan_is_left_out_of_the_presets_daily_limit_as_it_is_live(home, command):
+    charge(home, 300, "codex", "gpt-5.4", "plan", NOON_MS - HOUR_MS)
+    work(home, SESSION, 1)
+    assert stops(command("replay", "--json")) == []
+    assert stops(command("replay", "--limit", "day_usd=200", "--json")) == [("day_usd", 0, 1)]
 
 
 def test_a_projects_own_limits_apply_to_its_sessions_alone(home, command):
