@@ -8,7 +8,8 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from io import BufferedReader, FileIO
+from io import BufferedReader, BytesIO, FileIO
+from itertools import chain
 from typing import Any
 
 from mcp_cost.ledger.history import Bookmark, Facts, Stretch, stamp_of
@@ -16,7 +17,7 @@ from mcp_cost.ledger.history import Bookmark, Facts, Stretch, stamp_of
 MAX_LINE_BYTES = 64 * 2**20
 STRETCH_BYTES = 4 * 2**20  # One transaction's worth: short enough never to hold up a guard.
 _FINGERPRINT_BYTES = 512
-_NEWLINE = ord("\n")
+_BLOCK_BYTES = 2**18
 
 # Given the lines, which it must read to their end; a dict in which to leave, as JSON, what the next
 # stretch needs to know, and which is empty at a file's start; and when the file last changed.
@@ -78,29 +79,34 @@ def _read(path: str, file: FileIO, bookmark: Bookmark, collect: Collect) -> Stre
     if inode != found.st_ino or fingerprint != _fingerprint(file, began):
         began, cursor = 0, {}  # Truncated or replaced. Ids make reading it again harmless.
     offset, oversize, at_end = file.seek(began), 0, False
-    buffered = BufferedReader(file, 2**18)
+    buffered = BufferedReader(file)
 
-    def whole_lines() -> Iterator[bytes]:
+    def whole_lines() -> Iterator[list[bytes]]:
+        """Many at a time, so that they are cut and counted in C."""
         nonlocal offset, oversize, at_end
-        readline, enough = buffered.readline, offset + STRETCH_BYTES
-        while offset < enough:
-            line = readline(MAX_LINE_BYTES)
-            if line and line[-1] == _NEWLINE:
-                offset += len(line)
-                yield line
-                continue
-            if len(line) == MAX_LINE_BYTES:
-                while line and not line.endswith(b"\n"):
-                    line = readline(2**20)
-                if line:
+        while not at_end and offset < began + STRETCH_BYTES:
+            block = buffered.read(min(_BLOCK_BYTES, STRETCH_BYTES))
+            found = BytesIO(block).readlines()
+            last = found.pop() if found else b""
+            offset += len(block) - len(last)
+            if not last.endswith(b"\n"):
+                last += buffered.readline(MAX_LINE_BYTES - len(last))
+            if last.endswith(b"\n"):
+                offset += len(last)
+                found.append(last)
+            elif len(last) == MAX_LINE_BYTES:
+                while last and not last.endswith(b"\n"):
+                    last = buffered.readline(2**20)
+                if last:
                     offset, oversize = buffered.tell(), oversize + 1
-                    continue
-            elif _is_whole(line):
-                yield line  # A copy can lose the last newline. The bookmark still waits for one.
-            at_end = True
-            return
+                at_end = not last
+            else:
+                at_end = True
+                if last and _is_whole(last):
+                    found.append(last)  # A copy can lose the last newline. The bookmark waits.
+            yield found
 
-    facts = collect(whole_lines(), cursor, stamp.changed_ms)
+    facts = collect(chain.from_iterable(whole_lines()), cursor, stamp.changed_ms)
     if oversize:
         facts.problems.append(
             f"Skipped {oversize} line(s) over {MAX_LINE_BYTES >> 20} MiB in {path}, and any usage."

@@ -33,5 +33,15 @@ def read_counts(raw: dict[str, Any]) -> Counts:
         sound = False
     if not sound:
         fresh, output, read, written, short, hour, searches = map(count, given)
-    fast, us = get("speed") == "fast", get("inference_geo") == "us"
-    return fresh, output, read, max(short, written - hour), hour, searches, fast, us
+    speed, place = get("speed"), get("inference_geo")
+    return counts(fresh, output, read, written, short, hour, searches, speed, place)
+
+
+def counts(
+    fresh: int, output: int, read: int, written: int, short: int, hour: int, searches: int,
+    speed: object, place: object,
+) -> Counts:  # fmt: skip
+    """From the fields of `usage`. A write whose lifetime is not given is the short kind."""
+    if written - hour > short:
+        short = written - hour
+    return fresh, output, read, short, hour, searches, speed == "fast", place == "us"

@@ -7,20 +7,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from mcp_cost import origins
-from mcp_cost.apps.claude_code.history.records import Loads, records
+from mcp_cost.apps.claude_code.history.records import Loads, records_on, worth_decoding
 from mcp_cost.clock import DAY_MS, parse_iso
 from mcp_cost.core.events import SIDE_CALLS
 from mcp_cost.core.payers import UNKNOWN
-from mcp_cost.core.usage import MAX_TOKENS, Usage
+from mcp_cost.core.usage import Usage
 from mcp_cost.fields import object_of
-from mcp_cost.ledger.history import REFRESH_KEY, Facts, Pass
+from mcp_cost.ledger.history import REFRESH_KEY, UNIQUE_ID_LENGTH, Facts, Pass
 from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.providers.anthropic.usage import read_counts, read_usage
 from mcp_cost.providers.prices import provider_of
 from mcp_cost.text import storable
 
-# Real ids have 20 characters or more. Some gateways give every response the same short one.
-SHORT_ID = 16
 SYNTHETIC = "<synthetic>"  # The model of a message that Claude Code made up itself.
 NAMING_TOOLS = ("Skill", "Agent", "Task")  # Their input names what a plugin gave.
 
@@ -35,16 +33,12 @@ class Lines(Facts):
         self._model = self._provider = UNKNOWN
 
     def add_lines(self, lines: Iterable[bytes], loads: Loads) -> None:
-        """A response takes a line for each block. Only the one that ranks highest is read whole."""
-        held: dict[str, Any] | None = None
-        for record in records(lines, loads, every=lambda: "at_ms" not in self.cursor):
-            if held is not None and not (self.projects and _is_superseded(held, record)):
-                self._add(held)
-            held = record if record.get("type") == "assistant" else None
-            if held is None:
-                self._add(record)
-        if held is not None:
-            self._add(held)
+        for line in worth_decoding(lines, every=lambda: "at_ms" not in self.cursor):
+            self._add_line(line, loads)
+
+    def _add_line(self, line: bytes, loads: Loads) -> None:
+        for record in records_on(line, loads):
+            self._add(record)
 
     def _add(self, record: dict[str, Any]) -> None:
         session = record.get("sessionId")
@@ -58,10 +52,7 @@ class Lines(Facts):
             at_ms = self.cursor.get("at_ms") or self.mtime_ms
         if session not in self.projects and (cwd := _name(record.get("cwd"), 1000)):
             self.projects[session] = (at_ms, cwd)
-        agent = record.get("agentId", "")
-        agent = self.agent if agent == self.agent else _name(agent) or self.agent
-        if not agent and record.get("isSidechain"):
-            agent = "sidechain"
+        agent = self._agent(_name(record.get("agentId")), record.get("isSidechain"))
 
         kind = record.get("type")
         if kind == "assistant":
@@ -72,7 +63,7 @@ class Lines(Facts):
             data = object_of(record, "data")
             inner = object_of(data, "message")
             if data.get("type") == "agent_progress" and inner.get("type") == "assistant":
-                agent = _name(data.get("agentId")) or agent or "sidechain"
+                agent = self._agent(_name(data.get("agentId")) or agent, True)
                 self._response(inner, session, agent, parse_iso(inner.get("timestamp")) or at_ms)
         elif kind == "attachment":
             self._side_call(record, session, agent or SIDE_CALLS, at_ms)
@@ -88,6 +79,11 @@ class Lines(Facts):
         elif record.get("subtype") == "compact_boundary" and not agent:
             self.compactions.append((session, at_ms))
 
+    def _agent(self, named: str, is_sidechain: object) -> str:
+        if named and named != self.agent:
+            return named
+        return self.agent or ("sidechain" if is_sidechain else "")
+
     def _date(self, at_ms: int) -> None:
         """Keep the latest time, for a total, which covers every line before it even if the clock
         was set back among them."""
@@ -98,11 +94,7 @@ class Lines(Facts):
         message = record.get("message")
         if type(message) is not dict:
             return
-        model = message.get("model")
-        if model != self._model:  # Seldom; and one shared string is sent between processes once.
-            self._model = _name(model) or UNKNOWN
-            self._provider = provider_of(self._model) or UNKNOWN
-        model = self._model
+        model = self._shared(_name(message.get("model")) or UNKNOWN)
         passes, context = _passes(model, object_of(message, "usage"))
         if model == SYNTHETIC:
             return
@@ -111,27 +103,41 @@ class Lines(Facts):
             if message.get("stop_reason") and not record.get("answeredWithoutRequest"):
                 self.unmetered[session] = at_ms
             return
-        self._note_branch(session, agent, record.get("gitBranch"), at_ms)
         key, usage = _name(message.get("id")), passes[0][1]
-        if len(key) < SHORT_ID:
+        if len(key) < UNIQUE_ID_LENGTH:
             counts = f"{session}:{usage[0]}:{usage[2]}:{usage[3] + usage[4]}"  # The input side.
             key = f"{key}:{_name(record.get('requestId')) or counts}"
-        rank = (usage[1], message.get("stop_reason") is not None, not agent, at_ms)
-        requested = record.get("requestedModel", model)
-        requested = "" if requested == model else _name(requested)
-        self.keep(session, key, (rank, agent, context, passes, requested, self._provider, UNKNOWN))
-        if "attributionAgent" in record and (agent_type := _name(record["attributionAgent"])):
-            self.agent_types[session, agent] = agent_type
+        branch = record.get("gitBranch")
+        self._request(
+            session, agent, at_ms, key, passes, context, message.get("stop_reason"),
+            _name(record.get("requestedModel")), _name(record.get("attributionAgent")),
+            _name(branch) if type(branch) is str else None,
+        )  # fmt: skip
         content = message.get("content")
         for block in content if isinstance(content, list) else ():
             if type(block) is dict and block.get("type") == "tool_use":
                 self._use(block, session, at_ms)
 
-    def _note_branch(self, session: str, agent: str, name: object, at_ms: int) -> None:
-        if type(name) is str and [session, agent, name] != self.cursor.get("branch"):
-            self.cursor["branch"] = [session, agent, _name(name)]
+    def _shared(self, model: str) -> str:
+        """One string for a run of requests, which is sent between processes once."""
+        if model != self._model:
+            self._model, self._provider = model, provider_of(model) or UNKNOWN
+        return self._model
+
+    def _request(
+        self, session: str, agent: str, at_ms: int, key: str, passes: tuple[Pass, ...],
+        context: int, stop_reason: object, requested: str, agent_type: str, branch: str | None,
+    ) -> None:  # fmt: skip
+        """Count one line of a response, however it was decoded."""
+        rank = (passes[0][1][1], stop_reason is not None, not agent, at_ms)
+        requested = "" if requested == self._model else requested
+        self.keep(session, key, (rank, agent, context, passes, requested, self._provider, UNKNOWN))
+        if agent_type:
+            self.agent_types[session, agent] = agent_type
+        if branch is not None and [session, agent, branch] != self.cursor.get("branch"):
+            self.cursor["branch"] = [session, agent, branch]
             # Claude Code writes HEAD outside a repository, and where no branch is checked out.
-            self.branches.append((session, agent, at_ms, "" if name == "HEAD" else _name(name)))
+            self.branches.append((session, agent, at_ms, "" if branch == "HEAD" else branch))
 
     def _side_call(self, record: dict[str, Any], session: str, agent: str, at_ms: int) -> None:
         """Compaction and `/btw`: the model is on one line and the usage on a later one."""
@@ -178,25 +184,6 @@ class Lines(Facts):
             return
         name = _name(name)
         self.uses[_name(block.get("id")) or f"{name}:{at_ms}"] = (name, session, at_ms)
-
-
-def _is_superseded(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
-    """Whether `later` is a later line of the same response, and `earlier` adds nothing to it."""
-    try:
-        old, new = earlier["message"], later["message"]
-        if old["id"] != new["id"]:
-            return False
-        (block,) = old["content"]
-        return bool(
-            block["type"] != "tool_use"
-            and len(new["id"]) >= SHORT_ID
-            and later["type"] == "assistant"
-            and earlier["sessionId"] == later["sessionId"]
-            and (old["stop_reason"] is None or new["stop_reason"] is not None)
-            and old["usage"]["output_tokens"] <= new["usage"]["output_tokens"] <= MAX_TOKENS
-        )
-    except (LookupError, TypeError, ValueError):
-        return False
 
 
 def _passes(model: str, raw: dict[str, Any]) -> tuple[tuple[Pass, ...], int]:

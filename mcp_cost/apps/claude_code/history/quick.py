@@ -1,28 +1,24 @@
-"""A short cut through a long history. It needs msgspec, so only the terminal takes it.
+"""A quicker decoder for a long history. It needs msgspec, so only the terminal uses it.
 
 Nearly every line that counts is an ordinary response: one pass of a model, with sound counts and a
-real id. msgspec checks that, and skips every other field, in C. Any other line is left to `Lines`,
-which holds the rules. A test keeps the two to the same result.
+real id. msgspec checks that, and skips every other field, in C. The fields then go to the rules in
+`Lines`, as does any other line. A test keeps the two decoders to the same result.
 """
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.json import Decoder
 from msgspec.json import decode as decode
 
-from mcp_cost.apps.claude_code.history.lines import (
-    NAMING_TOOLS,
-    SHORT_ID,
-    SYNTHETIC,
-    Lines,
-)
-from mcp_cost.apps.claude_code.history.records import Loads, records_on, worth_decoding
-from mcp_cost.core.payers import UNKNOWN
+from mcp_cost.apps.claude_code.history.lines import NAMING_TOOLS, SYNTHETIC, Lines
+from mcp_cost.apps.claude_code.history.records import Loads, worth_decoding
 from mcp_cost.core.usage import MAX_TOKENS
-from mcp_cost.providers.prices import provider_of
+from mcp_cost.ledger.history import UNIQUE_ID_LENGTH
+from mcp_cost.providers.anthropic.usage import counts
 
 Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 Name = Annotated[str, Meta(max_length=200)]
@@ -68,7 +64,7 @@ class _Block(Struct, gc=False):
 
 class _Message(Struct, gc=False, kw_only=True):
     model: Annotated[str, Meta(min_length=1, max_length=200)]
-    id: Annotated[str, Meta(min_length=SHORT_ID, max_length=200)]
+    id: Annotated[str, Meta(min_length=UNIQUE_ID_LENGTH, max_length=200)]
     content: Annotated[list[_Block], Meta(max_length=1)]
     stop_reason: str | None = None
     usage: _Usage
@@ -77,7 +73,7 @@ class _Message(Struct, gc=False, kw_only=True):
 class _Response(Struct, gc=False, kw_only=True, rename="camel"):
     is_sidechain: bool = False
     agent_id: Name = ""
-    git_branch: str | None = None
+    git_branch: Name | None = None
     type: Literal["assistant"]
     message: _Message
     requested_model: Name = ""
@@ -87,6 +83,7 @@ class _Response(Struct, gc=False, kw_only=True, rename="camel"):
 
 
 _decode_response = Decoder(_Response).decode
+_prompt = attrgetter(*_Prompt.__struct_fields__)
 _NO_WRITES = _Writes()
 
 
@@ -100,62 +97,47 @@ class QuickLines(Lines):
             except (ValueError, RecursionError):
                 response = None
             if held and not (response and _gives_way(held, response)) and not self._take(held):
-                self._add_any(held_line, loads)
+                self._add_line(held_line, loads)
             # The first lines of a session say where and when it began.
             if response and (response.session_id == placed or self._is_placed(response)):
                 held, held_line, placed = response, line, response.session_id
             else:
                 held = None
-                self._add_any(line, loads)
+                self._add_line(line, loads)
         if held and not self._take(held):
-            self._add_any(held_line, loads)
+            self._add_line(held_line, loads)
 
     def _is_placed(self, response: _Response) -> bool:
         return response.session_id in self.projects and "at_ms" in self.cursor
 
-    def _add_any(self, line: bytes, loads: Loads) -> None:
-        for record in records_on(line, loads):
-            self._add(record)
-
     def _take(self, response: _Response) -> bool:
         """False, with nothing added, if the response turns out not to be ordinary."""
         message, session = response.message, response.session_id
-        usage, model, blocks = message.usage, message.model, message.content
+        usage, blocks = message.usage, message.content
         writes, tools = usage.cache_creation or _NO_WRITES, usage.server_tool_use
-        fresh, output, read = usage.input_tokens, usage.output_tokens, usage.cache_read_input_tokens
-        short, hour = writes.ephemeral_5m_input_tokens, writes.ephemeral_1h_input_tokens
-        if usage.cache_creation_input_tokens - hour > short:
-            short = usage.cache_creation_input_tokens - hour
-        context, at_ms = fresh + read + short + hour, (response.timestamp - _EPOCH) // _MILLISECOND
-        tool = blocks[0].name if blocks else ""
-        if not context or model == SYNTHETIC or tool in NAMING_TOOLS or not _FROM < at_ms < _UNTIL:
+        found = counts(
+            usage.input_tokens, usage.output_tokens, usage.cache_read_input_tokens,
+            usage.cache_creation_input_tokens, writes.ephemeral_5m_input_tokens,
+            writes.ephemeral_1h_input_tokens, tools.web_search_requests if tools else 0,
+            usage.speed, usage.inference_geo,
+        )  # fmt: skip
+        prompt, tool = found[0] + found[2] + found[3] + found[4], blocks[0].name if blocks else ""
+        at_ms = (response.timestamp - _EPOCH) // _MILLISECOND
+        if (
+            not (prompt and _FROM < at_ms < _UNTIL)
+            or message.model == SYNTHETIC
+            or tool in NAMING_TOOLS
+            or (usage.iterations and _prompt(usage.iterations[0]) != _prompt(usage))
+        ):
             return False
-
-        cursor = self.cursor
         self._date(at_ms)
-        agent = response.agent_id or self.agent or ("sidechain" if response.is_sidechain else "")
-        if [session, agent, response.git_branch] != cursor.get("branch"):
-            self._note_branch(session, agent, response.git_branch, at_ms)
-        if response.attribution_agent:
-            self.agent_types[session, agent] = response.attribution_agent
+        self._request(
+            session, self._agent(response.agent_id, response.is_sidechain), at_ms, message.id,
+            ((self._shared(message.model), found, True),), prompt, message.stop_reason,
+            response.requested_model, response.attribution_agent, response.git_branch,
+        )  # fmt: skip
         if "mcp__" in tool and blocks[0].type == "tool_use":
             self._use({"id": blocks[0].id, "name": tool}, session, at_ms)
-        if usage.iterations:
-            context = _size(usage.iterations[0]) or context
-        if model != self._model:
-            self._model, self._provider = model, provider_of(model) or UNKNOWN
-        searches = tools.web_search_requests if tools else 0
-        fast, us = usage.speed == "fast", usage.inference_geo == "us"
-        request = (
-            (output, message.stop_reason is not None, not agent, at_ms),
-            self.agent if agent == self.agent else agent,
-            context,
-            ((self._model, (fresh, output, read, short, hour, searches, fast, us), True),),
-            "" if response.requested_model == model else response.requested_model,
-            self._provider,
-            UNKNOWN,
-        )
-        self.keep(session, message.id, request)
         return True
 
 
@@ -168,10 +150,3 @@ def _gives_way(earlier: _Response, later: _Response) -> bool:
         and old.usage.output_tokens <= new.usage.output_tokens
         and earlier.session_id == later.session_id
     )
-
-
-def _size(prompt: _Prompt) -> int:
-    writes = prompt.cache_creation or _NO_WRITES
-    split = writes.ephemeral_5m_input_tokens + writes.ephemeral_1h_input_tokens
-    written = max(split, prompt.cache_creation_input_tokens)
-    return prompt.input_tokens + prompt.cache_read_input_tokens + written

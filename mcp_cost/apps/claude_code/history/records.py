@@ -12,6 +12,9 @@ Loads = Callable[[bytes], Any]
 # conversation text can match what is looked for.
 _HEAD_BYTES = 600
 _TAIL_BYTES = 2000  # A response's usage is this near its end.
+_RESULT = tuple(
+    b'"role":"user","content":[{' + first for first in (b'"tool_use_id"', b'"type":"tool_result"')
+)
 _MARKS = (
     b'"user"',
     b'"usage"',
@@ -23,29 +26,18 @@ _MARKS = (
 _MOST_RECOVERY_TRIES = 32
 
 
-def records(
-    lines: Iterable[bytes], loads: Loads, every: Callable[[], bool]
-) -> Iterator[dict[str, Any]]:
-    for line in worth_decoding(lines, every):
-        yield from records_on(line, loads)
-
-
 def worth_decoding(lines: Iterable[bytes], every: Callable[[], bool]) -> Iterator[bytes]:
     """Decoding is most of a scan's time, so other lines are passed over, unless `every()`."""
     for line in lines:
-        if line.find(b'"assistant"', 0, _HEAD_BYTES) < 0:
+        role_at = line.find(b'"role":', 0, _HEAD_BYTES)
+        if line.startswith(_RESULT, role_at):
             # Tool results are most of a history's bytes, and never a charge. But a crash can
             # tear one, and a response then follows on its line.
-            is_result = line.find(b'"type":"tool_result"', 0, _HEAD_BYTES) >= 0
-            if is_result and line.find(b'"usage"', -_TAIL_BYTES) < 0:
+            if line.find(b'"usage"', -_TAIL_BYTES) < 0:
                 continue
-            if not (_is_marked(line) or every()):
-                continue
+        elif role_at < 0 and not (any(line.find(mark) >= 0 for mark in _MARKS) or every()):
+            continue
         yield line
-
-
-def _is_marked(line: bytes) -> bool:
-    return any(line.find(mark) >= 0 for mark in _MARKS)
 
 
 def records_on(line: bytes, loads: Loads) -> Iterable[dict[str, Any]]:

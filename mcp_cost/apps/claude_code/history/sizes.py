@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from mcp_cost.apps.claude_code.history.lines import SHORT_ID, SYNTHETIC, Lines
+from mcp_cost.apps.claude_code.history.lines import SYNTHETIC, Lines
 from mcp_cost.apps.claude_code.history.records import Loads, recover
 from mcp_cost.fields import object_of, text_of
 from mcp_cost.ledger import causes, jsonl
-from mcp_cost.ledger.history import Entry, Measured, Stretch
+from mcp_cost.ledger.history import UNIQUE_ID_LENGTH, Entry, Measured, Stretch
 
 # An image, a document or a loaded tool is not billed by its bytes. This is about 1,500 tokens.
 _OPAQUE_BYTES = 6000
@@ -35,7 +35,7 @@ _PLAIN = re.compile(  # How the message of a result, or of one block of a respon
     rb'"type":"tool_result","content":"'
     rb'|(?:"model":"[^"<]*",)?"id":"(?P<response>[\w-]{%d,200})"[^[<]*\[\{"type":"(?:text","text":'
     rb'|(?P<thinking>thinking)","thinking":|tool_use","id":"(?P<call>[\w-]+)",'
-    rb'"name":"(?P<tool>[\w.-]{1,200})","input":))' % SHORT_ID
+    rb'"name":"(?P<tool>[\w.-]{1,200})","input":))' % UNIQUE_ID_LENGTH
 )
 
 
@@ -137,7 +137,7 @@ class Sizes(Lines):
             return
         name = text_of(message, "id", 200)
         identity: object = name
-        if len(name) < SHORT_ID:  # Some gateways give every response one id.
+        if len(name) < UNIQUE_ID_LENGTH:  # Some gateways give every response one id.
             counts = [object_of(message, "usage").get(field) for field in _PROMPT_FIELDS]
             identity = [name, record.get("requestId") or counts]
         if self._opens(loop, name, identity):
