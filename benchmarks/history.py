@@ -1,7 +1,10 @@
 """Reports on a generated history, beside ccusage: `python -m benchmarks.history [MB]`."""
 
+import gc
 import json
 import os
+import pickle
+import resource
 import select
 import shutil
 import statistics
@@ -9,10 +12,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
+from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 from mcp_cost import clock
-from tests.support import rig
+from mcp_cost.apps.claude_code.history.transcripts import Transcripts
+from mcp_cost.ledger import booking, charges, jsonl
+from mcp_cost.ledger import db as store
+from mcp_cost.ledger.history import Bookmark, Facts
+from mcp_cost.providers.prices import Prices, load_table
+from tests.support import lines, rig
 from tests.support.home import REPO, Home
 from tests.support.relay import Relay
 
@@ -102,6 +113,94 @@ def gate_waits_ms(home):
     return waits
 
 
+def cpu_seconds(work, *arguments):
+    """The least of three, its child processes included."""
+
+    def now():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    times = []
+    for _ in range(3):
+        began = now()
+        work(*arguments)
+        times.append(now() - began)
+    return min(times)
+
+
+def stages(home):
+    """CPU seconds of each stage of a first report, run one after another on one core."""
+    history, prices = Transcripts(home.env), Prices(load_table())
+    files = sorted(history.files(), key=os.path.getmtime)
+
+    def read(read_one):
+        found = []
+        for path in files:
+            bookmark = Bookmark()
+            while not bookmark.version:
+                found.append(read_one(path, bookmark))
+                bookmark = found[-1].bookmark
+        return found
+
+    def cut(path, bookmark):
+        return jsonl.read(path, bookmark, lambda found, *_: deque(found, 0) or Facts())
+
+    def price():
+        for stretch in stretches:
+            for own in stretch.facts.requests.values():
+                for rank, _, _, passes, *_ in own.values():
+                    prices.amounts(*passes[0][:2], rank[3])
+
+    def book():
+        forget(home)
+        with closing(store.connect(home.paths.ledger, 0)) as db:
+            store.tune_for_bulk(db)
+            for first in range(0, len(stretches), 400):
+                with store.Transaction(db):
+                    booking.book_facts(db, prices, history, stretches[first : first + 400])
+
+    def insert(indexed):
+        with closing(store.in_memory()) as db, mock.patch.object(charges, "_summed", lambda _: []):
+            if not indexed:
+                db.executescript(
+                    "CREATE TABLE bare AS SELECT * FROM charges; DROP TABLE charges;"
+                    "PRAGMA legacy_alter_table = ON; ALTER TABLE bare RENAME TO charges"
+                )
+            charges.add(db, rows)
+
+    gc.disable()
+    stretches = read(history.read_quickly)
+    reading, pricing, booked = cpu_seconds(read, cut), cpu_seconds(price), cpu_seconds(book)
+    with closing(store.connect(home.paths.ledger, 0)) as db:
+        rows = db.execute("SELECT * FROM charges").fetchall()
+    indexing = cpu_seconds(insert, True) - cpu_seconds(insert, False)
+    found = {
+        "starting": cpu_seconds(seconds, Home(home.root / "empty"), REPORT),
+        "reading": reading,
+        "decoding": cpu_seconds(read, history.read_quickly) - reading,
+        "passing between processes": cpu_seconds(lambda: pickle.loads(pickle.dumps(stretches))),
+        "pricing": pricing,
+        "writing": booked - pricing - indexing,
+        "indexing": indexing,
+    }
+    gc.enable()
+    return found
+
+
+def stop_after_a_long_prompt_s(root, turns):
+    """The event at which a live session reads all that the prompt wrote."""
+    home = Home(root)
+    home.configure(mode="observe")
+    relay = Relay(home)
+    for _ in range(turns):
+        relay.end(relay.begin()[0], 0.0001)
+        text = {"type": "text", "text": "x" * 2000}
+        home.append(lines.response(0.0001, relay.now_ms, content=[text]))
+    began = time.perf_counter()
+    relay.send("Stop")
+    return time.perf_counter() - began
+
+
 def measure(size_mb=SIZE_MB):
     """Rows of a name, a figure and its target. Times are medians of interleaved rounds."""
     if not CCUSAGE.exists():
@@ -118,12 +217,16 @@ def measure(size_mb=SIZE_MB):
                 first_report(home),
                 seconds(home, REPORT),
                 seconds(home, [*REPORT, "--by", "session"]),
+                seconds(home, REPORT[:3]),
             )
             for _ in range(ROUNDS)
         ]
-        ccusage, tenth, first, later, by_session = map(statistics.median, zip(*rounds))
+        ccusage, tenth, first, later, by_session, overview = map(statistics.median, zip(*rounds))
         wrong, count = wrong_rows(home, truth)
         memory, waits = peak_memory_mb(home), gate_waits_ms(home)
+        their_cpu, ours = cpu_seconds(seconds, home, theirs), stages(home)
+        turns = 10 * size_mb
+        stop = stop_after_a_long_prompt_s(Path(folder, "long"), turns)
 
     def beside(ours):
         return f"{ours / ccusage:.2f}x ({ours:.2f} s)"
@@ -134,6 +237,10 @@ def measure(size_mb=SIZE_MB):
         ("First report", beside(first), "1.2x"),
         ("Later report", beside(later), "0.2x"),
         ("Later report by session", beside(by_session), "0.25x"),
+        ("The overview", beside(overview), "0.25x"),
+        ("CPU time of ccusage", f"{their_cpu:.2f} s", ""),
+        *((f"CPU time of a first report: {name}", f"{s:.2f} s", "") for name, s in ours.items()),
+        (f"The end of a prompt of {turns:,} turns", f"{stop:.1f} s", "2 s"),
         ("First report, against one on a tenth of the history", f"{first / tenth:.1f}x", "10x"),
         ("Peak memory of any process", f"{memory:.0f} MB", "150 MB"),
         (

@@ -30,7 +30,7 @@ _TAIL_BYTES = 2**18
 # The longest that one event spends reading. A process of its own reads the rest.
 EVENT_S = 1.0
 
-# An app that reports spend as it happens needs the transcript only when nobody is waiting.
+# An app that reports spend as it happens needs its history only when nobody is waiting.
 _READ_WHEN_GATED = (events.TurnEnd, events.SessionEnd)
 _NEVER_READ = (
     *(events.ToolCall, events.ToolFailure, events.SettingsChange),
@@ -39,15 +39,12 @@ _NEVER_READ = (
 
 
 def histories(env: Mapping[str, str]) -> list[History]:
-    return [history for app in apps.every() if (history := history_of(app.name, env))]
+    return [app.history(env) for app in apps.every()]
 
 
 def history_of(app: str, env: Mapping[str, str]) -> History | None:
     """None for what keeps no history, such as a script behind the proxy."""
-    try:
-        return apps.named(app).history(env) if app in apps.NAMES else None
-    except ModuleNotFoundError:
-        return None
+    return apps.named(app).history(env) if app in apps.NAMES else None
 
 
 def read_all(

@@ -11,7 +11,7 @@ from mcp_cost.core.step import STARTING
 from mcp_cost.core.usage import Usage
 from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
-from mcp_cost.ledger import booking, guards, reconcile, totals
+from mcp_cost.ledger import booking, guards, reconcile
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db, Transaction, set_meta
 
@@ -129,7 +129,7 @@ def _book(check: Check, row: Charge, requested: str) -> Charge:
         provider=event.provider or check.prices.provider(row.model) or payers.UNKNOWN,
         payer=payer,
     )
-    booking.book_relayed(check.db, check.booked)
+    booking.book_live(check.db, check.booked)
     state.tally.explain(price.list_cost)
     state.tally.add(price.cost, row.output, check.agent, check.now_ms, payer)
     return check.booked
@@ -176,7 +176,7 @@ def _take_report(check: Check) -> None:
     run = state.tally.run
     went_back = bool(run and check.now_ms < run.since_ms)
     if run and went_back:  # The clock did, and the run's lines will with it.
-        totals.set_run(check.db, state.session, run.since_ms, 0, check.now_ms)
+        reconcile.set_run(check.db, state.session, run.since_ms, 0, check.now_ms)
     payer = state.payer(check.now_ms)
     changed = bool(state.tally.take_total(report.total, check.now_ms, payer)) or went_back
     if changed or isinstance(event, Response):
@@ -186,7 +186,7 @@ def _take_report(check: Check) -> None:
 def record_run(check: Check, *, reconciled: bool) -> None:
     if run := check.state.tally.run:
         growth = min(run.growth, run.listed + run.excess)
-        totals.set_run(check.db, check.state.session, run.since_ms, growth, check.now_ms)
+        reconcile.set_run(check.db, check.state.session, run.since_ms, growth, check.now_ms)
         if reconciled:
             reconcile.reconcile(check.db, check.state.session)
 

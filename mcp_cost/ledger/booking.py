@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import Counts, Usage
-from mcp_cost.ledger import charges, copies, folders, reconcile, sessions, totals
+from mcp_cost.ledger import charges, copies, folders, reconcile, sessions
 from mcp_cost.ledger.charges import ESTIMATE, Charge
 from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.ledger.guards import Hold
@@ -23,7 +23,7 @@ from mcp_cost.providers.prices import Prices
 _SET_BACK_MS = DAY_MS
 
 
-def book_relayed(db: Db, row: Charge) -> None:
+def book_live(db: Db, row: Charge) -> None:
     """Book a response that was seen live. Its key is the response's id if known, else any name."""
     row = row._replace(ticket=row.key, app=row.app or sessions.app(db, row.session))
     with Transaction(db):
@@ -65,7 +65,7 @@ def book_facts(db: Db, prices: Prices, history: History, stretches: list[Stretch
             limited.update(facts.requests)
         sessions.note_facts(db, history.app, facts)
         for session, at_ms, total in facts.totals:
-            totals.add_total(db, session, total, at_ms)
+            reconcile.add_total(db, session, total, at_ms)
             touched.add(session)
         touched.update(entry[0] for entry in facts.prompts)
         for session, own in facts.requests.items():

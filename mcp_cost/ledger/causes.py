@@ -85,7 +85,7 @@ def split(db: Db, session: str, stamp: str) -> str | None:
 
 
 def keep_splits(db: Db, rows: Sequence[tuple[str, str, str]]) -> None:
-    """Session, stamp and split. A few at a time, so that no gate waits for the lock."""
+    """Session, stamp and split. A few at a time, so that no guard waits for the lock."""
     for start in range(0, len(rows), 500):
         with Transaction(db):
             query = "INSERT OR REPLACE INTO cause_splits VALUES (?, ?, ?)"

@@ -68,7 +68,7 @@ def tune_for_bulk(db: Db) -> None:
     db.execute("PRAGMA wal_autocheckpoint = 2500")
     db.execute(f"PRAGMA journal_size_limit = {2**22}")
     if not db.execute("SELECT 1 FROM charges").fetchone():
-        # With nothing to lose yet: a power cut at worst means reading the transcripts again.
+        # With nothing to lose yet: a power cut at worst means reading the histories again.
         db.execute("PRAGMA synchronous = OFF")
 
 
@@ -114,7 +114,7 @@ class Transaction:
     def __enter__(self) -> None:
         self.outermost = not self.db.in_transaction
         if self.outermost:
-            # IMMEDIATE, or two gates could both see room for the same dollar.
+            # IMMEDIATE, or two guards could both see room for the same dollar.
             _when_free(self.db, "BEGIN IMMEDIATE")
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -207,7 +207,7 @@ def _migrate(db: Db) -> None:
 
 
 def _when_free(db: Db, statement: str) -> sqlite3.Cursor:
-    """Poll for the lock briskly. SQLite's own back-off would starve a gate behind a scan."""
+    """Poll for the lock briskly. SQLite's own back-off would starve a guard behind a scan."""
     began = time.monotonic()
     db.execute("PRAGMA busy_timeout = 3")
     try:

@@ -7,7 +7,7 @@ import pytest
 from mcp_cost.apps import reading
 from mcp_cost.clock import FOREVER_MS, HOUR_MS
 from mcp_cost.core.usage import Usage
-from mcp_cost.ledger import booking, charges, jsonl, reconcile, sessions, sums, totals
+from mcp_cost.ledger import booking, charges, jsonl, reconcile, sessions, sums
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.guards import Hold
 from mcp_cost.ledger.history import Bookmark, Facts, History, Stretch
@@ -23,7 +23,7 @@ USAGE = Usage(input=500_000, output=100_000)  # $2
 
 def live(db, key="ticket", session=SESSION, usage=USAGE, cost=2 * USD, agent="", **who):
     place = (session, agent, "/demo", NOON_MS, MODEL)
-    booking.book_relayed(db, Charge(key, 0, "request", *place, *usage, cost=cost, **who))
+    booking.book_live(db, Charge(key, 0, "request", *place, *usage, cost=cost, **who))
 
 
 def logged(db, key="id", session=SESSION, usage=USAGE, at_ms=NOON_MS + 5, **fields):
@@ -136,7 +136,7 @@ def test_an_estimate_stays_beside_the_retry_and_other_agents_requests(home):
 
 @pytest.mark.parametrize(("reported_ms", "usd"), [(NOON_MS + 50, 3), (NOON_MS, 4)])
 def test_an_estimate_is_not_counted_again_in_a_total_that_can_hold_it(home, reported_ms, usd):
-    totals.set_run(home.db, SESSION, NOON_MS - 10, 3 * USD, reported_ms)
+    reconcile.set_run(home.db, SESSION, NOON_MS - 10, 3 * USD, reported_ms)
     reconcile.reconcile(home.db, SESSION)
     killed(home.db)
     assert home.ledger_usd() == usd

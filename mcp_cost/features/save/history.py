@@ -10,7 +10,7 @@ from mcp_cost import apps
 from mcp_cost.core.usage import Usage
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import Lifetime
-from mcp_cost.ledger import charges, totals
+from mcp_cost.ledger import charges, reconcile
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db, get_meta, set_meta
 from mcp_cost.providers.prices import Prices, canonical
@@ -131,7 +131,7 @@ def _pauses(db: Db, session: str, rows: list[Charge], now_ms: int) -> Iterator[P
     # Claude Code writes its total when it exits, dated like the line before.
     exits = {
         bisect_left(times, at_ms + 1) - 1
-        for at_ms, _, live in totals.totals(db, session)
+        for at_ms, _, live in reconcile.totals(db, session)
         if not live
     }
     for n, (row, following) in enumerate(zip(rows, rows[1:])):

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from mcp_cost.core.limits import LIMITS
 from mcp_cost.ledger import charges, decisions, jsonl, sessions
 from tests.support import lines
 from tests.support.home import Home
@@ -101,7 +102,9 @@ def test_the_relays_reports_and_the_lines_count_once_in_any_order(home, seed):
     home.scan()
     assert home.ledger_usd() == pytest.approx(relay.total_usd)
     assert charges.select(home.db, "ticket = key") == []
-    assert json.loads(relay.pin)["floors"]["session_usd"][1] == round(relay.total_usd * 1e8)
+    assert relay.guard.state.tally.used(LIMITS["session_usd"], 0, "", 0) == round(
+        relay.total_usd * 1e8
+    )
 
 
 WHOLE = encode(response(0.5, id="msg_" + "1" * 24, content=[{"type": "text", "text": "hi"}]))
