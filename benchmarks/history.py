@@ -15,7 +15,6 @@ import time
 from collections import deque
 from contextlib import closing
 from pathlib import Path
-from unittest import mock
 
 from mcp_cost import clock
 from mcp_cost.apps.claude_code.history.transcripts import Transcripts
@@ -160,12 +159,10 @@ def stages(home):
                     booking.book_facts(db, prices, history, stretches[first : first + 400])
 
     def insert(indexed):
-        with closing(store.in_memory()) as db, mock.patch.object(charges, "_summed", lambda _: []):
+        with closing(store.in_memory()) as db:
             if not indexed:
-                db.executescript(
-                    "CREATE TABLE bare AS SELECT * FROM charges; DROP TABLE charges;"
-                    "PRAGMA legacy_alter_table = ON; ALTER TABLE bare RENAME TO charges"
-                )
+                columns = ", ".join(charges.Charge._fields)
+                db.executescript(f"DROP TABLE charges; CREATE TABLE charges ({columns})")
             charges.add(db, rows)
 
     gc.disable()

@@ -92,4 +92,4 @@ def stop(db: Db, env: Mapping[str, str], state: Session) -> str:
 
 
 def _log(db: Db, *entry: Any) -> None:
-    decisions.record(db, decisions.Decision(*entry))
+    decisions.record(db, decisions.LogEntry(*entry))

@@ -214,7 +214,7 @@ def grant(view: View, ask: Ask, actor: str) -> None:
     text = f"{ask.key} raised to {LIMITS[ask.key].show(ask.wanted)} for this session."
     with Transaction(view.db):
         guards.set_grant(view.db, view.state.session, ask.key, ask.wanted)
-        entry = decisions.Decision(view.now_ms, view.state.session, "grant", actor, ask.key, text)
+        entry = decisions.LogEntry(view.now_ms, view.state.session, "grant", actor, ask.key, text)
         decisions.record(view.db, entry)
 
 

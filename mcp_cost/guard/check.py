@@ -169,7 +169,7 @@ class Check(View):
         self.log("notice", key, text)
 
     def log(self, kind: str, key: str, text: str, actor: str = "guard") -> None:
-        entry = decisions.Decision(self.now_ms, self.state.session, kind, actor, key, text)
+        entry = decisions.LogEntry(self.now_ms, self.state.session, kind, actor, key, text)
         decisions.record(self.db, entry)
 
     def fault(

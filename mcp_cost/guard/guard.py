@@ -93,7 +93,7 @@ class Guard:
         faults.note(self.paths, text)
         kind, key = ("stop", wording.ON_ERROR) if answer.refuse else ("error", "failure")
         with suppress(sqlite3.Error, OSError, UserError):  # The user is told all the same.
-            entry = decisions.Decision(now_ms, event.session, kind, "guard", key, text)
+            entry = decisions.LogEntry(now_ms, event.session, kind, "guard", key, text)
             decisions.record(self.storage.get(now_ms), entry)
         return answer.spelled_out(self.env)
 

@@ -10,7 +10,7 @@ from mcp_cost.text import printable
 MOST_KEPT = 5000
 
 
-class Decision(NamedTuple):
+class LogEntry(NamedTuple):
     at_ms: int
     session: str
     kind: str  # stop, denial, notice, grant, change or error
@@ -19,18 +19,18 @@ class Decision(NamedTuple):
     text: str
 
 
-def record(db: Db, decision: Decision) -> None:
+def record(db: Db, entry: LogEntry) -> None:
     with Transaction(db):
         added = db.execute(
             "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            decision._replace(key=printable(decision.key), text=printable(decision.text, 600)),
+            entry._replace(key=printable(entry.key), text=printable(entry.text, 600)),
         )
         db.execute("DELETE FROM decisions WHERE id <= ?", ((added.lastrowid or 0) - MOST_KEPT,))
 
 
 def recent(
     db: Db, most: int, session: str | None = None, kind: str | None = None
-) -> list[Decision]:
+) -> list[LogEntry]:
     """The last entries, oldest first."""
     rows = db.execute(
         """SELECT at_ms, session, kind, actor, key, text FROM decisions
@@ -38,4 +38,4 @@ def recent(
         ORDER BY id DESC LIMIT ?3""",
         (session, kind, most),
     )
-    return [Decision(*row) for row in rows][::-1]
+    return [LogEntry(*row) for row in rows][::-1]

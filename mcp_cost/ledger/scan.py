@@ -153,4 +153,4 @@ def _book(db: Db, prices: Prices, history: History, stretches: list[Stretch], no
             set_bookmark(db, path, reached)
             for text in facts.problems:
                 entry = (now_ms, next(iter(facts.projects), ""), "error", "guard", "history", text)
-                decisions.record(db, decisions.Decision(*entry))
+                decisions.record(db, decisions.LogEntry(*entry))

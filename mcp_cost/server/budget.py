@@ -159,7 +159,7 @@ def request_budget(
         outcome = _ANSWERS.get(consent.action) or _why_not_ask(ctx, view, ask) or "cancelled"
         refusal = f"Refused to raise {limit} to {row.show(ask.wanted)}. {_REFUSALS[outcome]}"
         entry = (view.now_ms, view.state.session, "denial", "model", limit, refusal)
-        decisions.record(view.db, decisions.Decision(*entry))
+        decisions.record(view.db, decisions.LogEntry(*entry))
     room = max(0, ask.ceiling - ask.limit) if ask.possible else 0
     advice = (
         f"Up to {row.show(room)} more needs no approval."

@@ -56,7 +56,7 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(home, command, tmp_
         name = f"</title></svg><img src={url}/x><script>1</script>&amp;é"
         names.append(name)
         home.append(response(3, cwd=name, model=name), response(1, NOON_MS + DAY_MS))
-        stop = decisions.Decision(NOON_MS, SESSION, "stop", "guard", "day_usd", f"Stopped {name}")
+        stop = decisions.LogEntry(NOON_MS, SESSION, "stop", "guard", "day_usd", f"Stopped {name}")
         decisions.record(home.db, stop)
         command("report", "--html", path)
 
@@ -101,7 +101,7 @@ def test_nothing_is_cut_off_or_too_small_on_a_phone_or_a_desktop(home, command, 
         model = f"arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/{n % 8}"
         place = {"session": f"{n:036}", "cwd": "/home/someone" + "/a-long-folder" * 6}
         home.append(response(30 * n, NOON_MS + n * DAY_MS, model=model, **place))
-    stop = decisions.Decision(NOON_MS, SESSION, "stop", "guard", "day_usd", "Stopped here. " * 9)
+    stop = decisions.LogEntry(NOON_MS, SESSION, "stop", "guard", "day_usd", "Stopped here. " * 9)
     decisions.record(home.db, stop)
     page, _ = rendered(
         path, tmp_path / "profile", lambda _: command("report", "--html", path), MEASURE

@@ -169,7 +169,7 @@ def test_a_notice_that_arises_in_a_subagent_reaches_the_main_loop_too(home):
 def test_the_decision_log_is_bounded(home, monkeypatch):
     monkeypatch.setattr(decisions, "MOST_KEPT", 20)
     for n in range(50):
-        decisions.record(home.db, decisions.Decision(n, "", "stop", "guard", "", "x" * 9999))
+        decisions.record(home.db, decisions.LogEntry(n, "", "stop", "guard", "", "x" * 9999))
     kept = decisions.recent(home.db, 999)
     assert [(entry.at_ms, len(entry.text)) for entry in kept] == [(n, 600) for n in range(30, 50)]
 

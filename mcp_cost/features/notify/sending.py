@@ -58,7 +58,7 @@ def main() -> None:
         if problem:
             entry = (clock.now_ms(), about["session"], "error", "guard", key, f"{key}: {problem}.")
             with closing(connect(paths.ledger, entry[0])) as db:
-                decisions.record(db, decisions.Decision(*entry))
+                decisions.record(db, decisions.LogEntry(*entry))
 
 
 def send_test(view: View) -> list[Finding]:

@@ -56,7 +56,7 @@ def calibrate(view: View, figures: Figures, actor: str, spell: Spell = str) -> d
             }
             text = f"Calibrated {reading.window} at {reading.used:g}% used."
             entry = (view.now_ms, view.state.session, "change", actor, reading.window, text)
-            decisions.record(view.db, decisions.Decision(*entry))
+            decisions.record(view.db, decisions.LogEntry(*entry))
     stated = promotion and {
         "boost_percent": promotion.boost_percent,
         "ends_at": clock.iso(promotion.ends_ms),

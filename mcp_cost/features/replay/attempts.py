@@ -26,7 +26,7 @@ from mcp_cost.features.replay.family import SHARED, Books, Family, Marks
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions, folders
 from mcp_cost.ledger.charges import Charge
-from mcp_cost.ledger.decisions import Decision
+from mcp_cost.ledger.decisions import LogEntry
 from mcp_cost.spend import queries
 from mcp_cost.spend.queries import SIDE_CALL_AGENT
 from mcp_cost.spend.scope import Scope
@@ -79,7 +79,7 @@ class Replay:
                 self._spend(family, event)
                 if family.refusal:  # This was in flight at the stop, where its hold counted.
                     yield from self._refusal(family, family.refusal._replace(at_ms=event.at_ms))
-            elif type(event) is Decision:
+            elif type(event) is LogEntry:
                 yield from self._refusal(family, event)
             elif event.session == root:  # A nested run's prompt starts no step.
                 # Weighed only now: the spawns admitted before it had not answered at the time.
@@ -121,7 +121,7 @@ class Replay:
             family.step_loops.pop((session, agent), None)
             family.step_loops[session, agent] = None
 
-    def _refusal(self, family: Family, entry: Decision) -> Iterator[Attempt]:
+    def _refusal(self, family: Family, entry: LogEntry) -> Iterator[Attempt]:
         """The log does not say which loop was refused, so each of the step's is tried."""
         if entry.kind == "denial":
             family.denied_ms = family.denied_ms or entry.at_ms

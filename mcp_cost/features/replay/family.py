@@ -10,7 +10,7 @@ from mcp_cost.core.limits import FAMILY, LIMITS, MACHINE, PROJECT, SPAWNS, Limit
 from mcp_cost.core.payers import PLAN
 from mcp_cost.core.session import Session
 from mcp_cost.core.settle import Tally
-from mcp_cost.ledger.decisions import Decision
+from mcp_cost.ledger.decisions import LogEntry
 
 # A level for each limit that is on. An attempt that stays below them all is of no interest.
 Marks = Mapping[str, int]
@@ -41,7 +41,7 @@ class Family:
     def begin_step(self, at_ms: int) -> None:
         self.step_loops: dict[tuple[str, str], None] = {}  # Session and agent; the latest last.
         self.denied_ms = 0  # When the live guard denied a spawn in this step.
-        self.refusal: Decision | None = None  # The live guard's stop of this step.
+        self.refusal: LogEntry | None = None  # The live guard's stop of this step.
         self.state.step.begin(at_ms)
         for row in _SUMMED:
             self.state.tally.keep(row.key, standing.span(self.state, row, at_ms)[0])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_cost.ledger.charges import Charge
 from mcp_cost.ledger.db import Db
-from mcp_cost.ledger.decisions import Decision
+from mcp_cost.ledger.decisions import LogEntry
 
 
 class Prompt(NamedTuple):
@@ -33,7 +33,7 @@ def prompts(db: Db) -> Iterator[Prompt]:
     return map(Prompt._make, db.execute("SELECT at_ms, session FROM prompts ORDER BY 1, 2"))
 
 
-def ends(db: Db, roots: Mapping[str, str], refusals: Iterable[Decision]) -> list[End]:
+def ends(db: Db, roots: Mapping[str, str], refusals: Iterable[LogEntry]) -> list[End]:
     rows = db.execute(
         """SELECT session, max(at_ms) FROM charges GROUP BY 1
         UNION ALL SELECT session, max(at_ms) FROM prompts GROUP BY 1"""

@@ -47,7 +47,7 @@ def render(here: Workspace, filters: Filters, by: Sequence[str]) -> str:
 
 
 def _stops(
-    stops: Sequence[decisions.Decision], projects: Mapping[str, str], tz: tzinfo | None
+    stops: Sequence[decisions.LogEntry], projects: Mapping[str, str], tz: tzinfo | None
 ) -> str:
     if not stops:
         return page.section("Stops", "Nothing was stopped.")

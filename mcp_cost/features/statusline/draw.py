@@ -22,7 +22,7 @@ from mcp_cost.fields import object_of, text_of
 from mcp_cost.files import MAX_SMALL_FILE_BYTES
 from mcp_cost.guard import listeners
 from mcp_cost.guard.check import View
-from mcp_cost.ledger import charges, copies, reconcile, sessions, totals
+from mcp_cost.ledger import charges, copies, reconcile, sessions
 from mcp_cost.ledger.db import Transaction, connect, get_meta, set_meta
 from mcp_cost.money import MAX_USD, microcents
 from mcp_cost.paths import Paths
@@ -127,16 +127,16 @@ def _book_total(view: View, usd: object, *, answered: bool) -> None:
     # Before its first response, a resumed or forked session shows the total it was left with.
     # That is booked as if written at exit, so none of it is dated now.
     live = answered or not last
-    known = totals.totals(db, session)
+    known = reconcile.totals(db, session)
     if any(total >= microcents(usd) and (live or not was_live) for _, total, was_live in known):
         return
     at_ms = view.now_ms
     if not live or not known:
         # Nor is it known when the excess in the first total we see was spent.
-        earlier_ms = totals.first_request_ms(db, session) if live else last[0].at_ms
+        earlier_ms = reconcile.first_request_ms(db, session) if live else last[0].at_ms
         # A total dated before a relayed run would be taken not to include it.
-        at_ms = max([earlier_ms or at_ms, *(run_ms for *_, run_ms in totals.runs(db, session))])
+        at_ms = max([earlier_ms or at_ms, *(run_ms for *_, run_ms in reconcile.runs(db, session))])
     with Transaction(db):
         sessions.note_project(db, session, view.state.project, view.now_ms)
-        totals.add_total(db, session, microcents(usd), at_ms, live=live)
+        reconcile.add_total(db, session, microcents(usd), at_ms, live=live)
         reconcile.reconcile(db, session)

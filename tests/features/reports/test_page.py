@@ -59,7 +59,7 @@ def test_the_page_keeps_to_the_filter_and_copes_with_none_or_years_of_history(
     command("report", "--html", path)
     assert "No spend was found." in path.read_text()
     home.append(*(response(1, NOON_MS - n * 90 * DAY_MS, model=f"m{n % 9}") for n in range(30)))
-    decisions.record(home.db, decisions.Decision(NOON_MS, SESSION, "stop", "guard", "", "Halted"))
+    decisions.record(home.db, decisions.LogEntry(NOON_MS, SESSION, "stop", "guard", "", "Halted"))
     command("report", "--html", path)
     assert "The last 180 days are drawn." in path.read_text()
     assert "Halted" in path.read_text()

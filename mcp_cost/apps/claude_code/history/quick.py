@@ -31,7 +31,7 @@ class _Writes(Struct, gc=False):
     ephemeral_1h_input_tokens: Count = 0
 
 
-class _Prompt(Struct, gc=False, kw_only=True):
+class _PromptFields(Struct, gc=False, kw_only=True):
     input_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
     cache_read_input_tokens: Count = 0
@@ -40,7 +40,7 @@ class _Prompt(Struct, gc=False, kw_only=True):
     ephemeral_1h_input_tokens: None = None
 
 
-class _Pass(_Prompt):
+class _Pass(_PromptFields):
     type: Literal["message"]
 
 
@@ -48,7 +48,7 @@ class _ServerTools(Struct, gc=False):
     web_search_requests: Count = 0
 
 
-class _Usage(_Prompt):
+class _UsageFields(_PromptFields):
     output_tokens: Count = 0
     server_tool_use: _ServerTools | None = None
     inference_geo: str | None = None
@@ -67,10 +67,10 @@ class _Message(Struct, gc=False, kw_only=True):
     id: Annotated[str, Meta(min_length=UNIQUE_ID_LENGTH, max_length=200)]
     content: Annotated[list[_Block], Meta(max_length=1)]
     stop_reason: str | None = None
-    usage: _Usage
+    usage: _UsageFields
 
 
-class _Response(Struct, gc=False, kw_only=True, rename="camel"):
+class _ResponseFields(Struct, gc=False, kw_only=True, rename="camel"):
     is_sidechain: bool = False
     agent_id: Name = ""
     git_branch: Name | None = None
@@ -82,8 +82,8 @@ class _Response(Struct, gc=False, kw_only=True, rename="camel"):
     timestamp: Annotated[datetime, Meta(tz=True)]
 
 
-_decode_response = Decoder(_Response).decode
-_prompt = attrgetter(*_Prompt.__struct_fields__)
+_decode_response = Decoder(_ResponseFields).decode
+_prompt = attrgetter(*_PromptFields.__struct_fields__)
 _NO_WRITES = _Writes()
 
 
@@ -107,10 +107,10 @@ class QuickLines(Lines):
         if held and not self._take(held):
             self._add_line(held_line, loads)
 
-    def _is_placed(self, response: _Response) -> bool:
+    def _is_placed(self, response: _ResponseFields) -> bool:
         return response.session_id in self.projects and "at_ms" in self.cursor
 
-    def _take(self, response: _Response) -> bool:
+    def _take(self, response: _ResponseFields) -> bool:
         """False, with nothing added, if the response turns out not to be ordinary."""
         message, session = response.message, response.session_id
         usage, blocks = message.usage, message.content
@@ -141,7 +141,7 @@ class QuickLines(Lines):
         return True
 
 
-def _gives_way(earlier: _Response, later: _Response) -> bool:
+def _gives_way(earlier: _ResponseFields, later: _ResponseFields) -> bool:
     old, new = earlier.message, later.message
     return (
         old.id == new.id
