@@ -22,13 +22,17 @@ LIMIT_COLOUR = "#b3261e"
 _HEADROOM = 1.5
 
 
-class _Size(NamedTuple):
+class _Canvas(NamedTuple):
     width: int
     height: int
     labels: int  # The most that fit along the bottom.
 
 
-_SIZES = {"wide": _Size(1000, 300, 8), "medium": _Size(620, 280, 5), "narrow": _Size(340, 240, 3)}
+_SIZES = {
+    "wide": _Canvas(1000, 300, 8),
+    "medium": _Canvas(620, 280, 5),
+    "narrow": _Canvas(340, 240, 3),
+}
 
 
 class Chart(NamedTuple):
@@ -67,7 +71,7 @@ def draw(summary: Summary, names: list[str], limit: int | None) -> Chart:
     return Chart(drawings, legend, line is not None)
 
 
-def _empty(size: _Size, names: list[str], top: int) -> Any:
+def _empty(size: _Canvas, names: list[str], top: int) -> Any:
     gap = -(-len(names) // size.labels)
     return pygal.StackedBar(
         width=size.width,

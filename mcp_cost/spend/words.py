@@ -62,10 +62,6 @@ def short_names(projects: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def folder(project: str) -> str:
-    return short_names([project])[project]
-
-
 def covered(scope: Scope, tz: tzinfo | None) -> str:
     """The filters in words, such as `on 2026-09-01, in /work/shop`."""
     first = scope.since_ms and moment(scope.since_ms, tz)[:10]

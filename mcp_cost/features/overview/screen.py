@@ -14,6 +14,7 @@ from mcp_cost.controls.sessions import view_of
 from mcp_cost.core import windows
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.windows import Window
+from mcp_cost.errors import UserError
 from mcp_cost.guard import listeners
 from mcp_cost.guard.check import View
 from mcp_cost.ledger.sums import SLOT_MS
@@ -46,7 +47,7 @@ def render(here: Workspace) -> str:
     spent = [_by_app(view, scope) for scope in scopes]
     by_day = _by_day(view, scopes[-1], calendar)
     used = list(dict.fromkeys(app for one in spent[::-1] for (app,) in one.rows))
-    guarded = [app.name for app in apps.having("setup") if app.setup(here.env).is_installed()]
+    guarded = [app.name for app in apps.having("setup") if _is_guarded(app, used, here)]
 
     figures = [*_table(used, guarded, spent), "", *_chart(by_day, width)] if used else []
     waiting = [line for some in listeners.gather("needs_person", view) for line in some]
@@ -65,6 +66,16 @@ def render(here: Workspace) -> str:
     notes = [*words.price_notes(unpriced), "`mcp-cost --help` lists the commands."]
     footer = textwrap.fill(" ".join(notes if used else notes[-1:]), width, break_on_hyphens=False)
     return "\n".join([*figures, *[""] * bool(figures), *lines, "", footer])
+
+
+def _is_guarded(app: apps.App, used: Sequence[str], here: Workspace) -> bool:
+    """An app's set-up is slow to import, so one that is plainly not in use is not asked."""
+    if app.name not in (apps.NAMES[0], *used) and not shutil.which(app.program):
+        return False
+    try:
+        return app.setup(here.env).is_installed()
+    except UserError:  # Its settings cannot be read. `install` and `doctor` say why.
+        return False
 
 
 def _by_app(view: View, scope: Scope) -> Summary:

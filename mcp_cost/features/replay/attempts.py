@@ -22,7 +22,7 @@ from mcp_cost.core.session import Session
 from mcp_cost.core.settle import FIRSTS
 from mcp_cost.core.standing import Standing
 from mcp_cost.features.replay import timeline
-from mcp_cost.features.replay.family import SHARED, Books, Family, Marks
+from mcp_cost.features.replay.family import SHARED, Family, Marks, SharedSpend
 from mcp_cost.guard.check import View
 from mcp_cost.ledger import decisions, folders
 from mcp_cost.ledger.charges import Charge
@@ -59,7 +59,7 @@ class Replay:
         self._roots, self._started_in = timeline.roots(db), queries.start_folders(db)
         self._projects = folders.projects(db)
         self._families: dict[str, Family] = {}
-        self._books = Books(view.state)
+        self._books = SharedSpend(view.state)
         self._openings: list[tuple[int, int]] = []
         self._blind: dict[tuple[str, int, bool], Estimate] = {}  # With no past, by model and day.
 

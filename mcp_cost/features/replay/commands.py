@@ -122,7 +122,7 @@ def _parse_share(text: str) -> float:
     return percent
 
 
-def _show_outcome(outcome: replaying.Outcome, tz: tzinfo | None) -> None:
+def _show_outcome(outcome: replaying.Replayed, tz: tzinfo | None) -> None:
     console = tables.console()
     limits = ", ".join(f"{key} {LIMITS[key].show(n)}" for key, n in outcome.limits.items())
     console.print(f"Limits: {limits or 'none'}.\n")

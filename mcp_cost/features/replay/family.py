@@ -50,7 +50,7 @@ class Family:
         return self.stopped or agent in self.stopped_agents
 
 
-class Books:
+class SharedSpend:
     """Every session's spend, by project and in all, for the limits that follow the calendar."""
 
     def __init__(self, state: Session) -> None:

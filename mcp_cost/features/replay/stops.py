@@ -47,7 +47,7 @@ class Interruption(NamedTuple):
         }
 
 
-class Outcome(NamedTuple):
+class Replayed(NamedTuple):
     limits: Limits  # Before any project's own file.
     sessions: int
     stops: list[Interruption]
@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
 
 def replay(
     view: View, preset: str | None, changes: Mapping[str, float | None], scope: Scope
-) -> Outcome:
+) -> Replayed:
     """Under a preset alone, or else the configured limits; with `changes` on top of either."""
 
     def limits_in(folder: str) -> tuple[Settings, Limits]:
@@ -105,4 +105,4 @@ def replay(
             family.stopped = True
             spent = tally.used(LIMITS["session_usd"], 0, "", at_ms)
             stops.append(Interruption(*what, None, spent, family.past))
-    return Outcome(limits_in("")[1], len(walk.seen), stops, subagent_stops)
+    return Replayed(limits_in("")[1], len(walk.seen), stops, subagent_stops)

@@ -11,7 +11,7 @@ from mcp_cost.ledger.db import Db
 from mcp_cost.ledger.decisions import LogEntry
 
 
-class Prompt(NamedTuple):
+class PromptTime(NamedTuple):
     at_ms: int
     session: str
 
@@ -29,8 +29,8 @@ def charges(db: Db) -> Iterator[Charge]:
     return map(Charge._make, rows)
 
 
-def prompts(db: Db) -> Iterator[Prompt]:
-    return map(Prompt._make, db.execute("SELECT at_ms, session FROM prompts ORDER BY 1, 2"))
+def prompts(db: Db) -> Iterator[PromptTime]:
+    return map(PromptTime._make, db.execute("SELECT at_ms, session FROM prompts ORDER BY 1, 2"))
 
 
 def ends(db: Db, roots: Mapping[str, str], refusals: Iterable[LogEntry]) -> list[End]:

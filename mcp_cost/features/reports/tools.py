@@ -28,7 +28,7 @@ Grouping = Literal[
 Day = Annotated[str | None, Field(max_length=40, description="2026-09-01, last-week, 7d.")]
 
 
-class Report(BaseModel):
+class SpendReport(BaseModel):
     model_config = ConfigDict(extra="allow")  # A session's tree adds its own fields.
 
     rows: list[dict[str, Any]]
@@ -47,7 +47,7 @@ def report(
     session: Annotated[str | None, Field(max_length=200, description='An id, or "this".')] = None,
     app: Annotated[str | None, Field(max_length=40)] = None,
     rows: Annotated[int, Field(ge=1, le=MOST_ROWS)] = 10,
-) -> Report:
+) -> SpendReport:
     """Past spend, cache use and causes, by day unless told; for a session, by step."""
     with calling_session(ctx, or_latest=True) as view:
         db, is_own = view.db, session == "this" or (not session and by == "step")
@@ -68,7 +68,7 @@ def report(
     found["causes"] = [{"name": name, "usd": dollars(cost)} for name, cost in causes.items()]
     if not complete:
         found["note"] = _UNFINISHED
-    return Report.model_validate(found)
+    return SpendReport.model_validate(found)
 
 
 def _of_summary(found: summary.Summary, most: int) -> dict[str, Any]:

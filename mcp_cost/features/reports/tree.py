@@ -23,7 +23,7 @@ class Subagent(NamedTuple):
     figures: Figures
 
 
-class Step(NamedTuple):
+class StepRow(NamedTuple):
     number: int
     figures: Figures  # Its subagents included.
     subagents: list[Subagent]  # Dearest first.
@@ -47,7 +47,7 @@ class Step(NamedTuple):
 class Tree(NamedTuple):
     session: str
     project: str
-    steps: list[Step]
+    steps: list[StepRow]
     totals: Figures
     nested: dict[str, int]  # Runs started from it: they spend its budget, and report on their own.
     unpriced_models: list[str]
@@ -55,7 +55,7 @@ class Tree(NamedTuple):
     gaps: list[str]
 
     @property
-    def dearest_step(self) -> Step | None:
+    def dearest_step(self) -> StepRow | None:
         return max(self.steps, key=lambda step: step.figures.cost, default=None)
 
     @property
@@ -63,7 +63,7 @@ class Tree(NamedTuple):
         agents = (agent for step in self.steps for agent in step.subagents)
         return max(agents, key=lambda agent: agent.figures.cost, default=None)
 
-    def leading(self, most: int) -> list[Step]:
+    def leading(self, most: int) -> list[StepRow]:
         """The costliest steps, in the order they ran."""
         kept = sorted(self.steps, key=lambda step: -step.figures.cost)[:most]
         return sorted(kept, key=lambda step: step.number)
@@ -114,7 +114,7 @@ def grow(view: View, scope: Scope, week: Week | None) -> Tree:
     return Tree(
         session,
         folders.project_of(db, sessions.project(db, session)),
-        [Step(n, steps[step], subagents[step]) for n, step in enumerate(sorted(steps), 1)],
+        [StepRow(n, steps[step], subagents[step]) for n, step in enumerate(sorted(steps), 1)],
         totals,
         queries.nested_costs(db, session),
         unpriced(view, totals),

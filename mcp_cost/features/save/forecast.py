@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcp_cost.features.save import CACHE, COMPACT_AT, history, plan
 from mcp_cost.features.save.cache import LIFETIMES
 from mcp_cost.features.save.history import Period
-from mcp_cost.features.save.replay import Options, Tally
+from mcp_cost.features.save.replay import Options, Repricing
 from mcp_cost.ledger.db import Db
 from mcp_cost.providers.prices import Prices
 
@@ -18,7 +18,7 @@ COMPACT_POINTS = (80_000, 120_000, 160_000, DEFAULT_COMPACT_AT, 300_000)
 class Line(NamedTuple):
     name: str
     saving: int  # Net of the option's own cost. Negative if it loses money.
-    tally: Tally
+    tally: Repricing
 
 
 class Forecast(NamedTuple):
@@ -54,11 +54,11 @@ class Forecast(NamedTuple):
 def replay(db: Db, prices: Prices, period: Period, compact_at: int | None, now_ms: int) -> Forecast:
     planned = plan.learn(db, prices, period, now_ms)
     points = sorted({*COMPACT_POINTS, compact_at or DEFAULT_COMPACT_AT})
-    lifetimes = [Tally(Options(lifetime), prices) for lifetime in LIFETIMES.values()]
-    refreshes = Tally(Options(habits=planned.habits), prices)
+    lifetimes = [Repricing(Options(lifetime), prices) for lifetime in LIFETIMES.values()]
+    refreshes = Repricing(Options(habits=planned.habits), prices)
     # By point of compaction; None leaves it where it was.
     alone, cached = (
-        {point: Tally(options._replace(compact_at=point), prices) for point in (None, *points)}
+        {point: Repricing(options._replace(compact_at=point), prices) for point in (None, *points)}
         for options in (Options(), planned)
     )
     for conversation in history.conversations(db, prices, period, now_ms):
@@ -73,7 +73,7 @@ def replay(db: Db, prices: Prices, period: Period, compact_at: int | None, now_m
                 else:  # Most conversations reach no point.
                     tally.cost += tallies[None].cost - before
 
-    def line(name: str, tally: Tally) -> Line:
+    def line(name: str, tally: Repricing) -> Line:
         return Line(name, alone[None].cost - tally.cost, tally)
 
     return Forecast(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import Lifetime, Stakes
-from mcp_cost.features.save.history import Call
+from mcp_cost.features.save.history import PastRequest
 
 MOST_REFRESHES = 6  # In one pause.
 # In published sessions, one request in ten after a pause missed a cache that had not expired.
@@ -30,7 +30,7 @@ class Habits(NamedTuple):
         return min(best, MOST_REFRESHES)  # The counts may come from a store that was edited.
 
 
-def learn(calls: Iterable[Call], lifetime: Lifetime) -> Habits:
+def learn(calls: Iterable[PastRequest], lifetime: Lifetime) -> Habits:
     # Three imagined pauses give a newcomer two refreshes, and real ones soon outweigh them.
     made = [3, 2] + [1] * (MOST_REFRESHES - 2)
     needed = [1, 1] + [0] * (MOST_REFRESHES - 2)

@@ -34,7 +34,7 @@ class Pause(NamedTuple):
     refreshes: list[Charge]  # Those that were in fact made.
 
 
-class Call(NamedTuple):
+class PastRequest(NamedTuple):
     at_ms: int
     model: str
     usage: Usage
@@ -45,18 +45,18 @@ class Call(NamedTuple):
     counts: bool  # Whether it lies in the period. The others only give it its past.
 
 
-class Conversation(NamedTuple):
-    calls: list[Call]
+class PastConversation(NamedTuple):
+    calls: list[PastRequest]
     opening: int  # The tokens that no compaction removes: system prompt, tools and memory files.
 
 
-class Spend(NamedTuple):
+class PeriodSpend(NamedTuple):
     cost: int
     requests: int  # Of main conversations.
     sessions: int
 
 
-def spend(db: Db, period: Period) -> Spend:
+def spend(db: Db, period: Period) -> PeriodSpend:
     """All that was spent in a period, by subagents and side calls too."""
     row = db.execute(
         f"""SELECT coalesce(sum(cost), 0), coalesce(sum({_MAIN_REQUEST}), 0),
@@ -65,7 +65,7 @@ def spend(db: Db, period: Period) -> Spend:
         AND {_is_tunable()}""",
         period,
     ).fetchone()
-    return Spend(*row)
+    return PeriodSpend(*row)
 
 
 def started_ms(db: Db) -> int | None:
@@ -87,7 +87,9 @@ def refreshed_sessions(db: Db, period: Period) -> list[str]:
     return [session for (session,) in rows]
 
 
-def conversations(db: Db, prices: Prices, period: Period, now_ms: int) -> Iterator[Conversation]:
+def conversations(
+    db: Db, prices: Prices, period: Period, now_ms: int
+) -> Iterator[PastConversation]:
     """Those with a request in the period, newest first. One is in memory at a time."""
     sessions = db.execute(
         f"""SELECT session FROM agent_sums AS loops
@@ -100,7 +102,7 @@ def conversations(db: Db, prices: Prices, period: Period, now_ms: int) -> Iterat
         rows = charges.select(db, f"session = ? AND {_MAIN_REQUEST} ORDER BY at_ms", (session,))
         if rows:
             calls = list(_calls(rows, _pauses(db, session, rows, now_ms), prices, period))
-            yield Conversation(calls, _opening(db, session, calls))
+            yield PastConversation(calls, _opening(db, session, calls))
 
 
 def _is_tunable() -> str:
@@ -110,7 +112,7 @@ def _is_tunable() -> str:
 
 def _calls(
     rows: list[Charge], pauses: Iterator[Pause], prices: Prices, period: Period
-) -> Iterator[Call]:
+) -> Iterator[PastRequest]:
     # A request that writes nothing does not show its lifetime, so it has its neighbour's.
     shown = (cache.lifetime_of(row.usage) for row in rows)
     lifetime = next(filter(None, shown), cache.FIVE_MINUTES)
@@ -120,7 +122,7 @@ def _calls(
         usage, counts = row.usage, period.since_ms <= row.at_ms < period.until_ms
         lifetime = cache.lifetime_of(usage) or lifetime
         cost = prices.amounts(row.model, usage, row.at_ms)[0]
-        yield Call(row.at_ms, row.model, usage, cost, lifetime, shared, pause, counts)
+        yield PastRequest(row.at_ms, row.model, usage, cost, lifetime, shared, pause, counts)
 
 
 def _pauses(db: Db, session: str, rows: list[Charge], now_ms: int) -> Iterator[Pause]:
@@ -150,7 +152,7 @@ def _continues(row: Charge, following: Charge) -> bool:
     return same_model and following.usage.prompt >= cache.cached(row.usage)
 
 
-def _opening(db: Db, session: str, calls: list[Call]) -> int:
+def _opening(db: Db, session: str, calls: list[PastRequest]) -> int:
     smallest = min(call.usage.prompt for call in calls)
     is_fork = db.execute("SELECT 1 FROM copies WHERE session = ? LIMIT 1", (session,)).fetchone()
     return min(smallest, USUAL_OPENING_TOKENS) if is_fork else smallest

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from mcp_cost.features.save import cache, history
-from mcp_cost.features.save.history import Call, Period, Spend
+from mcp_cost.features.save.history import PastRequest, Period, PeriodSpend
 from mcp_cost.ledger.db import Db
 from mcp_cost.providers.prices import Prices
 
@@ -34,8 +34,8 @@ class RefreshRecord:
 
 class Comparison(NamedTuple):
     since_ms: int  # When the first option was switched on.
-    before: Spend
-    after: Spend
+    before: PeriodSpend
+    after: PeriodSpend
 
 
 def refreshes(db: Db, prices: Prices, period: Period, now_ms: int) -> RefreshRecord:
@@ -57,7 +57,11 @@ def comparison(db: Db, period: Period, since_ms: int) -> Comparison:
 
 
 def _judge(
-    record: RefreshRecord, prices: Prices, call: Call, following: Call | None, now_ms: int
+    record: RefreshRecord,
+    prices: Prices,
+    call: PastRequest,
+    following: PastRequest | None,
+    now_ms: int,
 ) -> None:
     made, lasts_ms = call.pause.refreshes, call.lifetime.lasts_ms
     if following is None:

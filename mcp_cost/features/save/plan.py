@@ -8,8 +8,8 @@ from mcp_cost.clock import DAY_MS, FOREVER_MS
 from mcp_cost.features.save import habits, history
 from mcp_cost.features.save.cache import LIFETIMES
 from mcp_cost.features.save.habits import Habits
-from mcp_cost.features.save.history import Conversation, Period
-from mcp_cost.features.save.replay import Options, Tally
+from mcp_cost.features.save.history import PastConversation, Period
+from mcp_cost.features.save.replay import Options, Repricing
 from mcp_cost.ledger.db import Db, get_meta, set_meta
 from mcp_cost.providers.prices import Prices
 
@@ -37,7 +37,7 @@ def current(db: Db, prices: Prices, now_ms: int) -> Options:
     return plan
 
 
-def _latest(newest_first: Iterable[Conversation]) -> list[Conversation]:
+def _latest(newest_first: Iterable[PastConversation]) -> list[PastConversation]:
     latest, room = [], MOST_REQUESTS
     for conversation in newest_first:
         calls = [call for call in conversation.calls if call.counts][-room:]
@@ -48,13 +48,13 @@ def _latest(newest_first: Iterable[Conversation]) -> list[Conversation]:
     return latest
 
 
-def _best(latest: list[Conversation], prices: Prices) -> Options:
+def _best(latest: list[PastConversation], prices: Prices) -> Options:
     """Refreshes by the user's habits, with the lifetime under which they cost least."""
     calls = [call for conversation in latest for call in conversation.calls]
     learnt = {name: habits.learn(calls, lifetime) for name, lifetime in LIFETIMES.items()}
     if len(calls) < FEWEST_REQUESTS:
         return Options(None, learnt)
-    tallies = [Tally(Options(lifetime, learnt), prices) for lifetime in LIFETIMES.values()]
+    tallies = [Repricing(Options(lifetime, learnt), prices) for lifetime in LIFETIMES.values()]
     for tally in tallies:
         for conversation in latest:
             tally.add(conversation)

@@ -13,7 +13,7 @@ from mcp_cost.core.usage import Usage
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.cache import SHARED_TOKENS, Lifetime
 from mcp_cost.features.save.habits import Habits
-from mcp_cost.features.save.history import Call, Conversation
+from mcp_cost.features.save.history import PastConversation, PastRequest
 from mcp_cost.providers.prices import Prices
 
 # From 32 published compactions. The next prompt was a median 9,600 tokens above the session's
@@ -28,7 +28,7 @@ class Options(NamedTuple):
     compact_at: int | None = None
 
 
-class Tally:
+class Repricing:
     """What the requests of the period come to under one set of options."""
 
     def __init__(self, options: Options, prices: Prices) -> None:
@@ -37,9 +37,9 @@ class Tally:
         self.refreshes = self.refresh_cost = 0
         self.compactions = self.compaction_cost = 0
 
-    def add(self, conversation: Conversation) -> None:
+    def add(self, conversation: PastConversation) -> None:
         fresh_start = conversation.opening + CARRIED_TOKENS
-        before: Call | None = None
+        before: PastRequest | None = None
         sent = Usage()  # The request before, as replayed.
         kept_ms = 0
         for call in conversation.calls:
@@ -60,7 +60,7 @@ class Tally:
         point = self.options.compact_at
         return point is not None and fresh_start < point <= prompt
 
-    def _compact(self, call: Call, usage: Usage, fresh_start: int) -> Usage:
+    def _compact(self, call: PastRequest, usage: Usage, fresh_start: int) -> Usage:
         """Pay for a summary, and return the request that follows it."""
         asking = Usage(output=SUMMARY_TOKENS, fast=usage.fast, us=usage.us)
         # Claude Code caches a summary's prompt for five minutes, whatever the session's lifetime.
@@ -75,7 +75,7 @@ class Tally:
         self.compaction_cost += summary
         return after
 
-    def _refresh(self, call: Call, usage: Usage, lifetime: Lifetime) -> int:
+    def _refresh(self, call: PastRequest, usage: Usage, lifetime: Lifetime) -> int:
         """Pay for the refreshes in the pause after a request, and return their number."""
         due = lifetime.refreshes_in(call.pause.lasted_ms)
         if not due or self.options.habits is None or not cache.can_refresh(call.model):
@@ -88,7 +88,7 @@ class Tally:
             self.cost += made * stakes.refresh
         return made
 
-    def _price(self, call: Call, usage: Usage) -> int:
+    def _price(self, call: PastRequest, usage: Usage) -> int:
         if not call.counts:
             return 0
         if usage is call.usage:
@@ -96,7 +96,7 @@ class Tally:
         return self.prices.amounts(call.model, usage, call.at_ms)[0]
 
 
-def _with_cache_kept(call: Call, before: Call, kept_ms: int) -> Usage:
+def _with_cache_kept(call: PastRequest, before: PastRequest, kept_ms: int) -> Usage:
     """The request, had the cache been kept for that long after the one before."""
     usage, pause = call.usage, before.pause
     lapsed = pause.lasted_ms > before.lifetime.kept_ms(len(pause.refreshes))
@@ -110,7 +110,7 @@ def _with_cache_kept(call: Call, before: Call, kept_ms: int) -> Usage:
     return call.lifetime.usage(usage, read, cache.cached(usage) - read)
 
 
-def _forgotten(call: Call, before: Call, sent: Usage, fresh_start: int) -> int:
+def _forgotten(call: PastRequest, before: PastRequest, sent: Usage, fresh_start: int) -> int:
     """How many of a prompt's tokens the replay's own compactions have removed."""
     was, now = before.usage.prompt, call.usage.prompt
     gone = was - sent.prompt

@@ -11,7 +11,7 @@ import click
 from mcp_cost import apps, clock
 from mcp_cost.features.save import cache
 from mcp_cost.features.save.forecast import Forecast, Line
-from mcp_cost.features.save.history import Spend
+from mcp_cost.features.save.history import PeriodSpend
 from mcp_cost.features.save.outcome import Comparison, RefreshRecord
 from mcp_cost.features.save.plan import FEWEST_REQUESTS
 from mcp_cost.money import dollars, show_usd
@@ -26,14 +26,14 @@ _LIFETIME_CATCHES = {
 }
 
 
-def too_little(spend: Spend) -> str:
+def too_little(spend: PeriodSpend) -> str:
     return (
         f"There is too little history to replay: {plural(spend.requests, f'{_APPS} request')}, and "
         f"{FEWEST_REQUESTS} are needed. Try again after some more work."
     )
 
 
-def forecast(found: Forecast, spend: Spend) -> Iterator[str]:
+def forecast(found: Forecast, spend: PeriodSpend) -> Iterator[str]:
     yield (
         f"A replay of {plural(spend.requests, 'request')} in "
         f"{plural(spend.sessions, f'{_APPS} session')}, "
@@ -84,7 +84,7 @@ def comparison(found: Comparison, tz: tzinfo | None) -> Iterator[str]:
     yield "  The work differs too, so not all of a change is the options' doing."
 
 
-def forecast_json(found: Forecast | None, spend: Spend) -> dict[str, Any]:
+def forecast_json(found: Forecast | None, spend: PeriodSpend) -> dict[str, Any]:
     options = [
         {
             "name": line.name,
@@ -135,7 +135,7 @@ def outcome_json(record: RefreshRecord, compared: Comparison | None) -> dict[str
     }
 
 
-def _per_request(spend: Spend | None) -> dict[str, Any] | None:
+def _per_request(spend: PeriodSpend | None) -> dict[str, Any] | None:
     if not spend or not spend.requests:
         return None
     return {"requests": spend.requests, "usd_per_request": dollars(spend.cost // spend.requests)}
@@ -167,7 +167,7 @@ def _catch(line: Line) -> str:
     return f"Net of {plural(tally.compactions, 'more compaction')}, summaries included. {MEMORY}"
 
 
-def _figure(title: str, saving: int, spend: Spend) -> str:
+def _figure(title: str, saving: int, spend: PeriodSpend) -> str:
     if not saving:
         return f"{title:<30} changes nothing"
     amount = f"{_verb(saving, 'saves', 'loses')} {show_usd(abs(saving)):>10}"
@@ -178,7 +178,7 @@ def _verb(saving: int, gain: str, loss: str) -> str:
     return loss if saving < 0 else gain
 
 
-def _share(saving: int, spend: Spend) -> float:
+def _share(saving: int, spend: PeriodSpend) -> float:
     return round(saving / spend.cost, 4) if spend.cost else 0
 
 

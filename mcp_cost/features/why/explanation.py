@@ -31,7 +31,7 @@ MOST_NAMED = 3
 LONG_CONTEXT_TOKENS = 200_000
 
 
-class Session(NamedTuple):
+class CostlySession(NamedTuple):
     id: str
     project: str
     title: str
@@ -39,7 +39,7 @@ class Session(NamedTuple):
     advice: str
 
 
-class Step(NamedTuple):
+class CostlyStep(NamedTuple):
     session: str
     number: int  # As `report --session` counts them.
     at_ms: int
@@ -50,8 +50,8 @@ class Step(NamedTuple):
 class Explanation(NamedTuple):
     total: Split
     session_count: int
-    sessions: list[Session]
-    steps: list[Step]
+    sessions: list[CostlySession]
+    steps: list[CostlyStep]
     figures: Figures
     unpriced_models: Sequence[str]
     week: Week | None
@@ -97,7 +97,7 @@ def causes_json(by_cause: Mapping[str, int]) -> list[dict[str, Any]]:
 def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Explanation:
     db, prices = view.db, view.prices
     summed = summarise(view, ["model"], scope, calendar, weekly_allowance(view))
-    named, steps = [], list[Step]()
+    named, steps = [], list[CostlyStep]()
     folders.place(db)  # It may write, which a snapshot cannot.
     with Snapshot(db):
         for session in nlargest(MOST_NAMED, found.costs, key=found.costs.__getitem__):
@@ -105,7 +105,7 @@ def explain(view: View, scope: Scope, calendar: Calendar, found: Splits) -> Expl
             title = _title(view, session)
             advice = _for_session(splits.of_session(attributed))
             project = folders.project_of(db, sessions.project(db, session))
-            named.append(Session(session, project, title, found.costs[session], advice))
+            named.append(CostlySession(session, project, title, found.costs[session], advice))
             # Steps are numbered from the session's start, whatever the scope.
             unbilled: list[Piece] = [(OTHER, c, 0, 0, 0) for c in attributed.own]
             steps += _steps(session, queries.prompts(db, session), attributed.pieces + unbilled)
@@ -143,7 +143,7 @@ def _for_session(split: Split) -> str:
     return f"{share:.0%} went on {wording.subject}: {wording.advice}."
 
 
-def _steps(session: str, prompts: list[int], pieces: list[Piece]) -> Iterator[Step]:
+def _steps(session: str, prompts: list[int], pieces: list[Piece]) -> Iterator[CostlyStep]:
     """A subagent stays with the step that started it. The main loop's prefix is no step's."""
     began: dict[str, int] = {}
     by_step: dict[int, list[Piece]] = defaultdict(list)
@@ -160,7 +160,7 @@ def _steps(session: str, prompts: list[int], pieces: list[Piece]) -> Iterator[St
         own = by_step[step]
         if any(cost for cause, *_, cost in own if causes.is_known(cause)):
             cost = sum(piece[4] for piece in own)
-            yield Step(session, number, own[0][1].at_ms, round(cost), _for_step(own, cost))
+            yield CostlyStep(session, number, own[0][1].at_ms, round(cost), _for_step(own, cost))
 
 
 def _for_step(pieces: list[Piece], whole: float) -> str:

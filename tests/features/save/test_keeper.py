@@ -74,7 +74,7 @@ def test_a_refresh_is_made_neither_early_nor_late(home):
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 @pytest.mark.parametrize("limit", ["step_usd", "session_usd", "day_usd"])
 def test_a_refresh_that_would_pass_a_limit_by_missing_is_skipped_quietly(home, limit, mode):
-    session = started(home, limits={limit: 1.3}, mode=mode)
+    session = started(home, limits={limit: 1.3}, mode=mode, worst_case=False)
     told = list(session.for_user)
     assert (session.idle(290), session.for_user) == ([], told)
     session.work(CONTEXT, 10)  # The session itself was not stopped.
