@@ -66,6 +66,11 @@ def has_terminal(name: str) -> bool:
     return _ps("-o", "tty=", "-p", pid).strip(" ?\n") != ""
 
 
+def terminal(pid: int) -> str:
+    """The device of a process's terminal. If it has none, there is no such file."""
+    return f"/dev/{_ps('-o', 'tty=', '-p', str(pid)).strip() or '?'}"
+
+
 def _proc_entry(pid: int) -> tuple[int, str] | None:
     fields = _stat(pid)
     return (int(fields[1]), fields[19].decode()) if fields else None

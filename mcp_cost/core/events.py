@@ -22,6 +22,8 @@ class Abilities(Record):
     attended: bool = False  # A person is there, and not only a program.
     draws: bool = False  # It has a line under the prompt, and can say what the context holds.
     shares_process: bool = False  # One process serves many sessions, which have nothing in common.
+    session_variable: str = ""  # Then, what names the session in its model's shell.
+    mute: bool = False  # It shows none of our words while it holds a request back.
     patience_s: float = 8.0  # How long the guard may wait for something during one event.
     login: str = ""  # Who pays, where that is sure before any response. See `core.payers`.
     slash: bool = False  # It has our slash commands.
@@ -116,6 +118,7 @@ class Request(Spend):
     # Put before the app is sure to make it. Unless it goes untouched, it is put again when due.
     early: bool = False
     replaces: bool = False  # The loop's earlier requests failed, and nothing said so.
+    tokens: int = 0  # What has joined the loop's prompt since its last response, if the app knows.
 
 
 class Response(Event):

@@ -11,6 +11,14 @@ from mcp_cost.core.events import ToolCall
 
 REMEMBERED = 16  # Also the longest cycle of different calls that is noticed.
 _REJECTED = "<tool_use_error>"
+_WAITING_COMMAND = re.compile(
+    r"\bsleep\s+(?!0+(\s|;|$))[\d.$]|(^|[\s;&|(-])(wait|watch)\b|\bgh (run (view|list)|pr checks)"
+)
+
+
+def is_waiting(command: str) -> bool:
+    """Whether a shell command sleeps, or asks whether something slow has finished."""
+    return bool(_WAITING_COMMAND.search(command))
 
 
 def fingerprint(text: str) -> str:

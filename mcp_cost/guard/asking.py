@@ -44,14 +44,18 @@ def put(check: Check, question: Question) -> None:
     check.answer.wait_ms = ANSWER_POLL_MS
     if state.can.asks:
         check.answer.question = question
-    else:
-        why = question.text.rpartition("\n")[0] or question.text
-        command = f"mcp-cost extend --session {state.session}"
-        check.tell_user(f"{why}\nThis request waits. To go on, run `{command}` in a terminal.")
+    elif not state.can.mute:
+        tell_how_to_answer(check, question)
     if question.times == 1:
         first_line = question.text.partition("\n")[0]
         check.log("ask", key, first_line)
         check.news = News("asking", key, first_line)
+
+
+def tell_how_to_answer(check: Check, question: Question) -> None:
+    why = question.text.rpartition("\n")[0] or question.text
+    command = f"mcp-cost extend --session {check.state.session}"
+    check.tell_user(f"{why}\nThis request waits. To go on, run `{command}` in a terminal.")
 
 
 def take_answer(check: Check, event: Spend) -> bool:

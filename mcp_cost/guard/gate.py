@@ -58,6 +58,24 @@ def admit(check: Check) -> Estimate | None:
     return estimate if _carry_out(check, decision, estimate) else None
 
 
+def foretell(check: Check) -> None:
+    """For an app that is `mute`: say why the next request will be held, while that can be shown."""
+    state, event = check.state, check.event
+    if not (state.can.mute and state.can.attended):
+        return
+    request = Request(ticket="next", agent=event.agent, model=event.model, size=event.size)
+    request.payer, request.measured = event.payer, getattr(event, "measured", None)
+    decision = decide(request, state, _gather(check, facts.of_event(check, request)))
+    if decision.verdict == STOP and decision.stop and check.at(events.Prompt):
+        check.halt(decision.stop)
+    elif decision.verdict == STOP and decision.stop:
+        check.tell_user(decision.stop.text)
+    elif decision.question:
+        asking.tell_how_to_answer(check, decision.question)
+    elif decision.wait and decision.wait.until_ms:
+        check.tell_user(f"{decision.wait.text}.")
+
+
 def take_up_grants(check: Check) -> None:
     for key in asking.take_up(check):
         limit = LIMITS[key].show(check.limit(key) or 0)

@@ -44,7 +44,7 @@ def on_prompt(check: Check, prompt: events.Prompt) -> bool:
         step.go_on()
     # A result that is refused is lost. It costs nothing until a request carries it.
     is_kept = prompt.is_result and state.can.gates
-    estimate = Estimate() if is_kept else gate.admit(check)
+    estimate = Estimate() if is_kept or state.can.mute else gate.admit(check)
     if estimate is None:
         return False
     stops = listeners.ask(check, lambda listener: listener.judge(check, prompt))
@@ -53,6 +53,7 @@ def on_prompt(check: Check, prompt: events.Prompt) -> bool:
     _tell_of_cold_cache(check, prompt, estimate)
     waiting = state.tally.pending.get("", 0) if state.can.gates else 0
     state.tally.expect("", waiting + prompt.tokens)
+    gate.foretell(check)
     give_notices(check)
     return True
 
@@ -66,6 +67,8 @@ def on_request(check: Check, request: events.Request) -> None:
         state.conversation.note(request.model)
         if not request.payer:
             state.conversation.ask_for(extra=facts.costs_extra(check, request))
+    if request.tokens:
+        state.tally.expect(check.agent, request.tokens)
     restate_stop(check)
     gate.admit(check)
     if not answer.refuse:
@@ -105,6 +108,7 @@ def on_tool_results(check: Check, results: events.ToolResults) -> None:
     count_round(check, results)
     gate.take_up_grants(check)
     check.answer.refuse = None  # The request itself is refused, which shows the reason.
+    gate.foretell(check)
     give_notices(check)
 
 

@@ -55,7 +55,7 @@ def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
 
 def elders(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
     """The sessions that these processes descend from or belong to, nearest first."""
-    stored = [saving.loads(guards.state_in_process(db, name)) for name in lineage]
+    stored = [_session_of(db, env, name) for name in lineage]
     lead = _lead(db, lineage[0]) if lineage else None
     return [state for state in (parent_in(env, now_ms), *stored, lead) if state]
 
@@ -116,6 +116,14 @@ def begin(
             if limit_counted(key).period in CALENDAR:
                 state.tally.keep(key, *floor)
     return state
+
+
+def _session_of(db: Db, env: Mapping[str, str], process: str) -> Session | None:
+    """If the process serves many, the one that the environment names; else its last."""
+    last = saving.loads(guards.state_in_process(db, process))
+    name = env.get(last.can.session_variable) if last and last.can.shares_process else None
+    named = saving.loads(guards.state(db, name)) if name else None
+    return named if named and named.process == process else last
 
 
 def _is_neighbour(other: Session, state: Session) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 
 from mcp_cost import origins
 from mcp_cost.apps.claude_code import answers
 from mcp_cost.apps.claude_code.ways import is_attended
 from mcp_cost.apps.driver import Payload
-from mcp_cost.core import events
+from mcp_cost.core import events, loops
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Event
 from mcp_cost.core.usage import count
@@ -24,9 +23,6 @@ WATCHED = f"^(WebSearch|CronCreate|ScheduleWakeup|{OWN_TOOL_PREFIX})"
 # A picture is scaled down before it is sent, and Read takes ten pages of a PDF whole.
 _MEDIA_TOKENS = {"image": 4_000, "document": 30_000}
 _WAITING_TOOLS = ("TaskOutput", "BashOutput", "Monitor", "Sleep")
-_WAITING_COMMAND = re.compile(
-    r"\bsleep\s+(?!0+(\s|;|$))[\d.$]|(^|[\s;&|(-])(wait|watch)\b|\bgh (run (view|list)|pr checks)"
-)
 
 
 def parse(given: Payload, env: Mapping[str, str]) -> Event:
@@ -122,7 +118,7 @@ def _tool_call(given: Payload) -> events.ToolCall:
     call.is_own, call.searches = tool.startswith(OWN_TOOL_PREFIX), tool == "WebSearch"
     call.result = given.get("tool_response")
     command = text_of(arguments, "command", 2000)
-    call.waits = tool in _WAITING_TOOLS or bool(_WAITING_COMMAND.search(command))
+    call.waits = tool in _WAITING_TOOLS or loops.is_waiting(command)
     if tool in ("CronCreate", "ScheduleWakeup"):
         call.schedules = text_of(arguments, "prompt")
     elif tool in ("Agent", "Task"):  # Here `model` is the calling loop's.
