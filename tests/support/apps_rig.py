@@ -163,6 +163,8 @@ def _script_for(body: Json) -> str:
         return "compact"
     if not body.get("tools") and not any(item.get("tools") for item in items):
         return "side"
+    if "Generate a concise, single-line task title" in json.dumps(items[-1:]):
+        return "side"
     said = [i for i in items if i.get("role") == "user" or i.get("type") == "agent_message"]
     markers = re.findall(r"\[\[script:([\w-]+)\]\]", json.dumps(said))
     return markers[-1] if markers else "main"

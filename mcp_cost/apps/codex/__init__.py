@@ -3,8 +3,19 @@
 import os
 from collections.abc import Mapping
 
-from mcp_cost.apps import App
+from mcp_cost.apps import App, Tampering
 from mcp_cost.paths import Paths
+
+SCRIPT, SERVER = "hooks/codex.sh", "mcp-cost"
+EVENTS = (
+    *("SessionStart", "UserPromptSubmit", "PreModelRequest", "PostModelRequest", "PreToolUse"),
+    *("PostToolUse", "SubagentStart", "SubagentStop", "Stop", "SessionEnd"),
+)
+_OFF = r"\bhooks\s*=\s*false|trusted_hash|hooks\.state|codex\.sh"
+_UNGUARDED = (
+    r" (--ignore-user-config|--disable[ =]\w*hooks|features disable \w*hooks) "
+    r"| (-c ?|--config[ =])(features\.\w*)?hooks\b"
+)
 
 
 def home(env: Mapping[str, str]) -> str:
@@ -13,7 +24,8 @@ def home(env: Mapping[str, str]) -> str:
 
 def settings_files(env: Mapping[str, str], project: str) -> list[str]:
     folders = (home(env), os.path.join(project, ".codex"))
-    return [os.path.join(folder, "config.toml") for folder in folders]
+    names = ("config.toml", "hooks.json")
+    return [os.path.join(folder, name) for folder in folders for name in names]
 
 
 APP = App(
@@ -27,4 +39,5 @@ APP = App(
     without_hooks="a Codex that is started by its path, and not by its name",
     session_header="session-id",
     agent_header="thread-id",
+    tampering=Tampering(("Bash",), ("apply_patch",), _OFF, _UNGUARDED),
 )

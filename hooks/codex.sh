@@ -1,0 +1,35 @@
+# Runs the guard for one of Codex's hooks. If the guard cannot run and on_error says to stop, this
+# does the stopping: Codex takes a failed hook for a yes, and has no way to refuse a request.
+export MCP_COST_APP_PID=$PPID
+run=${0%/codex.sh}/run.sh
+case $1 in
+    PreModelRequest | UserPromptSubmit) ;;
+    *) sh "$run" hook codex "$1" && exit || exit 1 ;; # Exit 2 from Stop means "keep working".
+esac
+
+is_headless() {
+    ps -o args= -p "$PPID" | grep -Eq ' (exec|e|review)( |$)'
+}
+
+payload=$(cat)
+exec 3>&1
+while :; do
+    problem=$(printf %s "$payload" | sh "$run" hook codex "$1" 2>&1 >&3) && exit
+    [ $? = 1 ] && stops= || stops=yes
+    problem=$(printf '%s\n' "$problem" | tail -n 1 | tr -d '"\\')
+    if [ -z "$stops" ]; then
+        printf '{"systemMessage": "%s Spending limits are not being enforced."}\n' "$problem"
+        exit
+    fi
+    problem="$problem Work is stopped, as on_error is not allow."
+    if is_headless; then
+        [ "$1" = PreModelRequest ] || exit 0
+        printf '%400s\n%s\n' "" "$problem" >> "/proc/$PPID/fd/2"
+        kill -INT "$PPID"
+    elif [ "$1" = UserPromptSubmit ]; then
+        printf '{"decision": "block", "reason": "%s"}\n' "$problem"
+        exit
+    fi
+    sleep 5
+    kill -0 "$PPID" || exit
+done
