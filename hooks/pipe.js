@@ -141,7 +141,7 @@ async function carryOut($, answer, session) {
   if (answer.watched) link.watched = new RegExp(answer.watched, 'i')
   save($)
   if (link.live !== session) await $.env.set('MCP_COST_RELAY', (link.live = session))
-  // Nothing stands in for SessionEnd and ConfigChange, so those two command hooks must still run.
+  // Nothing stands in for SessionEnd, ConfigChange and PreCompact, so their command hooks still run.
   if (deaf === link.hears) await $.env.set('MCP_COST_RELAY_DEAF', (deaf = !link.hears) ? '1' : undefined)
   if ((answer.parent ?? parent) !== parent)
     $.env.set('MCP_COST_PARENT', (parent = answer.parent)).catch(() => {})

@@ -23,10 +23,10 @@ const errored = new Set() // Calls that failed or were declined, until their rou
 
 const stamp = (agent_id) => ({ ticket: `${prefix}:${++tickets}`, agent_id, began_ms: Date.now() })
 
-// Not awaited: the queue keeps it ahead of whatever is asked next.
+// It need not be awaited: the queue keeps it ahead of whatever is asked next.
 function settle($, request, result) {
   const ended = { response: result?.usage, stop_reason: result?.stopReason }
-  ask($, { hook_event_name: 'Response', ...request, ...ended }, true).catch(() => {})
+  return ask($, { hook_event_name: 'Response', ...request, ...ended }, true).catch(() => {})
 }
 
 // A request that no turn.step sees. Its cost shows in Claude Code's total alone.
@@ -168,6 +168,7 @@ export const register = (on) => {
       return text ? { text, isTextDisplayOnly: true } : await next(e)
     } finally {
       if (held || refuse) settle($, request)
+      else if (e.command === 'compact' && !link.hears) await settle($, request) // See standins.js.
     }
   }).catch(($, e, next) => rescue($, e, next, (text) => (e.command === 'btw' ? { text } : next(e))))
 

@@ -1,5 +1,6 @@
 // Where an organisation has managed settings, a plugin that the user installed hears no classic.*
-// event. Until one is heard, the same events are put together from the engine's own.
+// event. Until one is heard, the same events are put together from the engine's own. Nor does it
+// hear of a compaction, so that is held by a command hook, until the loop's next event here.
 
 import { ask, link } from './pipe.js'
 

@@ -162,6 +162,11 @@ def leads_to_spend(event: Event) -> bool:
     return isinstance(event, (Spend, ToolResults, LoopEnd))
 
 
+def unreported_compaction(event: Event) -> str:
+    """The ticket of this loop's compaction, if one process holds it and another sees its end."""
+    return f"{event.session}:{event.agent}:{COMPACTION}"
+
+
 def is_early(event: Event) -> bool:
     return isinstance(event, Request) and event.early
 

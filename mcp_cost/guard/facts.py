@@ -199,10 +199,15 @@ def _side_call(view: View, call: events.SideCall) -> Estimate:
     found = found._replace(
         likely=found.bound(LONG_TOKENS) - found.margin - found.risk, output=LONG_TOKENS
     )
+    # Room for the retries of a summary that fills its whole maximum would stop ordinary work under
+    # the preset's limits, which are there to catch a runaway. One that somebody chose holds it all.
+    whole = call.size.longest if call.size.fixed else LONG_TOKENS
     if view.settings["worst_case"]:
-        return found
-    # Room for retries of so long a summary would stop the session dollars early.
-    return found._replace(whole=call.size.longest if call.size.fixed else LONG_TOKENS)
+        most = estimate.sized(found, call.size).bound(call.size.longest)
+        chosen = (g for g in measure(view) if view.settings.source(f"limits.{g.key}") != "preset")
+        if any(g.row.is_total and g.remaining is not None and g.remaining < most for g in chosen):
+            return found
+    return found._replace(whole=whole)
 
 
 def _behind(view: View, model: str) -> str:

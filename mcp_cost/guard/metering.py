@@ -5,7 +5,14 @@ from __future__ import annotations
 from mcp_cost import processes
 from mcp_cost.core import payers
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, Sample
-from mcp_cost.core.events import COMPACTION, REFRESH, SIDE_CALLS, Response
+from mcp_cost.core.events import (
+    COMPACTION,
+    REFRESH,
+    SIDE_CALLS,
+    Request,
+    Response,
+    unreported_compaction,
+)
 from mcp_cost.core.settle import BOUND_HOLD_MS, HOLD_MS, Flight
 from mcp_cost.core.step import STARTING
 from mcp_cost.core.usage import Usage
@@ -30,6 +37,11 @@ def take_in(check: Check) -> None:
         release(check, event.withdrawn)
     state.queue.drop_the_silent(check.now_ms, has_dialog=state.can.asks)
     _take_login(check)
+    if check.at(Request, Response) and guards.drop_hold(check.db, unreported_compaction(event)):
+        if check.agent:
+            state.tally.expect(check.agent, 2 * FRESH_CONTEXT_TOKENS)
+        else:
+            state.conversation.compact(check.now_ms)
     if isinstance(event, Response):
         settle(check, event)
     if state.ended:  # As at SIGTERM. The provider bills for what it had begun.

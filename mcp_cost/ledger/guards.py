@@ -68,8 +68,8 @@ def put_hold(db: Db, hold: Hold) -> None:
         db.execute(f"INSERT OR REPLACE INTO bounds VALUES (?{', ?' * 8})", (hold.id, *hold[6:]))
 
 
-def drop_hold(db: Db, hold_id: str) -> None:
-    db.execute("DELETE FROM holds WHERE id = ?", (hold_id,))
+def drop_hold(db: Db, hold_id: str) -> bool:
+    return bool(db.execute("DELETE FROM holds WHERE id = ?", (hold_id,)).rowcount)
 
 
 def holds(db: Db, now_ms: int) -> list[Hold]:

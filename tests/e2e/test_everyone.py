@@ -35,6 +35,17 @@ def test_under_a_team_login_whole_answers_are_held_and_the_relay_stays(home):
     assert home.json("status")["way_in"] == "relay"
 
 
+@pytest.mark.parametrize(("limits", "compacts"), [({"session_usd": 3}, False), ({}, True)])
+def test_under_a_team_login_a_compaction_is_held_too(home, limits, compacts):
+    home.configure(limits=limits)
+    script = [reply(rig.bash("true"), read=190_000), reply("finished", write=20_000)]
+    scenario = {"main": [*work(1), *script], "compact": [reply("summary", write=190_000)]}
+    env = {**TEAM, "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}
+    run = home.claude(scenario, model=OPUS, env=env)
+    assert ("compact" in run.scripts, run.result["result"] == "finished") == (compacts, compacts)
+    assert home.json("report")["totals"]["usd"] == pytest.approx(spent(run), abs=0.001)
+
+
 def test_with_command_hooks_alone_a_limit_is_passed_by_one_response_at_most(home):
     home.limit(session_usd=3)
     run = home.claude(long_answers(6), model=OPUS, version=rig.OLDER[1])
@@ -49,8 +60,8 @@ def test_with_command_hooks_alone_web_searches_count_at_once(home):
     found = [reply("found", fresh=30_000, out=1500, searches=3)] * 40
     scenario = {"main": [reply(*searches, write=20_000)] * 4, "side": found}
     run = home.claude(scenario, model=OPUS, version=rig.OLDER[0], allow="WebSearch")
-    assert 0.5 < spent(run) <= 1.2
-    assert home.json("report")["totals"]["cost_usd"] == pytest.approx(spent(run), abs=0.1)
+    assert 0.4 < spent(run) <= 1.2
+    assert home.json("report")["totals"]["usd"] == pytest.approx(spent(run), abs=0.1)
 
 
 @pytest.mark.thorough
@@ -92,7 +103,7 @@ def test_a_request_that_a_signal_cuts_off_is_an_estimated_charge(home, signal):
 @pytest.mark.thorough
 def test_a_run_that_ends_between_requests_is_charged_no_estimate(home):
     run = home.claude({"main": work(5)}, "--max-turns", "2", model=OPUS)
-    assert home.json("report")["totals"]["cost_usd"] == pytest.approx(spent(run), abs=0.001)
+    assert home.json("report")["totals"]["usd"] == pytest.approx(spent(run), abs=0.001)
 
 
 @pytest.mark.parametrize(

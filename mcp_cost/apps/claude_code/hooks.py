@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_cost.apps.claude_code import answers, payloads, ways
 from mcp_cost.apps.driver import Hooks, Payload
-from mcp_cost.core.events import Event, ToolCall
+from mcp_cost.core.events import Event, ToolCall, unreported_compaction
 from mcp_cost.guard.check import Answer, signed
 
 
@@ -27,6 +27,8 @@ class ClaudeHooks(Hooks):
         if not event.size.longest:  # Any of them may be the last event before a request.
             event.size = answers.size_for(model, self.env)
         event.model = model if spawn else event.model
+        if name == "PreCompact" and self.source.can.gates:
+            event.ticket = unreported_compaction(event)
         return [event]
 
     def output(self, name: str, given: Payload, answer: Answer) -> Payload:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from mcp_cost import processes
 from mcp_cost.apps.claude_code import APP, contract
 from mcp_cost.apps.source import AppSource
 from mcp_cost.core import payers
@@ -32,7 +33,12 @@ def relay(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
 
 
 def hooks(env: Mapping[str, str], pid: int, *, scans: bool = True) -> AppSource:
-    return _source("hooks", _in_any_case(env), env, pid, scans)
+    """Under an organisation's policy, a few of them run beside the relay, and stand in for it."""
+    can, relay_pid = _in_any_case(env), env.get("MCP_COST_RELAY_PID", "")
+    is_own = env.get("MCP_COST_RELAY", "none") == env.get("CLAUDE_CODE_SESSION_ID")
+    if is_own and relay_pid.isdigit() and processes.lineage(int(relay_pid)):
+        can.gates, can.shorter = True, SHORTER
+    return _source("relay" if can.gates else "hooks", can, env, pid, scans)
 
 
 def _source(way: str, can: Abilities, env: Mapping[str, str], pid: int, scans: bool) -> AppSource:
