@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from mcp_cost.clock import DAY_MS, FOREVER_MS, HOUR_MS
-from mcp_cost.features.pace.allowance import Calibration, Promotion, Reading, Rise
+from mcp_cost.core.payers import API, CREDITS
+from mcp_cost.features.pace.allowance import CLAUDE, Calibration, Promotion, Reading, Rise
 from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
-from mcp_cost.ledger.sums import SLOT_MS, between, cost_between
+from mcp_cost.ledger.sums import SLOT_MS, between
 
 API_KEY = -1  # In place of an account, for a session that no subscription pays for.
 _PROMOTIONS = "pace_promotions"
 _KEPT_MS = 60 * DAY_MS
+# What is billed takes nothing of an allowance. Claude Code's use of a key is told apart below.
+_ON_PLAN = f"(payer != '{CREDITS}' AND (payer != '{API}' OR app = '{CLAUDE}'))"
 # The weights are input 1, cache write 1.25, cache read 0.1 and output 5.
-_WEIGHTED = "total(input + 1.25 * ({}) + 0.1 * cache_read + 5 * output)"
+_WEIGHTED = f"total((input + 1.25 * ({{}}) + 0.1 * cache_read + 5 * output) * {_ON_PLAN})"
+_COST = f"total(cost * {_ON_PLAN})"
 _OF_SLOTS = _WEIGHTED.format("cache_write")
 _OF_CHARGES = _WEIGHTED.format("cache_write_5m + cache_write_1h")
 _APP = "(SELECT app FROM accounts WHERE id = ?1)"
@@ -136,8 +140,10 @@ def weighted_tokens(db: Db, account: int, start_ms: int, end_ms: int, model: str
 
 
 def cost(db: Db, account: int, start_ms: int, end_ms: int) -> int:
-    others = db.execute(f"SELECT total(cost) {_OF_OTHERS}", (account, start_ms, end_ms)).fetchone()
-    return max(0, cost_between(db, start_ms, end_ms, _app(db, account)) - int(others[0]))
+    others = db.execute(f"SELECT {_COST} {_OF_OTHERS}", (account, start_ms, end_ms)).fetchone()
+    return max(
+        0, between(db, _COST, _COST, start_ms, end_ms, "", _app(db, account)) - int(others[0])
+    )
 
 
 def hourly_tokens(db: Db, account: int, start_ms: int, end_ms: int) -> dict[int, float]:

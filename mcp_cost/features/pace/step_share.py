@@ -2,7 +2,7 @@
 
 The week's figure is the whole account's. Each rise is shared among this machine's sessions by what
 they spent. What is used elsewhere cannot be seen, so a session is charged no more than its own
-spend could have taken. The session's memory holds `mark` and `moved`.
+spend could have taken. The session's memory holds `mark`, `moved` and `credits`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.core.events import Response
 from mcp_cost.core.limits import LIMITS, MONEY, WEEK_SHARE
+from mcp_cost.core.payers import CREDITS
 from mcp_cost.core.step import Stop
 from mcp_cost.core.windows import LENGTH_MS, WEEKLY
 from mcp_cost.features.pace import queries, reserve, sizes
@@ -43,28 +44,37 @@ class Mark(NamedTuple):
 
 def follow(check: Check, account: int, found: Sequence[Reading]) -> None:
     """`found` is what came with a response."""
+    cost = check.booked.cost if check.booked else 0
+    if check.booked and check.booked.payer == CREDITS:  # It took nothing of the allowance.
+        check.memory("pace")["credits"] = [check.state.step.step_ms, _credits(check) + cost]
+        cost = 0
     model, waited_for = check.event.model.lower(), reserve.waited_for(check)
     own = [r for r in found if r.window in LENGTH_MS and r.model in model and not r.is_absurd]
     week = next((reading for reading in own if reading.window == WEEKLY), None)
     full = (r for r in own if r.used >= 100 and r.window not in waited_for)
     check.state.allowance.follow(
-        measured=bool(week) and _figures_move(check, own),
+        measured=bool(week) and _figures_move(check, own, cost),
         overage_until_ms=max((r.resets_ms or FOREVER_MS for r in full), default=0),
     )
     if week:
         _share_out(check, account, week)
 
 
-def _figures_move(check: Check, found: Sequence[Reading]) -> bool:
+def _credits(check: Check) -> int:
+    step_ms, cost = check.memory("pace").get("credits", (0, 0))
+    return int(cost) if step_ms == check.state.step.step_ms else 0
+
+
+def _figures_move(check: Check, found: Sequence[Reading], cost: int) -> bool:
     """Claude Code repeats the last figures that it had, as when a proxy starts to drop them."""
-    memory, run = check.memory("pace"), check.state.tally.run
-    figures, spent = [[r.used, r.resets_ms] for r in found], run.growth if run else 0
-    before, spent_then, due_ms = memory.get("moved", ([], 0, 0))
-    if figures != before or spent < spent_then:
-        spent_then, due_ms = spent, 0
-    elif spent - spent_then > _STILL:
+    memory, figures = check.memory("pace"), [[r.used, r.resets_ms] for r in found]
+    before, spent, due_ms = memory.get("moved", ([], 0, 0))
+    spent += cost
+    if figures != before:
+        spent, due_ms = 0, 0
+    elif spent > _STILL:
         due_ms = due_ms or check.now_ms
-    memory["moved"] = [figures, spent_then, due_ms]
+    memory["moved"] = [figures, spent, due_ms]
     # A response's figures are from before its own cost, so only a later request can show that.
     began_ms = check.event.began_ms if isinstance(check.event, Response) else None
     return not 0 < due_ms <= (began_ms or check.now_ms - 1)
@@ -82,7 +92,8 @@ def _share_out(check: Check, account: int, week: Reading) -> None:
     if mark is None or week.used > mark.level:
         since_ms = mark.since_ms if mark else step_ms
         booked = sums.family_since(db, state.root, step_ms, FOREVER_MS)[0]
-        own = dollars(max(booked, state.tally.used(LIMITS[WEEK_SHARE], step_ms, "", now_ms)))
+        kept = state.tally.used(LIMITS[WEEK_SHARE], step_ms, "", now_ms)
+        own = dollars(max(0, max(booked, kept) - _credits(check)))
         every = dollars(queries.cost(db, account, since_ms, now_ms + AHEAD_MS))
         if mark:
             mark = _charge(check, mark, week.used, own, every)

@@ -6,7 +6,7 @@ from functools import partial
 
 from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.controls.context import context_use
-from mcp_cost.core import periods, standing
+from mcp_cost.core import binding, periods, standing
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.windows import (
     ALLOWANCES,
@@ -188,10 +188,9 @@ class Survey:
             window = in_dollars(gauge.key, gauge.limit, gauge.used, gauge.resets_ms, "ledger")
             if every or (window.remaining or 0) <= HEALTHY_ABOVE:
                 began_ms, resets_ms = standing.span(view.state, gauge.row, view.now_ms)
-                length_ms, spent = (
-                    (resets_ms or 0) - began_ms,
-                    partial(facts.recorded, view, "", gauge.row),
-                )
+                length_ms = (resets_ms or 0) - began_ms
+                billed = binding.leaves_out_plan(view.state, gauge.row)
+                spent = partial(facts.recorded, view, "", gauge.row, billed=billed)
                 window = forecast.of_dollars(view, account, window, length_ms, spent)
             found.append(window)
         for some in listeners.gather("budget_windows", view):
