@@ -82,7 +82,7 @@ def _draw_tree(grown: tree.Tree, most_rows: int, tz: tzinfo | None) -> None:
             branch.add(Text(f"main  {show_usd(step.own_cost)}"))
         for agent in step.subagents:
             mark = "costliest subagent" if agent is top_subagent else ""
-            name = f"{printable(agent.type, 40)} {printable(agent.id[:8])}"
+            name = f"{printable(agent.type, 40)} {words.short_id(agent.id)}"
             branch.add(line(name, agent.figures, mark))
     notes = [
         words.STEP_NOTE,
