@@ -31,7 +31,7 @@ def member(url, budget, seed, start):
         while True:
             n = len(waits)
             amount, began = dice.randrange(USD // 20, USD // 2), time.perf_counter()
-            outcome = client.reserve(f"hold{n}", amount, TTL_MS)
+            outcome = client.reserve(f"hold{n}", Spend(amount), TTL_MS)
             waits.append(time.perf_counter() - began)
             if outcome.code == EXCEEDED:
                 return granted, waits

@@ -10,10 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 from mcp_cost.cli.app import cli
-from mcp_cost.features.team import courier
+from mcp_cost.features.team import background
 from tests.support import cycles, postgres, released
 from tests.support.home import REPO, Home
-from tests.support.team import Couriers
+from tests.support.team import Sending
 
 _REAL_HOME = pwd.getpwuid(os.getuid()).pw_dir
 _OFF_LIMITS = tuple(
@@ -97,8 +97,8 @@ def fake():
 
 
 @pytest.fixture
-def couriers(monkeypatch):
-    monkeypatch.setattr(courier, "start", started := Couriers())
+def sending(monkeypatch):
+    monkeypatch.setattr(background, "start", started := Sending())
     return started
 
 

@@ -15,6 +15,7 @@ from urllib.parse import quote
 import psycopg
 
 from mcp_cost.features.team import admin
+from mcp_cost.features.team.postgres import transaction
 from mcp_cost.money import microcents
 from tests.support.rig import TOOLS
 
@@ -82,13 +83,13 @@ class Server:
 
     def admit(self, *members):
         self.sql(";".join(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'" for name in members))
-        with admin.session(self.url()) as connection:
+        with transaction(self.url()) as connection:
             admin.set_up(connection, members)
 
     def budget(self, month_usd, **columns):
         """Create a budget, and return its name."""
         name = next(self.names)
-        with admin.session(self.url()) as connection:
+        with transaction(self.url()) as connection:
             admin.set_budget(connection, name, {"month_limit": microcents(month_usd), **columns})
         return name
 

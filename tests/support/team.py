@@ -1,4 +1,4 @@
-"""Sessions on a team budget, with the courier's work done in this process."""
+"""Sessions on a team budget, with the background work done in this process."""
 
 import itertools
 import json
@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from mcp_cost.features.team import queries as rows
-from mcp_cost.features.team import rounds, routes
+from mcp_cost.features.team import budgets, outbox, rounds
 from tests.support import lines, rig
 from tests.support.home import REPO, Home, costing
 from tests.support.relay import Relay
@@ -21,30 +20,31 @@ from tests.support.relay import Relay
 _calls = itertools.count()
 
 
-class Couriers:
-    """Stands in for `courier.start`: the same work, finished before it returns."""
+class Sending:
+    """Stands in for `background.start`: the same work, finished before it returns."""
 
     def __init__(self):
         self.started = 0
         self.wrap = lambda backend: backend
 
-    def __call__(self, view, route):
+    def __call__(self, view, budget):
         self.started += 1
-        rows.retry_refused(view.db, route.id, view.now_ms)
+        outbox.retry_refused(view.db, budget.id, view.now_ms)
         began_ns = time.time_ns()
-        with rounds.backend_of(route) as backend:
-            rounds.deliver(
-                view.db, view.paths, route.id, self.wrap(backend), view.prices, lambda: view.now_ms
-            )
-        rounds.conclude(view.db, route, began_ns)
+        with rounds.backend_of(budget) as backend:
+            wrapped = self.wrap(backend)
+            rounds.deliver(view.db, budget.id, wrapped, view.prices, lambda: view.now_ms)
+            rounds.conclude(view.db, budget, began_ns)
 
 
 class Session(Relay):
     def send(self, name, **fields):
         self.reply = super().send(name, **fields)
-        if self.reply.get("measure"):
-            return self.send(name, **fields, prompt_tokens=0)
         return self.reply
+
+    def begin(self, agent=None, model=lines.MODEL):
+        """A request that is held back stays in the queue."""
+        return self.ask(agent, model).ticket, self.reply.get("refuse")
 
     def again(self, ticket, agent=None, model=lines.MODEL, **fields):
         """Ask once more for a request that was held back, when the guard said to."""
@@ -70,7 +70,7 @@ class Session(Relay):
         cut = {"response": {"model": model, "output_tokens": cap}, "stop_reason": "max_tokens"}
         self.send("Response", ticket=ticket, agent_id=agent, **cut)
 
-    def ask(self, tool="Bash", call_id=None, **tool_input):
+    def ask_tool(self, tool="Bash", call_id=None, **tool_input):
         """Ask to run a tool; return the call's id and the denial, if any."""
         call_id = call_id or f"toolu_{next(_calls)}"
         reply = self.send("PreToolUse", tool_name=tool, tool_use_id=call_id, tool_input=tool_input)
@@ -90,7 +90,7 @@ class Session(Relay):
 
     def call(self, tool="Bash", **tool_input):
         """One whole round. Returns the denial, or None if the tool ran."""
-        call_id, denial = self.ask(tool, **tool_input)
+        call_id, denial = self.ask_tool(tool, **tool_input)
         self.last_round = self.done(call_id, response=denial or "ok")
         return denial
 
@@ -100,7 +100,7 @@ class Session(Relay):
 
     def outbox(self):
         view = self.view()
-        return [job for route in routes.every(view) for job in rows.jobs(view.db, route.id)]
+        return [job for one in budgets.every(view) for job in outbox.jobs(view.db, one.id)]
 
     def view(self):
         view = self.home.view(self.now_ms, self.session)

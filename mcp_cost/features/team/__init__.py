@@ -69,7 +69,7 @@ FEATURE = Feature(
     offers={
         "room": "listener:room",
         "unchecked": "listener:unchecked",
-        "budget_windows": "standing:windows",
+        "budget_windows": "status:windows",
         "status": "status:status",
         "diagnose": "status:diagnose",
     },

@@ -1,4 +1,4 @@
-"""The courier for Cycles. Run by path, with nothing installed."""
+"""The background process for Cycles. Run by path, with nothing installed."""
 
 import json
 import os
@@ -6,12 +6,12 @@ import sys
 
 
 def main() -> None:
-    from mcp_cost.features.team import rounds, routes
+    from mcp_cost.features.team import budgets, rounds
 
     orders = json.load(sys.stdin)
-    route = routes.to_cycles(os.environ, orders["unit"])
-    if route and route.cycles:
-        rounds.attend(route, orders.get("bell"))
+    budget = budgets.to_cycles(os.environ, orders["unit"])
+    if budget and budget.cycles:
+        rounds.serve(budget, orders["ledger"], orders["lock"])
 
 
 if __name__ == "__main__":

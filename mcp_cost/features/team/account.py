@@ -9,44 +9,60 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcp_cost.clock import HOUR_MS, MINUTE_MS, SECOND_MS
-from mcp_cost.features.team import outbox
-from mcp_cost.features.team import queries as rows
+from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from mcp_cost.features.team import outbox, tab
 from mcp_cost.features.team.backend import EXCEEDED, GRANTED, HELD, Outcome, Spend
-from mcp_cost.features.team.queries import Job
-from mcp_cost.features.team.slices import SPARE, Need
+from mcp_cost.features.team.outbox import OutboxJob
 from mcp_cost.ledger.db import Db
+from mcp_cost.ledger.guards import STATE_KEPT_MS
 from mcp_cost.money import USD
 from mcp_cost.text import printable
 
+OPENING = USD // 5  # Stands in for a request that there is no estimate for.
+SPARE, SPARE_REQUESTS = 2 * USD, 10  # So that most requests need no word with the server.
 TTL_MS = 30 * MINUTE_MS
 RENEW_AFTER_MS = 10 * MINUTE_MS  # So that a freeze is heard of, and spend is seen, by then.
 # How long other sessions' slices are waited for while nothing is spent from them. Their holders
-# may be idle or dead, and the server cannot tell.
-PATIENCE_MS = 5 * MINUTE_MS
+# may be dead, and the server cannot tell. An idle one gives them back sooner.
+PATIENCE_MS, IDLE_MS = 5 * MINUTE_MS, 3 * MINUTE_MS
 _AHEAD_REQUESTS = 3
 _CENT = USD // 100
 _MARGIN_MS = MINUTE_MS
 _REFUSAL_STANDS_MS = HOUR_MS  # Unless the server says otherwise: an outage does not undo a no.
+_PUT = "INSERT OR REPLACE INTO team_accounts VALUES (?, ?, ?, ?)"
+
+
+class Need(NamedTuple):
+    """What the slices must hold for the next request and those in flight. The first three rise."""
+
+    least: int  # Without this it is not sent.
+    fair: int  # For the length under which it waits for other requests instead of being capped.
+    whole: int  # For every running loop's longest answer.
+    in_flight: int
+    likely: int  # This request's own cost.
+
+    @property
+    def spare(self) -> int:
+        return max(SPARE, SPARE_REQUESTS * self.likely)
 
 
 class Account:
-    """Every field but `db` is plain JSON. The relay pins a copy; the higher version counts."""
+    """Every field but `db` is plain JSON. A session may keep a copy; the higher version counts."""
 
-    def __init__(self, db: Db, route: str, session: str, now_ms: int, name: str) -> None:
+    def __init__(self, db: Db, budget: str, session: str, now_ms: int, name: str) -> None:
         self.db = db
-        self.route, self.session = route, session
+        self.route, self.session = budget, session
         self.id, self.version = name, 0
-        self.project = self.process = self.transcript = ""
+        self.app = self.project = self.process = self.transcript = ""
         self.repository: str | None = None  # Until it has been looked up.
         self.branch = ""
         self.shared = False  # Whether a second process has drawn on it.
         self.since_ms = self.saved_ms = now_ms
         self.until_ms = 0  # Set when it is closed.
-        self.counted: dict[str, int] = {}  # All its spend, by model.
-        self.owed: dict[str, int] = {}  # The part that is not in the outbox yet.
+        self.counted: tab.Tab = {}  # All its spend,
+        self.owed: tab.Tab = {}  # and the part that is not in the outbox yet.
         self.slices: list[dict[str, Any]] = []  # hold, amount, asked_ms, expires_ms; oldest first.
         self.asked = ""  # The key of the lease that is not answered yet.
         self.asked_ms = 0
@@ -59,51 +75,60 @@ class Account:
 
     @classmethod
     def load(
-        cls, db: Db, route: str, session: str, pinned: Mapping[str, Any] | None = None
+        cls, db: Db, budget: str, session: str, copy: Mapping[str, Any] | None = None
     ) -> Account | None:
         try:
-            saved = json.loads(rows.account(db, route, session) or "")
-            newer = saved["version"] > (pinned["version"] if pinned else 0)
+            saved = json.loads(_saved(db, budget, session) or "")
+            newer = saved["version"] > (copy["version"] if copy else 0)
         except (ValueError, TypeError, LookupError):
             saved, newer = None, False
-        if not newer and pinned and saved != pinned:
-            # The store was deleted or edited. What was sent already is harmless to repeat.
-            saved = json.loads(text := json.dumps(pinned))
+        if not newer and copy and saved != copy:
+            # The ledger was deleted or edited. What was sent already is harmless to repeat.
+            saved = json.loads(text := json.dumps(copy))
             for key, kind, body in saved["posted"]:
-                rows.add(db, Job(route, key, session, kind, body))
-            rows.put_account(db, route, session, text)
+                outbox.add(db, OutboxJob(budget, key, session, kind, body))
+            db.execute(_PUT, (budget, session, text, None))
         return cls.of(db, saved) if saved else None
 
     @classmethod
     def of(cls, db: Db, fields: Mapping[str, Any]) -> Account:
-        """It shares their lists, so one made of the pin is only for reading."""
+        """It shares their lists, so one made of a session's copy is only for reading."""
         account = cls(db, fields["route"], fields["session"], 0, "")
         vars(account).update(fields)
+        if "app" not in fields:
+            account.app = outbox.STORED_APP
+            account.counted, account.owed = (
+                tab.of_models(fields[name], account.app) for name in ("counted", "owed")
+            )
         return account
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "db"}
 
     def save(self, now_ms: int, *, swept: bool = False) -> None:
-        self.posted = [job for job in self.posted if rows.job(self.db, self.route, job[0])]
-        if swept or json.dumps(self.fields()) != rows.account(self.db, self.route, self.session):
+        self.posted = [job for job in self.posted if outbox.find(self.db, self.route, job[0])]
+        if swept or json.dumps(self.fields()) != _saved(self.db, self.route, self.session):
             self.version, self.saved_ms = self.version + 1, now_ms
             state = json.dumps(self.fields())
-            rows.put_account(self.db, self.route, self.session, state, now_ms if swept else None)
+            self.db.execute(_PUT, (self.route, self.session, state, now_ms if swept else None))
 
-    def count(self, by_model: Mapping[str, int]) -> None:
-        """Take in running totals. Only their sum must grow: a cost can move to another model."""
-        gap = sum(by_model.values()) - sum(self.counted.values())
-        for model in sorted(by_model, reverse=True):  # Unitemised spend has no name: it is last.
-            more = min(gap, by_model[model] - self.counted.get(model, 0))
-            if more > 0:
-                gap -= more
-                self.counted[model] = self.counted.get(model, 0) + more
-                self.owed[model] = self.owed.get(model, 0) + more
+    @property
+    def debt(self) -> int:
+        """The billed money that it owes."""
+        return tab.total(self.owed)
+
+    @property
+    def leased(self) -> int:
+        return sum(piece["amount"] for piece in self.slices)
+
+    def count(self, totals: tab.Tab) -> None:
+        more = tab.growth(self.counted, totals)
+        tab.add(self.counted, more)
+        tab.add(self.owed, more)
 
     def room(self, now_ms: int) -> int:
         usable = sum(piece["amount"] for piece in self.slices if not _expired(piece, now_ms))
-        return int(usable - sum(self.owed.values()))
+        return int(usable - self.debt)
 
     def refused(self, now_ms: int, within_ms: int = _REFUSAL_STANDS_MS) -> dict[str, Any] | None:
         recent = self.refusal and abs(now_ms - self.refusal["at_ms"]) < within_ms
@@ -112,14 +137,14 @@ class Account:
     def has_heard(self, need: Need, now_ms: int) -> bool:
         """Whether the server has just said that it has no more for this very need."""
         fresh = not self.asked and self.refused(now_ms, SECOND_MS)
-        return bool(fresh) and self.asked_for == self._state_of(need)
+        return bool(fresh) and self.asked_for == [*need, tab.total(self.counted)]
 
     def collect(self, in_flight: int, now_ms: int) -> None:
         """Take in the answer to the last request for a slice, and end the slices that are old."""
-        job = rows.job(self.db, self.route, self.asked) if self.asked else None
-        answer = outbox.answer_of(job) if job else None
+        job = outbox.find(self.db, self.route, self.asked) if self.asked else None
+        answer = job.outcome if job else None
         if job and answer:
-            rows.remove(self.db, job)
+            outbox.remove(self.db, job)
             self._take(job, answer, now_ms)
         if answer or not job:
             self.asked = ""
@@ -148,29 +173,30 @@ class Account:
         if can_wait:
             lacks["fair"] = need.fair - room
         if self.held_up and abs(now_ms - self.held_up[1]) > PATIENCE_MS:
-            lacks["stuck_at"] = self.held_up[0] - sum(self.counted.values())
+            lacks["stuck_at"] = self.held_up[0] - tab.total(self.counted)
         self._lease(now_ms, **lacks, most=whole + need.spare)
-        self.asked_for = self._state_of(need)
+        self.asked_for = [*need, tab.total(self.counted)]
 
     def report(self) -> None:
         """Charge all that is owed, and keep what is left of the slices."""
         self._end_used_slices()
-        if self.slices and self.owed:
-            piece, owed = self.slices[0], sum(self.owed.values())
-            piece["amount"] -= owed
-            self._charge(outbox.RECORD, owed, hold=piece["hold"])
+        if self.slices and self.debt:
+            self.slices[0]["amount"] -= self.debt
+            self._charge(outbox.RECORD, self.debt, hold=self.slices[0]["hold"])
         self.settle()
 
     def settle(self, *, give_back: bool = False) -> None:
         """Charge all that is owed. A slice that was drawn on ends with that."""
-        while self.slices and (self.owed or give_back):
+        while self.slices and (self.debt or give_back):
             self._end_slice()
-        if self.owed:
-            self._charge(outbox.RECORD, sum(self.owed.values()))
+        if self.debt:
+            self._charge(outbox.RECORD, self.debt)
+        if plan_use := tab.total(self.owed, plan=True):
+            self._charge(outbox.RECORD, plan_use, plan=True)
 
     def rest(self) -> None:
         """Charge all that is owed, and hold nothing."""
-        if self.asked and (job := rows.job(self.db, self.route, self.asked)):
+        if self.asked and (job := outbox.find(self.db, self.route, self.asked)):
             outbox.abandon(self.db, job)
         self.settle(give_back=True)
         self.asked = ""
@@ -178,9 +204,6 @@ class Account:
     def close(self, until_ms: int) -> None:
         self.rest()
         self.until_ms = self.until_ms or until_ms
-
-    def _state_of(self, need: Need) -> list[int]:
-        return [*need, sum(self.counted.values())]
 
     def _fresh(self, now_ms: int) -> int:
         return sum(piece["amount"] for piece in self.slices if not _old(piece, now_ms))
@@ -190,12 +213,11 @@ class Account:
         self._end_used_slices()
         if not self.slices:
             self.settle()
-        body = {**amounts, "ttl_ms": TTL_MS, "asked_ms": now_ms}
-        name, repository = os.urandom(6).hex(), self.repository or ""
-        self.asked = self._post(outbox.LEASE, name, {**body, "repository": repository})
-        self.asked_ms = now_ms
+        about = {"repository": self.repository or "", "app": self.app}
+        body = {**amounts, **about, "ttl_ms": TTL_MS, "asked_ms": now_ms}
+        self.asked, self.asked_ms = self._post(outbox.LEASE, os.urandom(6).hex(), body), now_ms
 
-    def _take(self, job: Job, answer: Outcome, now_ms: int) -> None:
+    def _take(self, job: OutboxJob, answer: Outcome, now_ms: int) -> None:
         lease, code, why = job.body, answer.code, answer.why
         amount = min(answer.amount, lease["most"]) if answer.status == GRANTED else 0
         if answer.status == GRANTED:
@@ -212,41 +234,56 @@ class Account:
         said = {"key": job.key, "code": code, "why": why, "at_ms": now_ms}
         self.refusal = said if code or answer.status != GRANTED else None
         # With its own spend put back, that changes only when another session spends.
-        mark = answer.amount + sum(self.counted.values())
+        mark = answer.amount + tab.total(self.counted)
         if code == HELD and self.held_up[:1] != [mark]:
             self.held_up = [mark, now_ms]
         elif not self.refusal:
             self.held_up = []
 
     def _end_used_slices(self) -> None:
-        while self.slices and sum(self.owed.values()) >= self.slices[0]["amount"]:
+        while self.slices and self.debt >= self.slices[0]["amount"]:
             self._end_slice()
 
     def _end_slice(self) -> None:
         piece = self.slices.pop(0)
-        if self.owed:
+        if self.debt:
             self._charge(outbox.COMMIT, piece["amount"], hold=piece["hold"])
         else:
             self._post(outbox.RELEASE, os.urandom(6).hex(), {"hold": piece["hold"]})
 
-    def _charge(self, kind: str, most: int, **body: str) -> None:
+    def _charge(self, kind: str, most: int, *, plan: bool = False, hold: str = "") -> None:
         # Named by where it starts, so that an older copy of the account cannot charge it anew.
-        name = f"from{sum(self.counted.values()) - sum(self.owed.values())}"
-        models: dict[str, int] = {}
-        for model, owed in list(self.owed.items()):
-            if part := min(owed, most - sum(models.values())):
-                models[printable(model)] = models.get(printable(model), 0) + part
-                self.owed[model] -= part
-        self.owed = {model: owed for model, owed in self.owed.items() if owed}
+        start = tab.total(self.counted, plan=plan) - tab.total(self.owed, plan=plan)
+        taken = tab.take(self.owed, most, plan=plan)
         project = printable(os.path.basename(self.project.rstrip("/")))
-        spend = Spend(sum(models.values()), "", project, models, self.repository or "", self.branch)
-        self._post(kind, name, {**body, "spend": spend._asdict()})
+        where = (self.repository or "", self.branch, self.app)
+        spend = Spend(tab.total(taken), "", project, tab.lines(taken), *where)
+        name = f"{'plan' if plan else 'from'}{start}"
+        self._post(kind, name, {"hold": hold, "spend": spend._asdict()})
 
     def _post(self, kind: str, name: str, body: dict[str, Any]) -> str:
         key = f"mc-{self.id}-{name}"
-        rows.add(self.db, Job(self.route, key, self.session, kind, body))
+        outbox.add(self.db, OutboxJob(self.route, key, self.session, kind, body))
         self.posted.append([key, kind, body])
         return key
+
+
+def open_accounts(db: Db, budget: str) -> list[Account]:
+    """Those of the sessions that may yet spend, or whose last spend is still to be looked for."""
+    query = "SELECT session FROM team_accounts WHERE route = ? AND swept_ms IS NULL"
+    found = (Account.load(db, budget, name) for (name,) in db.execute(query, (budget,)).fetchall())
+    return list(filter(None, found))
+
+
+def prune(db: Db, now_ms: int) -> None:
+    """A swept account outlives its session's saved state, whose older copy it overrules."""
+    db.execute("DELETE FROM team_accounts WHERE swept_ms < ?", (now_ms - STATE_KEPT_MS - DAY_MS,))
+
+
+def _saved(db: Db, budget: str, session: str) -> str | None:
+    query = "SELECT state FROM team_accounts WHERE route = ? AND session = ?"
+    row = db.execute(query, (budget, session)).fetchone()
+    return str(row[0]) if row else None
 
 
 def _expired(piece: Mapping[str, Any], now_ms: int) -> bool:

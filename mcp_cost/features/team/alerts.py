@@ -1,41 +1,35 @@
-"""Report this machine's stops to the database, and post the alerts that it has raised."""
+"""Post the alerts that the database has raised."""
 
 from __future__ import annotations
 
 import html
 import re
-from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from mcp_cost import clock
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import backend, link, words
-from mcp_cost.features.team.backend import Outcome
+from mcp_cost.features.team import backend, words
 from mcp_cost.features.team.cycles_settings import LOOPBACK
-from mcp_cost.features.team.postgres import Postgres
-from mcp_cost.features.team.routes import Route
-from mcp_cost.ledger.db import Db
 from mcp_cost.money import show_usd
 from mcp_cost.text import printable
+
+if TYPE_CHECKING:
+    from mcp_cost.features.team.postgres import Postgres
 
 MOST_A_ROUND = 20
 
 
-def announce(db: Db, route: Route) -> None:
-    with closing(Postgres(route.url, route.name)) as database:
-        for key, repository in link.load(db, route.id).stops:
-            if isinstance(database.call(("note_stop", key, repository)), Outcome):
-                return
-            link.remove_stop(db, route.id, key)
-        for _ in range(MOST_A_ROUND):
-            alert = database.call(("claim_alert",))
-            if not isinstance(alert, dict):
-                return
-            problem = post(alert["webhook"], _text(alert))
-            database.call(("end_alert", alert["id"], problem))
-            if problem:
-                return
+def post_due(database: Postgres) -> None:
+    """The database gives them only to the roles that may read the webhook's URL."""
+    for _ in range(MOST_A_ROUND):
+        alert = database.call("claim_alert")
+        if not isinstance(alert, dict):
+            return
+        problem = post(alert["webhook"], _text(alert))
+        database.call("end_alert", alert["id"], problem)
+        if problem:
+            return
 
 
 def check_webhook(url: str) -> None:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 T = TypeVar("T")
 
+SCHEMA = 3  # Of the database that this release works with.
 DEADLINE_S = 4.0
 GRANTED, REFUSED, UNREACHABLE = "granted", "refused", "unreachable"
 # The refusals that are acted on. Every other code only means no.
 EXCEEDED, GONE = "BUDGET_EXCEEDED", "HOLD_GONE"
 HELD = "HELD"  # No server's: there would be room, but for what other requests hold.
-MALFORMED = "MALFORMED"
+FROZEN, MALFORMED = "BUDGET_FROZEN", "MALFORMED"
 
 
 class Balance(NamedTuple):
@@ -28,17 +29,29 @@ class Balance(NamedTuple):
     resets_ms: int | None = None
     repository: str = ""  # If it limits only the sessions in one.
     over_limit: bool = False  # Cycles then grants nothing, whatever remains.
+    increase: int = 0  # The part of the limit that is only for a time.
+    held_here: int = 0  # This machine's part of `held`. No server tells it.
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Balance:
+        """As the database's function `balances` gives it."""
+        figures = (int(row[name]) for name in ("remaining", "limit", "spent", "held", "resets_ms"))
+        remaining, limit, spent, held, resets_ms = figures
+        more = {"repository": row["repository"], "increase": row["increase"]}
+        return cls(str(row["scope"]), remaining, limit, spent, held, resets_ms, **more)
 
 
 class Spend(NamedTuple):
-    """What was paid for: a tool call, or model requests."""
+    """What is paid for: a tool call, or model requests."""
 
     amount: int
     tool: str = ""
     project: str = ""
-    models: dict[str, int] | None = None  # They add up to `amount`.
+    # As `itemised` in the database takes them. The billed ones add up to `amount`.
+    lines: list[dict[str, Any]] | dict[str, int] | None = None
     repository: str = ""
     branch: str = ""
+    app: str = ""
 
 
 class Outcome(NamedTuple):
@@ -51,13 +64,14 @@ class Outcome(NamedTuple):
     caps: dict[str, Any] | None = None
     balances: Sequence[Balance] | None = None
     retry_after_ms: int = 0
+    # With PostgreSQL's balances: our `role`, the `contact` who can raise the budget, and whether
+    # this role `posts_alerts`.
+    terms: dict[str, Any] | None = None
 
 
 class Backend(Protocol):
-    def reserve(
-        self, key: str, amount: int, ttl_ms: int, tool: str = "", repository: str = ""
-    ) -> Outcome:
-        """Hold all of `amount`, or refuse."""
+    def reserve(self, key: str, spend: Spend, ttl_ms: int) -> Outcome:
+        """Hold all of its amount, or refuse."""
 
     def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
         """Charge, and end the hold. GONE means that nothing was charged."""
@@ -70,6 +84,9 @@ class Backend(Protocol):
 
     def balance(self) -> Outcome:
         """Every limit that a hold is counted against."""
+
+    def note(self, what: str, *about: object) -> Outcome:
+        """Tell of a stop, or of this machine. A server that keeps no such record is not asked."""
 
 
 def applying(balances: Sequence[Balance], repository: str) -> list[Balance]:

@@ -52,21 +52,19 @@ class Cycles:
     def __init__(self, settings: CyclesSettings, unit: str) -> None:
         self.settings, self.unit = settings, unit
 
-    def reserve(
-        self, key: str, amount: int, ttl_ms: int, tool: str = "", repository: str = ""
-    ) -> Outcome:
+    def reserve(self, key: str, spend: Spend, ttl_ms: int) -> Outcome:
         def read(body: dict[str, Any]) -> Outcome:
             if body["decision"] == "DENY":
                 code = printable(str(body.get("reason_code") or "DENY"), 128)
                 return Outcome(REFUSED, code, f"Cycles denied it ({code}){self._advice(code)}")
             _require(body["decision"] in ("ALLOW", "ALLOW_WITH_CAPS") and _hold_in(body))
             _require(body["decision"] == "ALLOW" or "caps" in body)
-            _require("reserved" not in body or self._amount(body["reserved"]) >= amount)
+            _require("reserved" not in body or self._amount(body["reserved"]) >= spend.amount)
             left_ms = _count(body["remaining_ttl_ms"]) if "remaining_ttl_ms" in body else None
             caps = _caps(body.get("caps", {}))
-            return Outcome(GRANTED, amount=amount, ttl_ms=left_ms, caps=caps)
+            return Outcome(GRANTED, amount=spend.amount, ttl_ms=left_ms, caps=caps)
 
-        fields = {**self._about(tool), "estimate": self._money(amount), "ttl_ms": ttl_ms}
+        fields = {**self._about(spend), "estimate": self._money(spend.amount), "ttl_ms": ttl_ms}
         return self._ask("reservations", {"idempotency_key": key, **fields}, read)
 
     def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
@@ -93,7 +91,7 @@ class Cycles:
             return Outcome(GRANTED, amount=self._amount(body.get("charged", actual)))
 
         actual = self._money(spend.amount)
-        fields = {"idempotency_key": key, **self._about(spend.tool), "actual": actual}
+        fields = {"idempotency_key": key, **self._about(spend), "actual": actual}
         return self._ask("events", fields, read)
 
     def balance(self) -> Outcome:
@@ -119,6 +117,9 @@ class Cycles:
                     break
                 query["cursor"] = cursors.pop()
         return Outcome(GRANTED, balances=list(found.values()))
+
+    def note(self, what: str, *about: object) -> Outcome:
+        return Outcome(GRANTED)
 
     def _ask(
         self, path: str, fields: dict[str, Any] | None, read: Callable[[dict[str, Any]], Outcome]
@@ -161,8 +162,10 @@ class Cycles:
         retry_after = response.headers.get("Retry-After", "")
         return _Reply(response.status, body, retry_after, named and f" (request {named})")
 
-    def _about(self, tool: str) -> dict[str, Any]:
-        kind, name = ("tool.call", tool[:256]) if tool else ("llm.completion", "claude-code")
+    def _about(self, spend: Spend) -> dict[str, Any]:
+        kind, name = (
+            ("tool.call", spend.tool[:256]) if spend.tool else ("llm.completion", spend.app)
+        )
         return {"subject": dict(self.settings.subject), "action": {"kind": kind, "name": name}}
 
     def _money(self, amount: int) -> dict[str, Any]:

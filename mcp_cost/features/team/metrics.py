@@ -13,16 +13,20 @@ from opentelemetry.sdk.resources import Resource
 
 from mcp_cost import __version__
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import reading
+from mcp_cost.features.team import overview
 from mcp_cost.features.team.postgres import Connection
 
 _GAUGES = {
-    "spend": ("{USD}", "Spend this month"),
+    "spend": ("{USD}", "Billed spend this month"),
+    "plan_use": ("{USD}", "Use of subscriptions this month, at list price"),
     "limit": ("{USD}", "A limit, with any increase"),
     "limit.spent": ("{USD}", "Spend in a limit's current period"),
     "limit.held": ("{USD}", "What running sessions have reserved against a limit"),
     "stops": ("{stop}", "Stops at a team limit this month"),
 }
+_THIS_MONTH = """SELECT {1}, {2}
+    FROM mcp_cost_reports.{0} JOIN mcp_cost_reports.budgets USING (budget)
+    WHERE day >= date_trunc('month', today)::date GROUP BY {1}"""
 
 
 class Point(NamedTuple):
@@ -32,16 +36,20 @@ class Point(NamedTuple):
 
 
 def points(connection: Connection) -> Iterator[Point]:
-    for *labels, usd in reading.spend_this_month(connection):
-        names = ("budget", "member", "repository", "model")
-        yield Point("spend", float(usd), dict(zip(names, map(str, labels))))
-    for row in reading.limits(connection):
+    names = ("budget", "member", "repository", "model")
+    spend = _THIS_MONTH.format("spend", ", ".join(names), "sum(usd), sum(plan_usd)")
+    for *labels, usd, plan_usd in connection.execute(spend):
+        yield Point("spend", float(usd), dict(zip(names, labels)))
+        if plan_usd:
+            yield Point("plan_use", float(plan_usd), dict(zip(names, labels)))
+    for row in overview.limits(connection):
         which = {"budget": row.budget, "kind": row.kind, "name": row.name, "period": row.period}
         yield Point("limit", float(row.limit_usd), which)
         yield Point("limit.spent", float(row.spent_usd), which)
         yield Point("limit.held", float(row.held_usd), which)
-    for budget, member, count in reading.stops(connection):
-        yield Point("stops", count, {"budget": budget, "member": member})
+    stops = _THIS_MONTH.format("stops", "budget, member", "sum(stops)")
+    for budget, member, count in connection.execute(stops):
+        yield Point("stops", int(count), {"budget": budget, "member": member})
 
 
 def export(found: list[Point]) -> None:

@@ -61,3 +61,12 @@ def figures(row: Balance, unit: str = USD_UNIT) -> dict[str, Any]:
         "held": figure(row.held, unit),
         "resets_at": clock.iso(row.resets_ms) if row.resets_ms else None,
     }
+
+
+def key_of(scope: str) -> str:
+    return f"team_{scope}_usd"
+
+
+def age(at_ms: int, now_ms: int) -> str:
+    span_ms = now_ms - at_ms
+    return "just now" if span_ms < clock.MINUTE_MS else f"{clock.show_duration(span_ms)} ago"

@@ -36,7 +36,7 @@ def owner(command, database):
 
 
 @pytest.fixture
-def join(home, database, couriers):
+def join(home, database, sending):
     def configure(month_usd, at=home, name=None, limits=None, role="ana", **config):
         name = name or database.budget(month_usd)
         team = {"url": database.url(role), "budget": name}

@@ -3,10 +3,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import alerts, routes
+from mcp_cost.features.team import alerts
 from mcp_cost.features.team.backend import Spend
 from mcp_cost.money import USD
 from tests.support.home import Home
@@ -16,22 +17,38 @@ from tests.support.team import Session, files_holding
 @pytest.fixture
 def name(database, owner, receiver):
     name = database.budget(10)
-    owner("alert", name, "--webhook", f"{receiver.url}/T0/secret-path")
+    owner("alert", name, "--webhook", f"{receiver.url}/T0/secret-path", "--sender", "ben")
     return name
 
 
 @pytest.fixture
-def announce(tmp_path, database, name):
-    def on_machine(n=0):
-        alerts.announce(Home(tmp_path / str(n)).db, routes.to_postgres(database.url("ben"), name))
+def announce(member, name):
+    return lambda _=None: alerts.post_due(member(name, "ben"))
 
-    return on_machine
+
+def test_only_the_owner_and_the_roles_that_it_names_can_read_the_webhook(
+    database, member, owner, receiver, name
+):
+    ana = member(name)
+    ana.record("a", Spend(8 * USD))
+    assert ana.call("claim_alert") is None
+    ana.call("end_alert", database.sql("SELECT max(id) FROM mcp_cost.alerts")[0][0], None)
+    with psycopg.connect(database.url("ana")) as own:
+        views = own.execute("SELECT viewname FROM pg_views WHERE schemaname = 'mcp_cost_reports'")
+        seen = [own.execute(f"TABLE mcp_cost_reports.{v}").fetchall() for (v,) in views.fetchall()]
+    assert "secret-path" not in str([seen, ana.call("whole_balance", 3)])
+    assert "2 alerts unsent: no sender has been online since" in owner("status", name)
+    assert "secret-path" in member(name, "ben").call("claim_alert")["webhook"]
+    assert "only the owner" in owner("alert", name, "--sender", "off")
+    assert member(name, "ben").call("claim_alert") is None
+    alerts.post_due(member(name, "owner"))
+    assert "80%" in receiver.texts()[0]
 
 
 def test_each_share_and_the_stop_are_posted_once_for_the_whole_team(
     tmp_path, database, owner, receiver, join, name
 ):
-    for n, role in enumerate(("ana", "ben", "ana")):
+    for n, role in enumerate(("ana", "ben", "ana", "ben")):
         join(0, home := Home(tmp_path / str(n)), name, role=role)
         session = Session(home)
         session.spend_until_stopped(0.5, most=12)
@@ -67,7 +84,7 @@ def test_an_alert_that_was_not_taken_is_shown_and_tried_again(
     announce()
     announce()
     assert receiver.posts == []
-    assert f"an alert is unsent: the webhook answered {status}" in owner("status", name)
+    assert f"1 alert unsent: the webhook answered {status}" in owner("status", name)
     set_clock("2026-08-03 12:01Z")
     announce()
     assert [path for path, _, _ in receiver.posts] == ["/T0/secret-path"]

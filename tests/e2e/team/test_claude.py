@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mcp_cost.features.team.backend import Spend
 from tests.support import cycles, rig
 from tests.support.home import WORKER, costing, runaway, served_usd, told
 from tests.support.postgres import PASSWORD, Bouncer
@@ -61,7 +62,7 @@ def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_
 def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, member):
     name = database.budget(1)
     other = member(name, "ben")
-    hold = other.reserve("all", 10**8, 600_000).hold
+    hold = other.reserve("all", Spend(10**8), 600_000).hold
     with ThreadPoolExecutor() as pool:
         script = {"main": [costing(0.6, "done")]}
         job = pool.submit(throwaway_job, home, database.url("ana"), name, script)
@@ -94,7 +95,7 @@ def test_a_job_that_is_killed_has_been_charged_and_its_slice_comes_back_on_sync(
 @pytest.mark.thorough
 def test_a_freeze_holds_while_the_driver_is_being_installed(home, database, plugin, frozen, usd):
     start = plugin / "hooks/run.sh"
-    start.write_text('[ "$*" != "cli team courier" ] || sleep 12\n' + start.read_text())
+    start.write_text('[ "$*" != "cli team background" ] || sleep 12\n' + start.read_text())
     home.configure(team={"url": database.url("ana"), "budget": database.budget(50, frozen=frozen)})
     run = home.claude({"main": [costing(0.4, "done")]}, env=DRIVER, plugin_dir=plugin)
     assert served_usd(run) == usd

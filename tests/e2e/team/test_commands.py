@@ -1,5 +1,6 @@
 """`mcp-cost team`, and the team in `doctor`, `pace` and `balance`, as processes."""
 
+import re
 import sys
 
 import pytest
@@ -61,10 +62,11 @@ def test_an_owner_sets_a_team_up_and_a_member_reads_it_but_cannot_change_it(
         }
 
     assert report() == {"ana": 4, "ben": 2}
-    assert report("--by", "model") == {"opus": 5, "": 1}
+    assert report("--by", "model") == {"opus": 5, "(unitemised)": 1}
     assert report("--by", "day", "--until", "2020-01-01") == {}
     table = command("team", "report", "--by", "project")
-    assert table == "Project  Spent\napi      $4.00\n[2J      $2.00\nTotal    $6.00\n"
+    assert re.search(r"(?s)api .*\$4\.00.*\[2J .*\$2\.00.*Total .*\$6\.00", table)
+    assert "\x1b" not in table
 
 
 @pytest.mark.parametrize("password", [f"{PASSWORD}x", f"%zz{PASSWORD}", f"a b{PASSWORD}"])
@@ -82,7 +84,7 @@ def test_a_url_of_the_wrong_kind_is_named_without_being_quoted(home):
     assert PASSWORD not in done.stderr
 
 
-def test_sync_fails_while_a_charge_is_unsent_and_then_sends_it(home, database, couriers):
+def test_sync_fails_while_a_charge_is_unsent_and_then_sends_it(home, database, sending):
     name = database.budget(100)
     home.configure(team={"url": database.url("ana"), "budget": name})
     session = Session(home, now_ms=clock.now_ms())
@@ -108,7 +110,8 @@ def test_doctor_asks_the_server_and_pace_and_balance_show_the_answer(home, datab
     home.configure(team={"url": database.url("ana"), "budget": name})
     done = home.cli("doctor", env=DRIVER)
     assert team_findings(done) == [
-        f"ok       team: team budget {name}, read just now; an outage lets work go on"
+        f"ok       team: team budget {name}, read just now; "
+        "in an outage only what was last left is spent"
     ]
     assert PASSWORD not in done.stdout
 

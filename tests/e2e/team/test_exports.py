@@ -5,25 +5,35 @@ import io
 import re
 import socket
 from contextlib import closing
-from decimal import Decimal
 
 import psycopg
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from mcp_cost.errors import UserError
+from mcp_cost.features.team import tab
 from mcp_cost.features.team.backend import Spend
 from mcp_cost.money import USD
 from tests.support.home import REPO
 from tests.support.postgres import PASSWORD
+
+# FOCUS 1.2's mandatory columns. Only ChargeClass may be null for usage that is no correction.
+MANDATORY = """BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodEnd
+    BillingPeriodStart ChargeCategory ChargeClass ChargeDescription ChargePeriodEnd
+    ChargePeriodStart ContractedCost EffectiveCost InvoiceIssuerName ListCost PricingQuantity
+    PricingUnit ProviderName PublisherName ServiceCategory ServiceName"""
 
 
 @pytest.fixture
 def name(database, member, set_clock):
     name = database.budget(100, timezone="Europe/Berlin")
     set_clock("2026-10-25 12:00Z")  # The clocks go back, so this day has 25 hours.
-    models = {"opus": 3 * USD, "haiku": 1}
-    member(name).record("a", Spend(0, "", "api", models, "example.com/a/api", "main"))
+    used = {
+        **tab.entry("opus", "claude-code", "anthropic", "api", 3 * USD, 4 * USD, 2, 10, 20, 30),
+        **tab.entry("haiku", "claude-code", "anthropic", "credits", 1, 1, 1, 5),
+        **tab.entry("gpt", "codex", "openai", "plan", 7 * USD, 7 * USD, 1, 100),
+    }
+    member(name).record("a", Spend(0, "", "api", tab.lines(used), "example.com/a/api", "main"))
     member(name, "ben").record("b", Spend(2 * USD, "", '=SUM(1,"2")', {"opus": 2 * USD}))
     return name
 
@@ -32,18 +42,46 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def test_csv_keeps_every_digit_and_no_name_becomes_a_formula(owner, name):
-    assert table(owner("report", name, "--by", "project", "--csv")) == [
-        {"project": "api", "usd": "3.00000001"},
-        {"project": '\'=SUM(1,"2")', "usd": "2"},
+def test_csv_keeps_every_digit_and_plan_use_apart_and_no_name_becomes_a_formula(owner, name):
+    rows = table(owner("report", name, "--by", "project", "--csv"))
+    fields = ("project", "billed_usd", "plan_usd", "unknown_payer_usd", "requests")
+    assert [tuple(map(row.get, fields)) for row in rows] == [
+        ("api", "3.00000001", "7", "0", "4"),
+        ('\'=SUM(1,"2")', "0", "0", "2", "0"),
     ]
+    assert "$5.00 of $100.00 spent" in owner("status", name)
 
 
-def test_focus_rows_add_up_and_carry_utc_periods(owner, name):
+def test_it_takes_the_periods_groupings_and_page_of_any_report(home, owner, name):
+    def rows(*options, **env):
+        return owner("report", *options, "--json", **env)["rows"]
+
+    found = rows(name, "2026-10", "--by", "week", "--by", "member", "--by", "payer")
+    assert [(row["week"], row["member"], row["payer"]) for row in found] == [
+        *(("2026-10-19", "ana", payer) for payer in ("plan", "api", "credits")),
+        ("2026-10-19", "ben", "unknown"),
+    ]
+    assert [row["usd"] for row in rows(name, "--app", "codex")] == [7]
+    assert len(rows("2026-10-25", MCP_COST_TEAM_BUDGET=name)) == 2
+    assert rows(name, "--until", "2026-10-24") == rows(name, "--since", "2026-10-26") == []
+    owner("report", name, "--html", home.root / "team.html")
+    page = (home.root / "team.html").read_text()
+    assert all(text in page for text in (name, "ben", "example.com/a/api", "$7.00", "<svg"))
+
+
+def test_focus_bills_no_plan_use_and_leaves_no_mandatory_column_empty(owner, name):
     rows = table(owner("report", name, "--focus"))
-    assert sum(Decimal(row["BilledCost"]) for row in rows) == Decimal("5.00000001")
+    assert {column for row in rows for column in MANDATORY.split() if not row[column]} == {
+        "ChargeClass"
+    }
+    fields = ("BilledCost", "EffectiveCost", "ListCost", "PricingQuantity", "PricingUnit")
+    assert [(row["ProviderName"], *map(row.get, fields)) for row in rows] == [
+        ("OpenAI", "0", "0", "7", "100", "Tokens"),
+        ("Anthropic", "0.00000001", "0.00000001", "0.00000001", "5", "Tokens"),
+        ("Anthropic", "3", "3", "4", "60", "Tokens"),
+        ("Anthropic", "2", "2", "2", "2", "Dollars"),
+    ]
     expected = {
-        "BilledCost": "0.00000001",
         "BillingAccountId": name,
         "BillingCurrency": "USD",
         "BillingPeriodStart": "2026-09-30T22:00:00Z",
@@ -54,7 +92,7 @@ def test_focus_rows_add_up_and_carry_utc_periods(owner, name):
         "Tags": '{"project": "api", "repository": "example.com/a/api", "branch": "main"}',
         "x_Model": "haiku",
     }
-    assert expected.items() <= rows[0].items()
+    assert expected.items() <= rows[1].items()
     assert table(owner("report", name, "--focus", "--since", "2026-10-26")) == []
 
 
@@ -63,10 +101,10 @@ def test_a_reader_sees_the_documented_views_and_can_neither_write_nor_spend(
 ):
     database.sql(f"CREATE ROLE dashboard LOGIN PASSWORD '{PASSWORD}'")
     owner("init", "--reader", "dashboard")
-    assert member(name, "dashboard").reserve("a", 1, 1000).code == "FORBIDDEN"
+    assert member(name, "dashboard").reserve("a", Spend(1), 1000).code == "FORBIDDEN"
     page = (REPO / "docs/team-reports.md").read_text()
     documented = dict(re.findall(r"(?m)^\| `(mcp_cost_reports\.\w+)` \|.*\| (.*) \|$", page))
-    assert len(documented) == 4
+    assert len(documented) == 5
     with closing(psycopg.connect(database.url("dashboard"), autocommit=True)) as reader:
         for view, columns in documented.items():
             found = reader.execute(f"SELECT * FROM {view}").description
@@ -81,8 +119,8 @@ def test_a_reader_sees_the_documented_views_and_can_neither_write_nor_spend(
 
 
 def test_metrics_reach_a_collector(owner, member, receiver, name):
-    member(name).reserve("h", USD, 1000)
-    member(name).call(("note_stop", "s", ""))
+    member(name).reserve("h", Spend(USD), 1000)
+    member(name).note("stop", "s", "")
     owner("metrics", OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url)
     ((path, _, body),) = receiver.posts
     (resource,) = ExportMetricsServiceRequest.FromString(body).resource_metrics
@@ -98,6 +136,7 @@ def test_metrics_reach_a_collector(owner, member, receiver, name):
         {
             ("spend", "ana"): 3,
             ("spend", "ben"): 2,
+            ("plan_use", "ana"): 7,
             ("limit", None): 100,
             ("limit.spent", None): 5,
             ("limit.held", None): 1,

@@ -73,7 +73,7 @@ def served(home, marker):
 @pytest.mark.parametrize("stride", [1, 5])
 @pytest.mark.thorough(but=["5"])
 def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_served(
-    tmp_path, database, couriers, stride
+    tmp_path, database, sending, stride
 ):
     def work(home):
         session = Mortal(home)
@@ -98,11 +98,11 @@ def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_se
 
 
 def test_a_client_killed_around_a_tool_call_is_charged_once_if_the_tool_ran(
-    tmp_path, fake, couriers
+    tmp_path, fake, sending
 ):
     def work(home):
         session = Mortal(home, env=fake.env())
-        call_id, _ = session.ask(call_id=f"toolu_{home.root.name}")
+        call_id, _ = session.ask_tool(call_id=f"toolu_{home.root.name}")
         result = {"type": "tool_result", "tool_use_id": call_id, "content": "ok"}
         home.append(lines.record("user", session.now_ms, message={"content": [result]}))
         session.done(call_id)
@@ -148,7 +148,7 @@ def lossy_proxy(database, loses):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.thorough(but=["0"])
 def test_lost_replies_and_database_crashes_lose_no_charge_and_double_none(
-    home, database, couriers, seed
+    home, database, sending, seed
 ):
     dice, name, lost = random.Random(seed), database.budget(1000), []
 
@@ -178,7 +178,7 @@ def test_lost_replies_and_database_crashes_lose_no_charge_and_double_none(
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_lost_replies_from_cycles_lose_no_charge_and_double_none(home, fake, couriers, seed):
+def test_lost_replies_from_cycles_lose_no_charge_and_double_none(home, fake, sending, seed):
     dice = random.Random(seed)
     for step in ("reservations", "commit", "release", "events"):
         fake.faults[step] = [dice.choice((cycles.DROP, None)) for _ in range(12)]

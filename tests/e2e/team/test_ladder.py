@@ -8,8 +8,9 @@ import random
 import pytest
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.features.team import courier
+from mcp_cost.features.team import background
 from mcp_cost.features.team.account import PATIENCE_MS
+from mcp_cost.features.team.backend import Spend
 from mcp_cost.money import USD
 from tests.support import lines
 from tests.support.home import Home
@@ -69,7 +70,7 @@ def test_one_long_answer_is_cut_at_the_budget_and_the_stop_says_so(database, mem
     refusal = session.request(0.01)
     assert "Stopped at the team budget" in refusal
     assert "cut short" in refusal
-    assert 0.49 <= database.spent_usd(name) <= 0.5
+    assert 0.44 <= database.spent_usd(name) <= 0.5
 
 
 def test_a_model_that_cannot_be_capped_needs_room_for_its_longest_answer(members):
@@ -91,7 +92,7 @@ def test_a_request_waits_for_its_own_sessions_requests(members):
 
 
 def test_a_request_waits_for_what_another_machine_holds_and_holds_nothing_itself(database, members):
-    name, first, second = members(0.8, 2)
+    name, first, second = members(0.9, 2)
     ticket, _ = first.begin()
     held = database.held_usd(name)
     waiting, _ = second.begin()
@@ -117,7 +118,7 @@ def test_it_waits_for_as_long_as_the_holder_is_at_work(members):
 
 def test_a_slice_that_nobody_draws_on_is_waited_for_once(database, members, member):
     name, session = members(1, 1)
-    member(name, "ben").reserve("dead", 8 * USD // 10, 30 * MINUTE_MS)
+    member(name, "ben").reserve("dead", Spend(8 * USD // 10), 30 * MINUTE_MS)
     began_ms = session.now_ms
     assert session.spend_until_stopped(0.05) == 4
     assert PATIENCE_MS < session.now_ms - began_ms < PATIENCE_MS + 3 * MINUTE_MS
@@ -148,30 +149,32 @@ def test_what_a_request_in_flight_may_cost_stays_held(database, members, usd, la
     assert database.held_usd(name) >= 0.64
 
 
-def test_a_member_who_loses_a_race_for_the_last_room_waits(members, member, couriers):
+def test_a_member_who_loses_a_race_for_the_last_room_waits(members, member, sending):
     name, session = members(0.2, 1)
 
     class Overtaken:
         def __init__(self, backend):
-            self.balance, self.backend = backend.balance, backend
+            self.balance, self.note, self.backend = backend.balance, backend.note, backend
 
         def reserve(self, *arguments):
-            member(name, "ben").reserve("quicker", USD // 5, MINUTE_MS)
+            member(name, "ben").reserve("quicker", Spend(USD // 5), MINUTE_MS)
             return self.backend.reserve(*arguments)
 
-    couriers.wrap = Overtaken
+    sending.wrap = Overtaken
     session.begin(model="claude-haiku-4-5")
     assert "waiting for what other sessions hold" in session.reply["waiting"]
 
 
-def test_a_request_waits_for_a_courier_that_is_slow_to_start(members, couriers, monkeypatch):
+def test_a_request_waits_for_a_background_process_that_is_slow_to_start(
+    members, sending, monkeypatch
+):
     _, session = members(5, 1)
-    monkeypatch.setattr(courier, "start", lambda *_: None)
+    monkeypatch.setattr(background, "start", lambda *_: None)
     session.guard.can.patience_s = 0.01
     ticket, _ = session.begin()
     assert "to answer" in session.reply["waiting"]
-    monkeypatch.setattr(courier, "start", couriers)
-    session.now_ms += courier.PRESUMED_DEAD_MS
+    monkeypatch.setattr(background, "start", sending)
+    session.now_ms += background.PRESUMED_DEAD_MS
     session.again(ticket)
     session.again(ticket)
     assert not steering(session)

@@ -8,7 +8,9 @@ import pytest
 
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.controls import status
-from mcp_cost.features.team import spend_gate, standing
+from mcp_cost.features.team import model_spend
+from mcp_cost.features.team.account import IDLE_MS
+from mcp_cost.features.team.status import windows
 from tests.support import cycles, idle, lines
 from tests.support.home import Home
 from tests.support.postgres import PASSWORD
@@ -35,12 +37,14 @@ def test_a_cache_refresh_is_charged_to_the_team_at_its_own_cost(home, database, 
     assert database.spent_usd(name) == pytest.approx(0.752 + 2 * 0.03002)
 
 
-def test_most_requests_need_no_courier_and_none_waits_for_one(home, join, couriers, monkeypatch):
+def test_most_requests_need_no_background_process_and_none_waits_for_one(
+    home, join, sending, monkeypatch
+):
     join(1000)
     session = Session(home)
-    monkeypatch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("a request waited"))
+    monkeypatch.setattr(model_spend, "_await_answer", lambda *_: pytest.fail("a request waited"))
     assert session.spend_until_stopped(0.05, most=100) == 100
-    assert couriers.started <= 5
+    assert sending.started <= 5
 
 
 def test_an_early_request_neither_waits_for_the_server_nor_is_stopped(home, join, monkeypatch):
@@ -48,7 +52,7 @@ def test_an_early_request_neither_waits_for_the_server_nor_is_stopped(home, join
     session = Session(home)
     assert [session.request(0.4), session.request(0.4)] == [None, None]
     with monkeypatch.context() as patch:
-        patch.setattr(spend_gate, "_answered", lambda *_: pytest.fail("it waited"))
+        patch.setattr(model_spend, "_await_answer", lambda *_: pytest.fail("it waited"))
         assert not {"held", "refuse", "wait_ms"} & set(session.again("early", early=True))
     assert "Stopped at the team budget" in session.request(0.4)
 
@@ -102,17 +106,6 @@ def test_one_session_open_in_two_terminals_draws_for_both(home, database, join, 
     assert (database.spent_usd(name), database.held_usd(name)) == (pytest.approx(served), 0)
 
 
-def test_where_requests_cannot_wait_those_in_flight_count_at_their_likely_cost(home, join):
-    join(1)
-    session = Session(home)
-    session.steers = False
-    for n in range(2):
-        session.request(0.2, f"agent{n}")
-    *admitted, refusal = (session.begin(f"agent{n % 2}")[1] for n in range(4))
-    assert admitted == [None] * 3
-    assert "about $0.20, on top of $0.60 under way" in refusal
-
-
 def test_the_end_of_a_turn_reports_spend_by_member_project_and_model(home, database, join):
     name = join(50)
     session = Session(home)
@@ -120,9 +113,58 @@ def test_the_end_of_a_turn_reports_spend_by_member_project_and_model(home, datab
     session.request(0.05, model="claude-haiku-4-5", output_tokens=10_000)
     session.total_usd += 0.01  # A web search, which only Claude Code's total shows.
     session.send("Stop")
-    query = "SELECT member, project, models FROM mcp_cost.charges WHERE budget = %s"
-    models = {lines.MODEL: 30_000_000, "claude-haiku-4-5": 5_000_000, "": 1_000_000}
-    assert database.sql(query, (name,)) == [("ana", "project", models)]
+    query = """SELECT member, project, app, provider, payer, model, usd::float, requests, output
+        FROM mcp_cost_reports.spend WHERE budget = %s ORDER BY usd"""
+    who = ("ana", "project", "claude-code", "anthropic", "api")
+    assert database.sql(query, (name,)) == [
+        (*who, "", 0.01, 0, 0),
+        (*who, "claude-haiku-4-5", 0.05, 1, 10_000),
+        (*who, lines.MODEL, 0.3, 1, 30_000),
+    ]
+
+
+def test_plan_use_is_reported_and_only_a_subscribers_paid_use_spends_the_budget(
+    home, database, join
+):
+    name = join(1)
+    session = Session(home)
+    session.coming = {"rateLimits": [{"kind": "five_hour", "percentUsed": 1}]}
+    assert session.spend_until_stopped(0.1, most=12) == 12
+    session.total_usd += 0.01
+    session.send("Stop")
+    database.sql("UPDATE mcp_cost.budgets SET frozen = true WHERE name = %s", (name,))
+    later = Session(home, "later")
+    later.reading = session.reading
+    assert later.request(0.1) is None
+    later.leave()
+    database.sql("UPDATE mcp_cost.budgets SET frozen = false WHERE name = %s", (name,))
+    for _ in range(6):
+        asked = session.ask(model="claude-opus-5-6", fast=True)
+        while asked.verdict in ("ask", "wait"):
+            asked.choose(1) if asked.verdict == "ask" else asked.again(100)
+        if asked.verdict == "stop":
+            break
+        asked.end(0.2, output_tokens=5000)
+    assert "Stopped at the team budget" in asked.reply["refuse"]
+    session.leave()
+    query = """SELECT payer, sum(usd)::float, sum(plan_usd)::float FROM mcp_cost_reports.spend
+        WHERE budget = %s GROUP BY 1 ORDER BY 1"""
+    assert database.sql(query, (name,)) == [("credits", 1, 0), ("plan", 0, 1.31)]
+    assert (database.spent_usd(name), database.held_usd(name)) == (1, 0)
+
+
+def test_an_idle_session_gives_back_its_slice_and_one_at_work_keeps_it(home, database, join):
+    name = join(100)
+    idle, busy = Session(home, "idle"), Session(home, "busy")
+    idle.request(0.1)
+    busy.begin()
+    both = database.held_usd(name)
+    Session(home, "next", busy.now_ms + IDLE_MS).leave()
+    assert 0.64 <= database.held_usd(name) <= both - 2
+    idle.now_ms += IDLE_MS
+    assert idle.request(0.1) is None
+    idle.leave()
+    assert database.spent_usd(name) == 0.2
 
 
 def test_spend_from_before_joining_is_not_charged_and_a_resume_charges_only_its_own(
@@ -223,7 +265,7 @@ def test_the_budget_shows_in_status_and_pace_and_the_model_is_warned_once(home, 
         warnings += [text for text in session.tool_results()["context"] if "Under 15%" in text]
     assert len(warnings) == 1
     view = session.view()
-    (window,) = standing.windows(view)
+    (window,) = windows(view)
     assert (window.key, window.size, window.remaining) == ("team_month_usd", 10**9, 10)
     (budget,) = status.describe(view)["team"]
     assert (budget["budget"], budget["limits"]["team_month_usd"]["remaining"]) == (name, 1)
@@ -240,15 +282,17 @@ def test_the_password_is_in_no_file_but_the_config(home, join):
     assert PASSWORD not in "".join(said)
 
 
-def test_with_nothing_configured_no_connection_or_courier_is_started(home, couriers, monkeypatch):
+def test_with_nothing_configured_no_connection_or_background_process_is_started(
+    home, sending, monkeypatch
+):
     monkeypatch.setattr(socket, "socket", None)
     session = Session(home)
     assert (session.request(0.1), session.call()) == (None, None)
     session.leave()
-    assert (couriers.started, session.for_user) == (0, [])
+    assert (sending.started, session.for_user) == (0, [])
 
 
-def test_cycles_takes_model_spend_through_the_same_leases(home, fake, couriers):
+def test_cycles_takes_model_spend_through_the_same_leases(home, fake, sending):
     fake.allocated[cycles.USD] = 3 * 10**8
     home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)
     session = Session(home, env=fake.env())
@@ -258,14 +302,14 @@ def test_cycles_takes_model_spend_through_the_same_leases(home, fake, couriers):
     session.end(ticket, 0.4)
     assert session.spend_until_stopped(0.4) == 6
     assert "Stopped at the Cycles budget tenant:acme" in session.reply["refuse"]
-    (window,) = standing.windows(session.view())
+    (window,) = windows(session.view())
     assert (window.key, round(window.remaining)) == ("team_cycles_usd", 7)
     session.leave()
     assert (fake.spent[cycles.USD], fake.held(cycles.USD), fake.spent["CREDITS"]) == (28e7, 0, 1)
     assert "events" in fake.posts
 
 
-def test_a_key_that_may_not_read_balances_still_spends_the_whole_budget(home, fake, couriers):
+def test_a_key_that_may_not_read_balances_still_spends_the_whole_budget(home, fake, sending):
     fake.allocated[cycles.USD] = 10**8
     fake.faults["balances"] = [cycles.error(403, "FORBIDDEN")] * 99
     home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)

@@ -1,8 +1,12 @@
 """What an owner decides: who may spend, and caps for a member or a repository."""
 
+import re
+import shlex
+
 import psycopg
 import pytest
 
+from mcp_cost import __version__
 from mcp_cost.errors import UserError
 from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Spend
 from mcp_cost.money import USD
@@ -11,6 +15,10 @@ from tests.support.postgres import PASSWORD
 from tests.support.team import Session, check_out, files_holding, git
 
 TTL_MS = 60_000
+
+
+def spent(owner, *options):
+    return {row["key"]: row["usd"] for row in owner("report", *options, "--json")["rows"]}
 
 
 def roles(owner):
@@ -41,7 +49,9 @@ def test_a_member_that_gains_write_rights_later_is_pointed_out(database, owner):
     database.admit("late")
     database.sql("GRANT pg_write_all_data TO late")
     assert "pg_write_all_data" in roles(owner)["late"]["warning"]
-    database.sql("REVOKE pg_write_all_data FROM late")
+    database.sql("REVOKE pg_write_all_data FROM late; GRANT pg_read_all_data TO late")
+    assert "webhook" in roles(owner)["late"]["warning"]
+    database.sql("REVOKE pg_read_all_data FROM late")
 
 
 def test_only_the_listed_roles_and_their_members_spend_a_budget(database, owner, member):
@@ -49,16 +59,18 @@ def test_only_the_listed_roles_and_their_members_spend_a_budget(database, owner,
     database.sql("CREATE ROLE interns ROLE intern")
     name = database.budget(10)
     ben = member(name, "ben")
-    earlier = ben.reserve("a", USD, TTL_MS).hold
+    earlier = ben.reserve("a", Spend(USD), TTL_MS).hold
     owner("set", name, "--only", "ana", "--only", "interns")
-    for outcome in (ben.reserve("b", 1, TTL_MS), ben.record("c", Spend(USD)), ben.balance()):
+    for outcome in (ben.reserve("b", Spend(1), TTL_MS), ben.record("c", Spend(USD)), ben.balance()):
         assert outcome[:2] == (REFUSED, "NOT_ALLOWED")
     assert ben.commit("d", earlier, Spend(USD)).status == GRANTED
-    assert {member(name, r).reserve("e", 1, TTL_MS).status for r in ("ana", "intern")} == {GRANTED}
+    assert {member(name, r).reserve("e", Spend(1), TTL_MS).status for r in ("ana", "intern")} == {
+        GRANTED
+    }
     listed = roles(owner)
     assert [name in listed[r]["budgets"] for r in ("ana", "intern", "ben")] == [True, True, False]
     owner("set", name, "--everyone")
-    assert ben.reserve("b", 1, TTL_MS).status == GRANTED
+    assert ben.reserve("b", Spend(1), TTL_MS).status == GRANTED
 
 
 def test_a_members_cap_replaces_its_share_and_binds_nobody_else(database, owner, member):
@@ -67,9 +79,68 @@ def test_a_members_cap_replaces_its_share_and_binds_nobody_else(database, owner,
         "set", name, "--member", "ana", "--month-usd", "25"
     )
     ana, ben = member(name), member(name, "ben")
-    assert ana.reserve("a", 25 * USD, TTL_MS).status == GRANTED
-    assert ana.reserve("b", 1, TTL_MS).code == EXCEEDED
-    assert [ben.reserve(str(n), n * USD, TTL_MS).status for n in (11, 10)] == [REFUSED, GRANTED]
+    assert ana.reserve("a", Spend(25 * USD), TTL_MS).status == GRANTED
+    assert ana.reserve("b", Spend(1), TTL_MS).code == EXCEEDED
+    assert [ben.reserve(str(n), Spend(n * USD), TTL_MS).status for n in (11, 10)] == [
+        REFUSED,
+        GRANTED,
+    ]
+
+
+def test_a_default_cap_binds_each_member_who_has_none_and_every_named_one_is_capped(
+    database, owner, member
+):
+    database.admit("newcomer")
+    name = database.budget(100)
+    assert "each member may spend: $3.00 a day" in owner(
+        "set", name, "--each-member", "--day-usd", "3"
+    )
+    owner("set", name, "--member", "ana", "--member", "ben", "--day-usd", "5")
+    owner("increase", name, "--member", "ben", "--member", "newcomer", "--day-usd", "1")
+    for role, usd in {"ana": 5, "ben": 6, "newcomer": 4}.items():
+        asked = [member(name, role).reserve(str(n), Spend(usd * USD + n), TTL_MS) for n in (1, 0)]
+        assert [outcome.status for outcome in asked] == [REFUSED, GRANTED]
+    owner("set", name, "--each-member", "--day-usd", "off")
+    assert member(name, "newcomer").reserve("a", Spend(50 * USD), TTL_MS).status == GRANTED
+
+
+@pytest.mark.parametrize("whose", [(), ("--each-member",), ("--repository", "example.com/a/b")])
+def test_a_stop_says_whom_to_ask_and_gives_a_command_that_lifts_it(home, owner, join, whose):
+    check_out(home.project, "git@example.com:a/b.git")
+    name = join(100)
+    owner("set", name, *whose, "--day-usd", "1", "--contact", "the platform team")
+    session = Session(home)
+    for _ in range(3):
+        assert session.spend_until_stopped(0.4)
+        owner(*shlex.split(session.reply["refuse"].split("the platform team to run: ")[1])[2:])
+        session.prompt()
+    owner("set", name, "--contact", "off")
+    owner("freeze", name)
+    asked = f"Ask its owner (the database role owner) to run: mcp-cost team unfreeze {name}"
+    assert asked in Session(home, "next").request(0.1)
+
+
+def test_members_shows_when_each_was_seen_on_which_release_and_how_well_guarded(
+    tmp_path, database, owner, join, set_clock
+):
+    database.admit("careful", "careless", "absent_one")
+    set_clock("2026-08-03 12:00Z")
+    for role, config in {"careful": {}, "careless": {"worst_case": False}}.items():
+        join(10, home := Home(tmp_path / role), role=role, **config)
+        Session(home).request(0.1)
+    listed = roles(owner)
+    assert listed["careful"]["apps"] == [
+        {
+            "app": "claude-code",
+            "release": __version__,
+            "guarded": "every request is checked, and shortened to fit; a limit is a ceiling",
+            "managed": False,
+            "last_seen": "2026-08-03T12:00:00Z",
+        }
+    ]
+    assert "one response can pass a limit" in listed["careless"]["apps"][0]["guarded"]
+    assert listed["absent_one"]["last_seen"] is None
+    assert re.search(r"absent_one: .*never seen\n", owner("members"))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +155,7 @@ def test_an_increase_ends_by_itself(database, owner, member, set_clock, whose, o
     assert "includes $5.00 more" in owner("increase", name, *whose, "--month-usd", "5", *options)
 
     def granted(key, usd):
-        return member(name).reserve(key, usd * USD, 1, repository="example.com/a/b").status
+        return member(name).reserve(key, Spend(usd * USD, repository="example.com/a/b"), 1).status
 
     assert (granted("a", 16), granted("b", 15)) == (REFUSED, GRANTED)
     set_clock(ends)
@@ -96,11 +167,11 @@ def test_a_removed_member_spends_no_more_and_stays_in_the_reports(database, owne
     name = database.budget(10)
     leaver = member(name, "leaver")
     leaver.record("a", Spend(USD))
-    leaver.reserve("b", 9 * USD, TTL_MS)
+    leaver.reserve("b", Spend(9 * USD), TTL_MS)
     owner("remove", "leaver")
-    assert leaver.reserve("c", 1, TTL_MS)[:2] == (REFUSED, "FORBIDDEN")
+    assert leaver.reserve("c", Spend(1), TTL_MS)[:2] == (REFUSED, "FORBIDDEN")
     assert ("leaver" in roles(owner), database.held_usd(name)) == (False, 0)
-    assert owner("report", name, "--json")["rows"] == [{"key": "leaver", "usd": 1}]
+    assert spent(owner, name) == {"leaver": 1}
 
 
 def test_removal_is_refused_where_a_group_would_keep_the_role_in(database, owner):
@@ -115,10 +186,10 @@ def test_old_holds_are_pruned_and_a_late_charge_still_counts(database, member, s
     name = database.budget(10)
     ana = member(name)
     set_clock("2026-08-03 12:00Z")
-    ana.release("r", ana.reserve("ended", 1, TTL_MS).hold)
-    ana.reserve("left", 1, TTL_MS)
+    ana.release("r", ana.reserve("ended", Spend(1), TTL_MS).hold)
+    ana.reserve("left", Spend(1), TTL_MS)
     set_clock("2026-08-05 12:00Z")
-    ana.reserve("new", 1, TTL_MS)
+    ana.reserve("new", Spend(1), TTL_MS)
     assert database.sql("SELECT key FROM mcp_cost.holds WHERE budget = %s", (name,)) == [("new",)]
     assert ana.commit("c", "left", Spend(5)).code == GONE
     assert ana.record("d", Spend(5), "left").amount == 5
@@ -127,8 +198,8 @@ def test_old_holds_are_pruned_and_a_late_charge_still_counts(database, member, s
 def test_a_member_who_goes_quiet_holding_the_lock_holds_nobody_up_for_long(database, member):
     name = database.budget(10)
     quiet = psycopg.connect(database.url("ben"))
-    quiet.execute("SELECT mcp_cost.reserve(%s, 'a', 1, 1000)", (name,))
-    assert member(name).reserve("b", 1, TTL_MS).status == GRANTED
+    quiet.execute("SELECT mcp_cost.reserve(%s, 'a', 1, 1000, '', 3)", (name,))
+    assert member(name).reserve("b", Spend(1), TTL_MS).status == GRANTED
     with pytest.raises(psycopg.errors.IdleInTransactionSessionTimeout):
         quiet.commit()
 
@@ -150,10 +221,10 @@ def test_a_repositorys_cap_binds_every_clone_of_it_and_no_other(tmp_path, databa
         session.spend_until_stopped(0.2, most=(6, 20, 20)[n])
         session.status = session.command("status")
         session.leave()
-    assert owner("report", name, "--by", "repository", "--json")["rows"] == [
-        {"key": "example.com/acme/web", "usd": 4},
-        {"key": "example.com/acme/api", "usd": 2},
-    ]
+    assert spent(owner, name, "--by", "repository") == {
+        "example.com/acme/web": 4,
+        "example.com/acme/api": 2,
+    }
     assert ["limit for example.com/acme/api" in s.status for s in sessions] == [True, True, False]
     assert files_holding("-token", tmp_path / "0/home") == []
 
@@ -165,10 +236,10 @@ def test_spend_goes_to_the_branch_that_was_checked_out(home, database, owner, jo
     git(home.project, "checkout", "-b", "fix/login")
     session.spend_until_stopped(0.1, most=3)
     session.leave()
-    assert owner("report", name, "--by", "branch", "--json")["rows"] == [
-        {"key": "example.com/acme/api:fix/login", "usd": 0.3},
-        {"key": "example.com/acme/api:main", "usd": 0.1},
-    ]
+    assert spent(owner, name, "--by", "branch") == {
+        "example.com/acme/api:fix/login": 0.3,
+        "example.com/acme/api:main": 0.1,
+    }
     assert database.held_usd(name) == 0
 
 
@@ -205,6 +276,10 @@ def test_the_budget_can_be_named_in_the_environment_but_the_config_comes_first(
         (("alert", "NAME", "--webhook", "http://example.com/x"), "https://"),
         (("alert", "NAME", "--at", "50"), "has no webhook"),
         (("alert", "NAME", "--webhook", "https://example.com/x", "--at", "0.5"), "whole percent"),
+        (("alert", "NAME", "--sender", "nobody"), "has no role"),
+        (("set", "NAME", "--member", "ana", "--member", "x", "--day-usd", "5"), "has no role"),
+        (("set", "NAME", "--member", "ana", "--each-member", "--day-usd", "5"), "only one of"),
+        (("report", "absent"), "no budget 'absent'"),
         (("freeze", "absent"), "no budget 'absent'"),
         (("init", "--member", 'no"body'), "has no role"),
         (("init", "--member", "owner"), "could raise a budget"),

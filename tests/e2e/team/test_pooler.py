@@ -1,6 +1,9 @@
 """Through a real PgBouncer in transaction mode, and connections that can never work."""
 
+import multiprocessing
 import socket
+import socketserver
+import struct
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from mcp_cost.features.team.backend import GRANTED, REFUSED, UNREACHABLE
+from mcp_cost.features.team.backend import GRANTED, REFUSED, UNREACHABLE, Spend
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD
 from tests.support.postgres import PASSWORD, Bouncer
@@ -31,7 +34,7 @@ def test_of_twelve_racing_reservations_only_the_two_that_fit_are_granted(
 
     def reserve(client):
         start.wait()
-        return client.reserve(f"k{id(client)}", USD, 60_000).status
+        return client.reserve(f"k{id(client)}", Spend(USD), 60_000).status
 
     for _ in range(5):
         name = database.budget(2)
@@ -54,6 +57,43 @@ def test_the_owners_commands_work_through_it(command, bouncer):
 def test_a_login_that_cannot_work_is_a_refusal(database, bouncer, member, pooled, fault):
     outcome = member("core", through=bouncer if pooled else database, **fault).balance()
     assert outcome[:2] == (REFUSED, "UNAUTHORIZED")
+
+
+@pytest.mark.parametrize(
+    ("asks_for_password", "code", "said", "status"),
+    [
+        (True, "28P01", "Passwort-Authentifizierung für Benutzer »ana« fehlgeschlagen", REFUSED),
+        (False, "28000", "aucune entrée dans le fichier d'accès pour l'hôte", REFUSED),
+        (False, "3D000", 'データベース"x"は存在しません', REFUSED),
+        (False, "57P03", "password authentication failed, or so it says", UNREACHABLE),
+    ],
+)
+def test_a_login_is_judged_the_same_in_any_language(asks_for_password, code, said, status):
+    class Server(socketserver.BaseRequestHandler):
+        def handle(self):
+            while len(self.request.recv(4096)) == 8:  # It asks for encryption.
+                self.request.sendall(b"N")
+            if asks_for_password:
+                self.request.sendall(struct.pack("!cii", b"R", 8, 3))
+                self.request.recv(4096)
+            fields = f"SFATAL\0C{code}\0M{said}\0\0".encode()
+            self.request.sendall(struct.pack("!ci", b"E", 4 + len(fields)) + fields)
+
+    # A process of its own, as the driver lets no other thread run during a ping.
+    with socketserver.TCPServer(("127.0.0.1", 0), Server) as server:
+        serving = multiprocessing.get_context("fork").Process(target=server.serve_forever)
+        serving.start()
+        try:
+            url = f"postgresql://ana:{PASSWORD}@127.0.0.1:{server.server_address[1]}/x"
+            assert Postgres(url, "core").balance().status == status
+        finally:
+            serving.kill()
+            serving.join()
+
+
+@pytest.mark.parametrize("options", ["sslmode=strict", "port=abc", "options=-c%20no_such%3D1"])
+def test_a_url_that_can_never_work_is_a_refusal(database, options):
+    assert Postgres(f"{database.url('ana')}?{options}", "core").balance().status == REFUSED
 
 
 def test_a_bad_certificate_is_a_refusal_and_a_closed_port_an_outage(database):

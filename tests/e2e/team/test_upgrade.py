@@ -1,111 +1,121 @@
-"""A database made by the first release, with that release's own commands and client."""
+"""Databases and unsent charges that each release left, made by that release's own code."""
 
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from mcp_cost.clock import DAY_MS
 from mcp_cost.errors import UserError
-from mcp_cost.features.team import schema
-from mcp_cost.features.team.backend import GRANTED, Spend
-from mcp_cost.money import USD
-from tests.support.postgres import Bouncer
+from mcp_cost.features.team import admin
+from mcp_cost.features.team.backend import UNREACHABLE, Spend
+from tests.support import lines
+from tests.support.home import REPO
+from tests.support.team import Session
 
-OLD_CLIENT = """
-import json, sys, threading
-from concurrent.futures import ThreadPoolExecutor
+# Each release, and where its migrations were and are.
+RELEASES = {
+    "b87ed5d": {"team/schema.sql": "0001/schema.sql"},
+    "47b530c": {f"features/team/migrations/{n}": n for n in ("0001", "0002")},
+}
+OLD_MEMBER = """
+import json, sys
+from importlib import import_module
 from click.testing import CliRunner
 from mcp_cost.cli.app import cli
-from mcp_cost.team.backend import Spend
-from mcp_cost.team.postgres import Postgres
+from tests.support.home import Home
+from tests.support.team import Couriers, Session
+
+import_module(f"{sys.argv[2]}.courier").start, home = Couriers(), Home(sys.argv[1])
 
 def team(url, *words):
     done = CliRunner().invoke(cli, ["team", *words, "--url", url])
     return done.stdout if done.exit_code == 0 else None
 
-def race(url, budget):
-    start = threading.Barrier(12)
-    def reserve(n):
-        client = Postgres(url, budget)
-        client.balance()
-        start.wait()
-        return client.reserve(f"race{n}", 10**8, 60_000).status
-    return list(ThreadPoolExecutor(12).map(reserve, range(12)))
-
 for line in sys.stdin:
-    print(json.dumps(eval(line)), flush=True)
+    print(json.dumps(eval(line), default=str), flush=True)
 """
 
 
-@pytest.fixture
-def old(first_release, home):
-    """Evaluate an expression in the first release."""
+def contents(path):
+    return [file.read_bytes() for file in sorted(path.glob("*.sql")) or [path]]
+
+
+@pytest.fixture(params=RELEASES)
+def old(request, home, tmp_path):
+    """Evaluate an expression in a release."""
+    archive = subprocess.run(["git", "-C", REPO, "archive", request.param], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this copy lacks commit {request.param}")
+    (folder := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    for was, now in RELEASES[request.param].items():
+        assert contents(Path(folder, "mcp_cost", was)) == contents(admin.MIGRATIONS / now)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, "-c", OLD_CLIENT]
-    with subprocess.Popen(command, cwd=first_release, env=home.env, **pipes) as process:
+    package = "mcp_cost.team" if (folder / "mcp_cost/team").exists() else "mcp_cost.features.team"
+    command = [sys.executable, "-c", OLD_MEMBER, home.root, package]
+    with subprocess.Popen(command, cwd=folder, env=home.env, **pipes) as process:
 
         def evaluate(expression):
             print(expression, file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
+        evaluate.database = f"of_{request.param}"
         yield evaluate
 
 
-def test_the_first_migration_is_the_released_schema(first_release):
-    released = (first_release / "mcp_cost/team/schema.sql").read_bytes()
-    assert (schema.MIGRATIONS / "0001/schema.sql").read_bytes() == released
-
-
-def test_an_upgrade_keeps_everything_and_both_clients_work_before_and_after(
-    database, command, member, old
+def test_an_upgrade_keeps_the_totals_and_a_member_who_updates_late_loses_no_charge(
+    home, database, command, member, old, sending
 ):
-    database.sql("CREATE DATABASE aged")
-    boss, ana = (database.url(role, "aged") for role in ("owner", "ana"))
-    client, new = f"Postgres({ana!r}, 'core')", member("core", "ben", database="aged")
+    database.sql(f"CREATE DATABASE {old.database}")
+    boss, ana = (database.url(role, old.database) for role in ("owner", "ana"))
+    home.configure(team={"url": ana, "budget": "core"}, limits={"rate_usd_per_min": None})
 
     def team(*words):
-        return command("team", *words, "--url", boss)
+        return command("team", *words, "--url", boss, MCP_COST_HOME=home.root / "owner")
+
+    def spent(report):
+        return {row["key"]: row["usd"] for row in report["rows"]}
 
     assert old(f"team({boss!r}, 'init', '--member', 'ana', '--member', 'ben')")
     assert old(f"team({boss!r}, 'set', 'core', '--month-usd', '100', '--member-percent', '40')")
-    assert old(f"{client}.record('a', Spend(0, '', 'api', {{'opus': {3 * USD}}})).amount")
-    assert old(f"{client}.reserve('open', {2 * USD}, 600_000).hold") == "open"
-    hold = new.reserve("b", USD, 60_000, repository="example.com/a/b").hold
-    assert new.record("c", Spend(USD // 2), hold).status == GRANTED
-    assert new.commit("d", hold, Spend(USD // 2, repository="example.com/a/b")).status == GRANTED
-    with pytest.raises(UserError, match="must first run `mcp-cost team init`"):
-        team("increase", "core", "--month-usd", "5")
+    old("(ended := Session(home, 'ended')).request(0.5), ended.leave()")
+    old("(late := Session(home, 'late')).request(0.25)")
+    old("(killed := Session(home, 'killed')).request(0.125)")
+    before = [
+        json.loads(old(f"team({ana!r}, 'report', 'core', '--by', {by!r}, '--json')"))
+        for by in ("member", "model", "project", "day")
+    ]
+    assert spent(before[0]) == {"ana": 0.5}
+    early = member("core", "ben", database=old.database)
+    for outcome in (early.balance(), early.record("a", Spend(1))):
+        assert (outcome.status, "team init" in outcome.why) == (UNREACHABLE, True)
+    with pytest.raises(UserError, match="needs `mcp-cost team init`"):
+        team("status")
 
-    readings = [f"team({ana!r}, '{word}', 'core', '--json')" for word in ("status", "report")]
-    before = list(map(old, readings))
     team("init")
     team("init")
-    assert list(map(old, readings)) == before
-    assert database.sql("SELECT * FROM mcp_cost.migrations", database="aged") == [(1,), (2,)]
-    assert team("report", "core", "--json")["totals"] == {"usd": 4}
-    assert old(f"{client}.record('a', Spend(0, '', 'api', {{'opus': {3 * USD}}})).amount")
-    assert old(f"{client}.commit('e', 'open', Spend({USD})).amount") == USD
-    assert new.record("f", Spend(USD, repository="example.com/a/b")).status == GRANTED
-    by_repository = team("report", "core", "--by", "repository", "--json")["rows"]
-    assert by_repository == [{"key": "", "usd": 5}, {"key": "example.com/a/b", "usd": 1}]
-
-    team("set", "core", "--member", "ana", "--month-usd", "5")
+    for report in before:
+        assert spent(team("report", "core", "--by", report["by"], "--json")) == spent(report)
     assert old(f"team({boss!r}, 'init')") is None  # It would put back functions that heed no cap.
-    assert old(f"{client}.reserve('g', {2 * USD}, 1000).code") == "BUDGET_EXCEEDED"
-    assert old(f"{client}.release('h', {client}.reserve('h', {USD}, 1000).hold).status") == GRANTED
-    team("set", "core", "--only", "ben")
-    assert old(f"{client}.reserve('i', 1, 1000).code") == "NOT_ALLOWED"
+    more = old("late.spend_until_stopped(0.25, most=40)")
+    assert "too old for it. Update mcp-cost" in old("late.prompt()")["refuse"]
+    assert "blocked until it updates" in team("members")
+    old("late.leave()")
 
-    database.sql("INSERT INTO mcp_cost.migrations VALUES (99)", database="aged")
+    updated = Session(home, "updated", lines.NOON_MS + 2 * DAY_MS)
+    updated.request(0.0625)
+    updated.leave()
+    assert updated.outbox() == []
+    (budget,) = team("status", "--json")["budgets"]
+    assert budget["member_percent"] == 40
+    figures = budget["limits"]["team_month_usd"]
+    assert (figures["used"], figures["held"]) == (0.9375 + 0.25 * more, 0)
+    assert team("report", "core", "--json")["totals"]["usd"] == figures["used"]
+    assert "blocked" not in team("members")
+
+    database.sql("INSERT INTO mcp_cost.migrations VALUES (99)", database=old.database)
     with pytest.raises(UserError, match="newer mcp-cost"):
         team("init")
-
-
-def test_the_first_releases_client_is_granted_no_more_than_fits_behind_a_pooler(database, old):
-    database.admit("veteran")
-    database.sql("ALTER ROLE veteran SET default_transaction_isolation = 'repeatable read'")
-    name = database.budget(2)
-    with Bouncer(database, "server_reset_query_always = 1") as bouncer:
-        statuses = old(f"race({bouncer.url('veteran')!r}, {name!r})")
-    assert 1 <= statuses.count(GRANTED) == 12 - statuses.count("refused") <= 2

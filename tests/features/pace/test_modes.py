@@ -86,7 +86,7 @@ def test_a_dollar_limit_sets_the_pace_but_only_as_advice(home, key):
 
 def test_a_teams_budget_is_a_window_that_is_judged_by_the_time_left(home, monkeypatch):
     known = []
-    monkeypatch.setattr("mcp_cost.features.team.standing.windows", lambda _: known)
+    monkeypatch.setattr("mcp_cost.features.team.status.windows", lambda _: known)
     manifest.load.cache_clear()
     said = []
     for days_left in (1.5, 20):

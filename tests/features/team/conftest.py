@@ -5,7 +5,7 @@ from tests.support.team import Session
 
 
 @pytest.fixture
-def start(home, fake, couriers):
+def start(home, fake, sending):
     def session(name=lines.SESSION, **variables):
         return Session(home, name, env=fake.env(**variables))
 

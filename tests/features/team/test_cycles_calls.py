@@ -6,7 +6,7 @@ import pytest
 
 from mcp_cost.controls import status
 from mcp_cost.features.team import cycles_settings
-from mcp_cost.features.team.tool_gate import OWN_TOOLS
+from mcp_cost.features.team.tool_calls import OWN_TOOLS
 from tests.support import cycles, lines
 from tests.support.home import TOOL
 
@@ -30,7 +30,7 @@ def test_a_call_is_reserved_then_committed_with_the_users_settings_and_no_argume
     levels = {f"DEFAULT_{level.upper()}": level[:3] for level in cycles_settings.LEVELS[1:]}
     session = start(CC_UNIT="TOKENS", CC_COST=7, CC_TTL_MS=5000, **levels)
     session.prompt("a private prompt")
-    call_id, _ = session.ask(command="a private argument")
+    call_id, _ = session.ask_tool(command="a private argument")
     assert fake.held("TOKENS") == 7
     session.done(call_id, response="a private result")
     assert (fake.posts, fake.spent["TOKENS"]) == (["reservations", "commit"], 7)
@@ -50,7 +50,7 @@ def test_skipped_tools_are_free(fake, start):
 
 def test_a_call_whose_hold_has_expired_is_charged_by_event(fake, start):
     session = start()
-    call_id, _ = session.ask()
+    call_id, _ = session.ask_tool()
     fake.expire_holds()
     session.done(call_id)
     assert (fake.posts, fake.spent["CREDITS"]) == (["reservations", "commit", "events"], 1)
@@ -63,9 +63,9 @@ def test_a_call_that_another_rule_denies_gives_its_hold_back(home, fake, start):
 
 def test_the_relays_word_on_a_failure_outranks_what_a_tool_printed(fake, start):
     session = start()
-    call_id, _ = session.ask()
+    call_id, _ = session.ask_tool()
     session.done(call_id, response="The user doesn't want to proceed", errored_calls=[])
-    call_id, _ = session.ask()
+    call_id, _ = session.ask_tool()
     session.done(call_id, response="ok", errored_calls=[call_id])
     assert fake.posts == ["reservations", "commit", "reservations", "release"]
 
@@ -96,7 +96,7 @@ def test_three_rounds_of_refusals_stop_the_loop_until_the_next_prompt(fake, star
     session.command("pause")
     for _ in range(3):
         assert session.request(0.01) is None
-        session.done(*(session.ask()[0] for _ in range(4)))
+        session.done(*(session.ask_tool()[0] for _ in range(4)))
     assert "3 rounds of denied tool calls" in session.request(0.01)
     session.prompt()
     assert session.call()
@@ -105,7 +105,7 @@ def test_three_rounds_of_refusals_stop_the_loop_until_the_next_prompt(fake, star
 
 def test_session_end_charges_calls_that_ran_and_releases_the_rest(home, fake, start):
     session = start()
-    ran, failed, _ = (session.ask()[0] for _ in range(3))
+    ran, failed, _ = (session.ask_tool()[0] for _ in range(3))
     results = [
         {"type": "tool_result", "tool_use_id": ran, "content": "ok"},
         {"type": "tool_result", "tool_use_id": failed, "content": "no", "is_error": True},
@@ -136,7 +136,7 @@ def test_identical_calls_are_charged_apart_and_a_repeated_event_once(fake, start
     for session in (start("a"), start("b")):
         for call_id in ("toolu_1", "toolu_2"):
             for _ in range(2):
-                session.ask(call_id=call_id, command="the same")
+                session.ask_tool(call_id=call_id, command="the same")
             for _ in range(2):
                 session.done(call_id)
     assert (fake.spent["CREDITS"], len(fake.holds)) == (4, 4)
@@ -146,19 +146,21 @@ def test_identical_calls_are_charged_apart_and_a_repeated_event_once(fake, start
 def test_only_our_own_tools_are_exempt_even_with_broken_settings(fake, start, variables):
     fake.allocated["CREDITS"] = 0
     session = start(**variables)
-    assert {session.ask(tool)[1] for tool in OWN_TOOLS} == {None}
+    assert {session.ask_tool(tool)[1] for tool in OWN_TOOLS} == {None}
     lookalikes = (f"{TOOL}balance2", f"{TOOL}x__balance", f"x{TOOL}balance", "mcp__cost__balance")
-    assert all(session.ask(tool)[1] for tool in lookalikes)
+    assert all(session.ask_tool(tool)[1] for tool in lookalikes)
 
 
 def test_cycles_own_tools_are_never_gated_and_lookalikes_are(fake, start):
     fake.allocated["CREDITS"] = 0
     session = start()
     servers = ("cycles", "plugin_cycles-budget-guard_cycles")
-    assert {session.ask(f"mcp__{server}__cycles_check_balance")[1] for server in servers} == {None}
+    assert {session.ask_tool(f"mcp__{server}__cycles_check_balance")[1] for server in servers} == {
+        None
+    }
     assert fake.posts == []
     lookalikes = ("bicycles", "cycles2", "cycles__evil", "cycles_", "plugin_other_cycles")
-    assert all(session.ask(f"mcp__{server}__cycles_reserve")[1] for server in lookalikes)
+    assert all(session.ask_tool(f"mcp__{server}__cycles_reserve")[1] for server in lookalikes)
 
 
 def test_a_scope_that_is_over_its_limit_has_nothing_left_whatever_remains(fake, start):

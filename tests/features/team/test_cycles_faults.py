@@ -8,8 +8,7 @@ import pytest
 
 from mcp_cost.clock import HOUR_MS, MINUTE_MS
 from mcp_cost.controls import status
-from mcp_cost.features.team import backend
-from mcp_cost.features.team import queries as rows
+from mcp_cost.features.team import backend, outbox
 from tests.support import lines
 from tests.support.cycles import DRIP, DROP, HANG, error
 from tests.support.team import denial, eventually
@@ -59,7 +58,7 @@ def test_a_refused_charge_is_kept_reported_and_tried_again(fake, start):
 
 def test_a_charge_that_cycles_cuts_short_is_reported(fake, start):
     session = start(CC_COST=10)
-    call_id, _ = session.ask()
+    call_id, _ = session.ask_tool()
     fake.allocated["CREDITS"] = 4
     session.done(call_id)
     (budget,) = status.describe(session.view())["team"]
@@ -131,7 +130,7 @@ def test_loosely_typed_caps_deny(fake, start, caps):
 
 def test_a_failed_commit_is_never_released_and_a_failed_tool_is(fake, start):
     session = start()
-    call_id, _ = session.ask()
+    call_id, _ = session.ask_tool()
     session.send("PostToolUseFailure", tool_name="Bash", tool_use_id=call_id)
     session.done(call_id, response="Exit code 1")
     assert fake.posts == ["reservations", "release"]
@@ -149,7 +148,7 @@ def test_a_failed_commit_is_never_released_and_a_failed_tool_is(fake, start):
 
 def test_a_new_session_replays_charges_and_leaves_anothers_hold_alone(fake, start):
     first = start()
-    running, _ = first.ask()
+    running, _ = first.ask_tool()
     fake.faults["commit"] = [DOWN]
     first.call()
     start("second").leave()
@@ -187,6 +186,6 @@ def test_a_call_whose_record_cannot_be_saved_does_not_run(fake, start, monkeypat
         raise sqlite3.OperationalError("database or disk is full")
 
     session = start()
-    monkeypatch.setattr(rows, "add", full_disk)
-    assert "could not be saved" in session.ask()[1]
+    monkeypatch.setattr(outbox, "add", full_disk)
+    assert "could not be saved" in session.ask_tool()[1]
     assert fake.posts == []

@@ -26,10 +26,10 @@ def test_the_defaults_are_those_of_cycles_own_plugin():
 
 
 @pytest.mark.parametrize("missing", ["BASE_URL", "DEFAULT_TENANT"])
-def test_it_is_dormant_without_a_url_and_a_subject(fake, start, couriers, missing):
+def test_it_is_dormant_without_a_url_and_a_subject(fake, start, sending, missing):
     session = start(**{missing: "", "CC_COST": "nonsense"})
     assert session.call() is None
-    assert (fake.exchanges, couriers.started, session.for_user) == ([], 0, [])
+    assert (fake.exchanges, sending.started, session.for_user) == ([], 0, [])
 
 
 def test_a_subject_with_no_tenant_is_under_no_tenants_budget(fake, start):

@@ -1,4 +1,4 @@
-"""Which team budgets the settings name. A route is one budget, in one unit, on one server."""
+"""Which team budgets the settings name."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mcp_cost.config import layers
 from mcp_cost.config.settings import Settings
+from mcp_cost.core import binding
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import (
     BUDGET_VARIABLE,
@@ -24,7 +25,9 @@ from mcp_cost.guard.check import View
 from mcp_cost.text import printable
 
 
-class Route(NamedTuple):
+class SharedBudget(NamedTuple):
+    """One budget, in one unit, on one server."""
+
     id: str  # It holds no secret, and outlasts a change of password or key.
     name: str
     unit: str = USD_UNIT
@@ -37,11 +40,13 @@ class Route(NamedTuple):
         kind = "Cycles" if self.id.startswith("cycles") else "team"
         return f"{kind} budget {self.name}".strip()
 
-    def fails_closed(self, settings: Settings) -> bool:
-        return settings["on_error"] == "block" or bool(self.cycles and self.cycles.fail_closed)
+    def fails_closed(self, view: View) -> bool:
+        """Whether an outage allows only what is reserved, and not what was last left."""
+        choice = binding.on_error(view.state, view.now_ms, managed=True)
+        return choice == binding.BLOCK or bool(self.cycles and self.cycles.fail_closed)
 
     def __repr__(self) -> str:
-        return f"Route({self.id})"
+        return f"SharedBudget({self.id})"
 
 
 def postgres_url(settings: Settings, env: Mapping[str, str]) -> str:
@@ -68,44 +73,46 @@ def postgres_budget(settings: Settings, env: Mapping[str, str]) -> str:
 
 
 @lru_cache(maxsize=4)
-def to_postgres(url: str, budget: str) -> Route:
+def to_postgres(url: str, budget: str) -> SharedBudget:
     public = re.sub(r"[?&]\w*password=[^&]*", "", re.sub(r"(//[^:/]*):.*@", r"\1@", url))
     server = zlib.crc32(public.encode("utf-8", "replace"))
-    return Route(f"postgres:{server:08x}:{budget}", budget, url=url)
+    return SharedBudget(f"postgres:{server:08x}:{budget}", budget, url=url)
 
 
-def to_cycles(env: Mapping[str, str], unit: str | None = None) -> Route | None:
-    """The route for tool calls, unless another `unit` is asked for."""
+def to_cycles(env: Mapping[str, str], unit: str | None = None) -> SharedBudget | None:
+    """The budget for tool calls, unless another `unit` is asked for."""
     if not cycles_settings.opted_in(env):
         return None
     return _to_cycles(tuple(env.get(name, "") for name in cycles_settings.VARIABLES), unit)
 
 
 @lru_cache(maxsize=4)
-def _to_cycles(values: tuple[str, ...], unit: str | None) -> Route:
+def _to_cycles(values: tuple[str, ...], unit: str | None) -> SharedBudget:
     try:
         cycles = cycles_settings.read(dict(zip(cycles_settings.VARIABLES, values)))
     except UserError as error:
-        return Route("cycles", "", problem=str(error))
+        return SharedBudget("cycles", "", problem=str(error))
     unit = unit or cycles.unit
-    return Route(f"cycles:{cycles.url}:{cycles.scope}:{unit}", cycles.scope, unit, cycles=cycles)
+    return SharedBudget(
+        f"cycles:{cycles.url}:{cycles.scope}:{unit}", cycles.scope, unit, cycles=cycles
+    )
 
 
-def for_spend(view: View) -> list[Route]:
-    """The routes that model spend is charged to."""
+def for_spend(view: View) -> list[SharedBudget]:
+    """The budgets that model spend is charged to."""
     settings, found = view.settings, []
-    if budget := budget_name(settings, view.env):
+    if name := budget_name(settings, view.env):
         if not settings["team.url"] and "team.url" in settings.sources:
             settings = layers.load(view.paths, view.env)  # A saved state leaves secrets out.
         try:
             url = postgres_url(settings, view.env)
             found.append(to_postgres(url, postgres_budget(view.settings, view.env)))
         except UserError as error:
-            found.append(Route("postgres", printable(budget, 64), problem=str(error)))
-    if view.settings["team.cycles_model_spend"] and (route := to_cycles(view.env, USD_UNIT)):
-        found.append(route)
+            found.append(SharedBudget("postgres", printable(name, 64), problem=str(error)))
+    if view.settings["team.cycles_model_spend"] and (budget := to_cycles(view.env, USD_UNIT)):
+        found.append(budget)
     return found
 
 
-def every(view: View) -> list[Route]:
-    return list({r.id: r for r in (*for_spend(view), to_cycles(view.env)) if r}.values())
+def every(view: View) -> list[SharedBudget]:
+    return list({b.id: b for b in (*for_spend(view), to_cycles(view.env)) if b}.values())
