@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mcp_cost.config import document
@@ -58,8 +59,6 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
             now_good[path] = {name: v for name, v in values.items() if not is_secret(name)}
     now_good = {path: values for path, values in now_good.items() if values}
     if now_good != last_good:
-        from contextlib import suppress
-
         with suppress(OSError):  # A read-only home must not hide the limits.
             write_whole(paths.state("last-good.json"), json.dumps(now_good).encode())
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from mcp_cost import clock, manifest, origins, processes
+from mcp_cost import clock, manifest, processes
 from mcp_cost.config import edit, layers
 from mcp_cost.config.keys import REMOVE
 from mcp_cost.config.settings import show_change, show_value
 from mcp_cost.controls import editing, status
-from mcp_cost.core import binding, job, wording
+from mcp_cost.core import binding, job, origins, wording
 from mcp_cost.core.decide import breaches
 from mcp_cost.core.events import Command
 from mcp_cost.core.limits import LIMITS, SPAWNS, WEEK_SHARE

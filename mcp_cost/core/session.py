@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mcp_cost import origins
-from mcp_cost.core import payers
+from mcp_cost.core import origins, payers
 from mcp_cost.core.estimate import Loop, Sample
 from mcp_cost.core.events import Abilities, Command, Prompt
 from mcp_cost.core.notices import Notices

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 
-from mcp_cost.core import events, payers
+from mcp_cost.clock import HOUR_MS
+from mcp_cost.core import events
 from mcp_cost.core.decide import STOP, decide
 from mcp_cost.core.limits import SPAWNS
-from mcp_cost.core.settle import Allowed
 from mcp_cost.core.step import STARTING
 from mcp_cost.guard import facts, gate, handlers, metering
 from mcp_cost.guard.check import Check
+from mcp_cost.ledger import guards
 
 _BLIND = "This session keeps no history and reports no response, so its spend is not counted."
 
@@ -42,17 +43,26 @@ def on_tool(check: Check, call: events.ToolCall) -> None:
 
 
 def _search(check: Check, call: events.ToolCall) -> None:
-    """No history has its request, so it is charged as an estimate until the app's total tells."""
-    search = events.SideCall(kind=events.SEARCH, agent=check.agent, model=call.model)
+    """No history has its request, so money is set aside until the app's total comes, at its end."""
+    state, search = check.state, events.SideCall(kind=events.SEARCH, model=call.model)
     estimate = facts.of_event(check, search)
-    decision = decide(search, check.state, facts.standing_of(check)._replace(estimate=estimate))
+    decision = decide(search, state, facts.standing_of(check)._replace(estimate=estimate))
     if decision.verdict == STOP and decision.stop:
         check.halt(decision.stop)
-        check.answer.deny = check.answer.refuse
-    else:
-        search.ticket = _ticket(check, call.id)
-        check.state.tally.hold(search, estimate, Allowed(), check.now_ms, payers.UNKNOWN)
-        metering.settle(check, events.Response(ticket=search.ticket, cut=True))
+        check.answer.deny, check.answer.refuse = check.answer.refuse, None  # The others may finish.
+        return
+    name, place = f"{_searches(check)}{call.id}", (state.root, state.session, state.project)
+    guards.put_hold(check.db, guards.Hold(name, *place, estimate.likely, check.now_ms + HOUR_MS))
+
+
+def on_session_end(check: Check, _: events.SessionEnd) -> None:
+    for hold in guards.holds(check.db, check.now_ms):
+        if hold.id.startswith(_searches(check)):
+            guards.drop_hold(check.db, hold.id)
+
+
+def _searches(check: Check) -> str:
+    return f"external:{check.state.session}:search:"
 
 
 def on_agent_start(check: Check, start: events.AgentStart) -> None:
@@ -140,6 +150,7 @@ def _release(check: Check, also: set[str] | None = None) -> None:
 
 HANDLERS: handlers.Handlers = {
     **handlers.HANDLERS,
+    events.SessionEnd: on_session_end,
     events.Prompt: on_prompt,
     events.Request: on_request,
     events.ToolCall: on_tool,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from mcp_cost import origins
-from mcp_cost.apps.claude_code import answers
+from mcp_cost.apps.claude_code import answers, senders
 from mcp_cost.apps.claude_code.ways import is_attended
 from mcp_cost.apps.driver import Payload
-from mcp_cost.core import events, loops
+from mcp_cost.core import events, loops, origins
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Event
 from mcp_cost.core.usage import count
@@ -83,7 +82,7 @@ def _prompt(given: Payload) -> Event:
     return events.Prompt(
         text=text,
         tokens=tokens_in(count(given.get("bytes"))) or _tokens(given.get("prompt", "")),
-        origin=origins.of(kind, text),
+        origin=senders.of(kind, text),
         attested=bool(kind),
         is_own_command=text.startswith("/mcp-cost:"),
         is_result=text.startswith("<task-notification"),
@@ -95,7 +94,7 @@ def _command(given: Payload) -> Event:
     plugin, _, name = text_of(given, "command_name").rpartition(":")
     if (plugin, name) == ("", "btw"):
         return events.SideCall()
-    arguments, origin = text_of(given, "command_args").strip(), origins.of(text_of(given, "origin"))
+    arguments, origin = text_of(given, "command_args").strip(), senders.of(text_of(given, "origin"))
     return events.Command(plugin=plugin, name=name, arguments=arguments, origin=origin)
 
 

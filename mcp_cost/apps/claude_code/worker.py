@@ -8,10 +8,10 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from mcp_cost import clock, origins
+from mcp_cost import clock
 from mcp_cost.apps import driver
-from mcp_cost.apps.claude_code import environment, payloads, ways
-from mcp_cost.core import room
+from mcp_cost.apps.claude_code import environment, payloads, senders, ways
+from mcp_cost.core import origins, room
 from mcp_cost.core.events import Request, ToolResults
 from mcp_cost.core.settle import NOISE
 from mcp_cost.guard import starting
@@ -24,7 +24,7 @@ def main() -> None:
     # Loaded now, so that a limit can still be lifted if the plugin's files are replaced.
     import_module("mcp_cost.controls.slash")
     environment.restore()
-    prompters = [kind for kind, who in origins.KINDS.items() if who in origins.PROMPTERS]
+    prompters = [kind for kind, who in senders.KINDS.items() if who in origins.PROMPTERS]
     once = {"env": environment.for_successors(), "prompters": prompters}
     env = starting.with_parent_home(dict(os.environ), clock.now_ms())
     guard = Guard(env, ways.relay(env, os.getppid()))

@@ -14,12 +14,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from mcp_cost import clock, origins, processes
+from mcp_cost import clock, processes
 from mcp_cost.apps.codex import APP, invocation, thread
 from mcp_cost.apps.codex.history import read_allowance
 from mcp_cost.apps.driver import Hooks, Payload
 from mcp_cost.apps.source import AppSource
-from mcp_cost.core import events, job, loops, payers
+from mcp_cost.core import events, job, loops, origins, payers
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.fields import object_of, text_of

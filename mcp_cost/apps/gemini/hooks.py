@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from mcp_cost import clock, origins, processes
+from mcp_cost import clock, processes
 from mcp_cost.apps import driver, terminal
 from mcp_cost.apps.driver import Payload
 from mcp_cost.apps.gemini import APP, chat, settings
 from mcp_cost.apps.source import AppSource
-from mcp_cost.core import events, loops, payers
+from mcp_cost.core import events, loops, origins, payers
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, tokens_in
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.usage import count

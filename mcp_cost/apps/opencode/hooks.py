@@ -6,14 +6,14 @@ import json
 import os
 from collections.abc import Mapping
 
-from mcp_cost import clock, origins
+from mcp_cost import clock
 from mcp_cost.apps import driver, terminal
 from mcp_cost.apps.driver import Payload
 from mcp_cost.apps.opencode import APP, BY_PLAN, FREE
 from mcp_cost.apps.opencode.history import read_tokens
 from mcp_cost.apps.source import AppSource
 from mcp_cost.config.settings import Settings
-from mcp_cost.core import events, payers
+from mcp_cost.core import events, origins, payers
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, tokens_in
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.core.usage import RATE_NAMES, Usage, count

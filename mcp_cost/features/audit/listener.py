@@ -11,7 +11,7 @@ from mcp_cost.guard.listeners import Listener
 _MEASURE_BEFORE = ("ToolSearch", f"{OWN_TOOL_PREFIX}audit_plugins")
 
 
-class Audit(Listener):
+class Measuring(Listener):
     def on_event(self, check: Check) -> None:
         event = check.event
         if not check.state.can.draws:
@@ -20,9 +20,9 @@ class Audit(Listener):
             check.answer.watched_calls.append(f"^({'|'.join(_MEASURE_BEFORE)}) ")
         elif isinstance(event, events.Breakdown):
             if check.memory("audit").pop("asked", None):  # Others ask too, later in the work.
-                from mcp_cost.features.audit import breakdown
+                from mcp_cost.features.audit import recorded
 
-                breakdown.record(check, event.listing)
+                recorded.record(check, event.listing)
         elif isinstance(event, events.SessionStart) and event.source in ("resume", "fork"):
             check.memory("audit")["measured"] = True  # It has a past of searches.
         elif check.at(events.TurnEnd) or (
@@ -33,4 +33,4 @@ class Audit(Listener):
                 memory["measured"] = memory["asked"] = check.answer.want_breakdown = True
 
 
-LISTENER = Audit()
+LISTENER = Measuring()

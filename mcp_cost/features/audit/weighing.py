@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from mcp_cost import clock
-from mcp_cost.features.audit import counterfactual, installed, queries
-from mcp_cost.features.audit.carrying import Carrying
-from mcp_cost.features.audit.findings import Audit, Cut, McpTokens, Plugin, Server, Weighed
+from mcp_cost.features.audit import costs, installed, recorded
+from mcp_cost.features.audit.costs import Carrying
+from mcp_cost.features.audit.findings import Audit, Cut, McpServer, McpTokens, Plugin, Weighed
 from mcp_cost.features.audit.installed import Contents, Listed
-from mcp_cost.features.audit.queries import Item
+from mcp_cost.features.audit.recorded import Item
 from mcp_cost.ledger.db import Db
 from mcp_cost.money import dollars
 from mcp_cost.providers.prices import Prices
@@ -50,7 +50,7 @@ def audit(db: Db, prices: Prices, env: Mapping[str, str], project: str, now_ms: 
         mcp_servers=servers if reading else None,
         memory_files=files if reading else None,
         measured_at=clock.iso(reading[1]) if reading else None,
-        subagents=counterfactual.reprice(db, prices, now_ms - PERIOD_MS),
+        subagents=costs.reprice(db, prices, now_ms - PERIOD_MS),
         notes=_notes(plugins, reading, project),
     )
 
@@ -58,9 +58,9 @@ def audit(db: Db, prices: Prices, env: Mapping[str, str], project: str, now_ms: 
 class _Scales:
     def __init__(self, db: Db, prices: Prices, project: str, since_ms: int) -> None:
         self.carrying = Carrying(db, prices, since_ms)
-        self.uses = queries.uses_since(db, since_ms)
-        self.reading = queries.last_reading(db, project)
-        self.items = queries.everything(db)
+        self.uses = recorded.uses_since(db, since_ms)
+        self.reading = recorded.last_reading(db, project)
+        self.items = recorded.everything(db)
         self.current = [item for item in self.items if (item.project, item.last_ms) == self.reading]
 
     def plugin(self, listed: Listed, contents: Contents | str) -> Plugin:
@@ -112,12 +112,12 @@ class _Scales:
             found.append((listed, Contents(skills, agents, [], own, [])))
         return found
 
-    def servers(self) -> Iterable[Server]:
+    def servers(self) -> Iterable[McpServer]:
         for owner in {item.owner for item in self.current if item.kind in _TOOLS}:
             if not owner.startswith("plugin_"):
                 mcp = _sizes(self._last_tools(owner))
                 sightings = [i for i in self.items if i.kind in _TOOLS and i.owner == owner]
-                yield Server(
+                yield McpServer(
                     **self._weigh(owner, mcp.loaded_tokens + mcp.name_tokens, sightings),
                     mcp=mcp,
                     uses_30d=self._used(f"mcp__{_wire_name(owner)}__"),
@@ -174,14 +174,14 @@ def _heaviest_first(entries: Iterable[W]) -> list[W]:
     return sorted(entries, key=lambda entry: (-(entry.always_on_tokens or 0), entry.name))
 
 
-def _cuts(entries: list[Plugin | Server]) -> list[Cut]:
+def _cuts(entries: list[Plugin | McpServer]) -> list[Cut]:
     cuts = []
     for entry in entries:
         tokens = entry.always_on_tokens or 0
         if entry.uses_30d or tokens < HEAVY_TOKENS or entry.usd_30d is None:
             continue
         reason = f"Carried by {entry.requests_30d:,} requests in the last 30 days, and never used."
-        if isinstance(entry, Server):
+        if isinstance(entry, McpServer):
             reason = "Never used in the last 30 days. The cost assumes it was there throughout."
             # A connector's real name has spaces and dots, which the breakdown has replaced.
             connector = entry.name.startswith("claude_ai_")

@@ -44,7 +44,7 @@ MOST_KEYS = 200
 Setting = tuple[str, Any]  # One of our keys, and its value.
 
 
-class Source(NamedTuple):
+class OtherTool(NamedTuple):
     tool: str
     path: str
     scope: str  # USER or PROJECT, which is also where its values go.
@@ -52,20 +52,20 @@ class Source(NamedTuple):
 
 
 class Carried(NamedTuple):
-    source: Source
+    source: OtherTool
     old_key: str
     key: str
     value: Any
 
 
 class Left(NamedTuple):
-    source: Source
+    source: OtherTool
     old_key: str
     reason: str
 
 
 class Plan(NamedTuple):
-    sources: list[Source]
+    sources: list[OtherTool]
     carried: list[Carried]
     left: list[Left]
     notes: list[str]
@@ -103,7 +103,7 @@ def plan(paths: Paths, project: str, in_force: Mapping[str, Settings]) -> Plan:
     return Plan(sources, carried, left + outranked, notes)
 
 
-def _find(paths: Paths, project: str) -> Iterator[Source]:
+def _find(paths: Paths, project: str) -> Iterator[OtherTool]:
     data = os.path.join(glob.escape(paths.claude_dir), "plugins", "data")
     # The data folder is named after the plugin and the marketplace it came from.
     overrides = sorted(glob.glob(os.path.join(data, "cost-guard*", "overrides.json")))
@@ -121,7 +121,7 @@ def _find(paths: Paths, project: str) -> Iterator[Source]:
         if values is not None:
             if len(values) > MOST_KEYS:
                 raise UserError(f"{path} has over {MOST_KEYS} keys, so it is not {tool}'s config.")
-            yield Source(tool, path, scope, values)
+            yield OtherTool(tool, path, scope, values)
 
 
 def _load_toml(path: str) -> dict[str, Any] | None:
@@ -142,7 +142,7 @@ def _load_toml(path: str) -> dict[str, Any] | None:
     return values
 
 
-def _from_cost_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator[Setting]:
+def _from_cost_guard(source: OtherTool, key: str, _: dict[str, Any]) -> Iterator[Setting]:
     if key == "enabled":
         yield _mode(source.values[key])
     elif key in _COST_GUARD:
@@ -151,7 +151,7 @@ def _from_cost_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator[Se
         raise UserError(_NO_COUNTERPART)
 
 
-def _from_governor(source: Source, key: str, inherited: dict[str, Any]) -> Iterator[Setting]:
+def _from_governor(source: OtherTool, key: str, inherited: dict[str, Any]) -> Iterator[Setting]:
     value = source.values[key]
     if source.scope == PROJECT and key in ("enabled", "ceiling"):
         raise UserError("only your own config may set this, not a project's.")
@@ -180,7 +180,7 @@ def _from_governor(source: Source, key: str, inherited: dict[str, Any]) -> Itera
         raise UserError(_NO_COUNTERPART)
 
 
-def _governor_stops(source: Source, inherited: dict[str, Any]) -> tuple[int, int]:
+def _governor_stops(source: OtherTool, inherited: dict[str, Any]) -> tuple[int, int]:
     """Where work stopped, and how far the model could move that. Versions differ: the lowest."""
     users = {**_GOVERNOR_DEFAULTS, **inherited}
     ratio = _hard_ratio(source, inherited)
@@ -189,7 +189,7 @@ def _governor_stops(source: Source, inherited: dict[str, Any]) -> tuple[int, int
     return round(min(budget * ratio, ceiling)), round(ceiling)
 
 
-def _hard_ratio(source: Source, inherited: dict[str, Any]) -> float:
+def _hard_ratio(source: OtherTool, inherited: dict[str, Any]) -> float:
     """A project's file can lower the user's, and not raise it."""
     users = _number({**_GOVERNOR_DEFAULTS, **inherited}["hardRatio"])
     ratio = min(users, _number(source.values.get("hardRatio", users)))
@@ -198,7 +198,7 @@ def _hard_ratio(source: Source, inherited: dict[str, Any]) -> float:
     return ratio
 
 
-def _from_context_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator[Setting]:
+def _from_context_guard(source: OtherTool, key: str, _: dict[str, Any]) -> Iterator[Setting]:
     value, leaf = source.values[key], key.rpartition(".")[2]
     if leaf == "context_limit":
         yield "context.limit", _number(value)
@@ -208,7 +208,7 @@ def _from_context_guard(source: Source, key: str, _: dict[str, Any]) -> Iterator
         raise UserError(_NO_COUNTERPART)
 
 
-_TOOLS: dict[str, Callable[[Source, str, dict[str, Any]], Iterator[Setting]]] = {
+_TOOLS: dict[str, Callable[[OtherTool, str, dict[str, Any]], Iterator[Setting]]] = {
     "cost-guard": _from_cost_guard,
     "governor": _from_governor,
     "ContextGuard": _from_context_guard,

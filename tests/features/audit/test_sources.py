@@ -7,7 +7,7 @@ import pytest
 from mcp_cost.clock import DAY_MS, iso
 from mcp_cost.errors import UserError
 from mcp_cost.features.audit import installed, weighing
-from mcp_cost.features.audit.carrying import Carrying
+from mcp_cost.features.audit.costs import Carrying
 from tests.support import lines
 from tests.support.lines import NOON_MS
 from tests.support.relay import Relay

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from mcp_cost.features.audit import counterfactual
+from mcp_cost.features.audit import costs
 from mcp_cost.features.crew import advice, routing
 from mcp_cost.features.crew.routing import Task
 from tests.support import lines
@@ -154,7 +154,7 @@ def test_the_counterfactual_uses_the_model_that_the_session_had_at_the_time(home
     home.append(*(lines.response(1, NOON_MS + n, **scout) for n in (5, 20, 40)), agent="a")
     home.scan()
     prices = home.view(NOON_MS).prices
-    found = counterfactual.reprice(home.db, prices, NOON_MS)
+    found = costs.reprice(home.db, prices, NOON_MS)
     figures = {"runs": 1, "usd": 3, "usd_at_session_model": 2 + 2 + 4}
     assert "not a saving" in found.pop("label")
     assert found == {**figures, "agents": [{"agent": "mcp-cost:scout", **figures}]}

@@ -9,7 +9,7 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
 from mcp_cost.errors import UserError
-from mcp_cost.features.handoff import matching
+from mcp_cost.features.handoff import delivery
 from mcp_cost.features.handoff import saved as handoff
 from mcp_cost.paths import project_config
 from tests.support import lines, rig
@@ -172,7 +172,7 @@ WORK = "- Port the parser to Rust\n- Handle unicode escapes in the lexer\n- src/
     ],
 )
 def test_a_prompt_goes_on_with_the_work_if_it_says_so_or_speaks_of_it(prompt, related):
-    assert matching.goes_on_with(prompt, WORK) == related
+    assert delivery.goes_on_with(prompt, WORK) == related
 
 
 def test_a_stops_handoff_is_offered_once_to_an_unrelated_prompt_and_given_when_asked_for(home):

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_cost import origins
+from mcp_cost.apps.claude_code import senders
 from mcp_cost.apps.claude_code.history.records import Loads, records_on, worth_decoding
 from mcp_cost.clock import DAY_MS, parse_iso
+from mcp_cost.core import origins
 from mcp_cost.core.events import SIDE_CALLS
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import Usage
@@ -169,7 +170,7 @@ class Lines(Facts):
         ):
             self.uses[f"{_name(record.get('uuid'))}:{at_ms}"] = (command[1], session, at_ms)
         kinds = (None, record.get("turnOrigin"), object_of(record, "origin").get("kind"))
-        if all(origins.of(kind, content) in origins.PROMPTERS for kind in kinds):
+        if all(senders.of(kind, content) in origins.PROMPTERS for kind in kinds):
             self.prompts.append((session, at_ms))
 
     def _use(self, block: dict[str, Any], session: str, at_ms: int) -> None:

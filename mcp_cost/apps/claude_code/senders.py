@@ -1,11 +1,8 @@
-"""Who sent a prompt or a command. The guard and the transcript reader both go by this."""
+"""Who sent a prompt. The guard and the transcript reader both go by this."""
 
 from __future__ import annotations
 
-PERSON = "person"
-PROGRAM = "program"  # `claude -p` or an SDK host: whoever ran it, but perhaps a stranger's text.
-MODEL = "model"
-OTHER = "other"  # Claude Code itself, another plugin, or a kind that we do not know.
+from mcp_cost.core.origins import MODEL, OTHER, PERSON, PROGRAM
 
 # As the relay and the transcripts name them.
 KINDS = {
@@ -13,7 +10,6 @@ KINDS = {
     "sdk": PROGRAM,
     **dict.fromkeys(("scheduled-trigger", "task-notification", "peer", "peer-send-message"), MODEL),
 }
-PROMPTERS = (PERSON, PROGRAM)  # Their prompts start a step.
 _WRITTEN_BY_CLAUDE_CODE = (
     *("<task-notification", "<teammate-message", "<<autonomous"),
     *("<local-command", "<command-name", "<bash-", "[Request interrupted"),
