@@ -20,35 +20,35 @@ from mcp_cost.money import show_usd
 MODEL_NAME = "(other paid work)"
 
 
-class Reservation(NamedTuple):
+class Reserved(NamedTuple):
     status: str  # held, refused or settled
     expires_ms: int | None = None
     breached: tuple[Gauge, ...] = ()
 
 
-def reserve(view: View, name: str, amount: int, lifetime_ms: int) -> Reservation:
+def reserve(view: View, name: str, amount: int, lifetime_ms: int) -> Reserved:
     key, state = _key(view, name), view.state
     with Transaction(view.db):
         if charges.by_key(view.db, [key]):
-            return Reservation("settled")
+            return Reserved("settled")
         for hold in guards.holds(view.db, view.now_ms):
             if hold.id == key:
                 if hold.amount != amount:
                     raise UserError(
                         f"{name!r} already holds {show_usd(hold.amount)}. Use a new id."
                     )
-                return Reservation("held", hold.expires_ms)
+                return Reserved("held", hold.expires_ms)
         asking.take_up(view)
         found = Standing(view.now_ms, facts.measure(view), Estimate(amount, amount))
         decision = decide(events.Reservation(), state, found)
         if decision.verdict == STOP:
-            return Reservation("refused", breached=decision.breached)
+            return Reserved("refused", breached=decision.breached)
         expires_ms = view.now_ms + lifetime_ms
         guards.put_hold(
             view.db,
             guards.Hold(key, state.root, state.session, state.project, amount, expires_ms),
         )
-    return Reservation("held", expires_ms)
+    return Reserved("held", expires_ms)
 
 
 def settle(view: View, name: str, amount: int) -> None:

@@ -23,7 +23,7 @@ INSTRUCTIONS = (
 _PROSE = ("advice", "message", "note", "notes", "problems", "stopped", "team")
 
 
-class Server(MCPServer[Any]):
+class CostServer(MCPServer[Any]):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
@@ -63,8 +63,10 @@ def _spelled_out(value: Any) -> Any:
     return command.spelled_out(value, os.environ) if isinstance(value, str) else value
 
 
-def build() -> Server:
-    server = Server("mcp-cost", version=__version__, instructions=INSTRUCTIONS, log_level="WARNING")
+def build() -> CostServer:
+    server = CostServer(
+        "mcp-cost", version=__version__, instructions=INSTRUCTIONS, log_level="WARNING"
+    )
     budget.register(server)
     for name, feature in manifest.features().items():
         if feature.tools:

@@ -46,27 +46,25 @@ _REFUSALS = {
 }
 
 
-class Standing(BaseModel):
-    limit: float | None
-    used: float
-    remaining: float | None
-    held: float
-    ceiling: float | None
-    resets_at: str | None
+class BalanceAnswer(BaseModel):
+    # The names of these show in the tool's schema.
+    class Tightest(BaseModel):
+        limit: str
+        remaining_usd: float
 
+    class Standing(BaseModel):
+        limit: float | None
+        used: float
+        remaining: float | None
+        held: float
+        ceiling: float | None
+        resets_at: str | None
 
-class ContextUse(BaseModel):
-    tokens: int | None
-    window: int
-    used_percentage: float | None
+    class ContextUse(BaseModel):
+        tokens: int | None
+        window: int
+        used_percentage: float | None
 
-
-class Tightest(BaseModel):
-    limit: str
-    remaining_usd: float
-
-
-class Balance(BaseModel):
     model_config = ConfigDict(extra="allow")  # Pace and a team add their own fields.
 
     tightest: Tightest | None
@@ -85,7 +83,7 @@ class Grant(BaseModel):
     message: str
 
 
-class Reservation(BaseModel):
+class ReserveAnswer(BaseModel):
     session: str
     status: str
     granted: bool
@@ -107,10 +105,10 @@ class NotAsked(Consent):
     """What the resolver gives when it shows no dialog. The SDK reports that as accepted."""
 
 
-def balance(ctx: Call, session: str = "") -> Balance:
+def balance(ctx: Call, session: str = "") -> BalanceAnswer:
     """The limit that binds first, spend against each, context use, and the next request's cost."""
     with calling_session(ctx, session, or_latest=True) as view:
-        return Balance.model_validate(status.describe(view, view.agent))
+        return BalanceAnswer.model_validate(status.describe(view, view.agent))
 
 
 def _ask_user(
@@ -176,7 +174,7 @@ def reserve(
     usd: Dollars,
     minutes: Annotated[int, Field(ge=1, le=1440, description="When the hold lapses.")] = 60,
     session: SessionName = "",
-) -> Reservation:
+) -> ReserveAnswer:
     """Hold dollars against the limits before other paid work, such as an API job or cloud run."""
     with calling_session(ctx, session) as view:
         outcome = other_work.reserve(view, id, microcents(usd), minutes * clock.MINUTE_MS)
@@ -188,7 +186,7 @@ def reserve(
     }[outcome.status]
     expires_at = clock.iso(outcome.expires_ms) if outcome.expires_ms else None
     granted = outcome.status == "held"
-    return Reservation(
+    return ReserveAnswer(
         session=view.state.session,
         status=outcome.status,
         granted=granted,

@@ -63,6 +63,8 @@ def test_the_log_says_what_happened_and_who_caused_it(home):
     assert entries == [
         ("change", "user"),
         ("denial", "model"),
+        ("ask", "guard"),
+        ("answer", "user"),
         ("stop", "guard"),
         ("grant", "user"),
     ]

@@ -139,10 +139,12 @@ def test_a_mistyped_command_says_how_to_type_it_and_changes_nothing(home, at_the
 )
 @pytest.mark.parametrize("which", [0, 1])
 def test_each_command_that_a_stop_offers_gets_the_work_going(home, key, which):
-    home.limit(**{key: {"rate_usd_per_min": 0.2, "session_output_tokens": 100_000}.get(key, 1)})
+    limit = {"rate_usd_per_min": 0.2, "session_output_tokens": 100_000}.get(key, 1)
+    home.configure(limits={key: limit}, on_rate_limit="stop")
     relay = Relay(home)
-    relay.spend_until_stopped(0.4)
-    offer = relay.request(0.4).split("/mcp-cost:")[1 + which].partition(" (")[0]
+    while not (refusal := relay.request(0.4)):
+        pass
+    offer = refusal.split("/mcp-cost:")[1 + which].partition(" (")[0]
     relay.command(offer)
     assert relay.spend_until_stopped(0.4) >= 2
 

@@ -33,7 +33,7 @@ def pace_at(home, now_ms=NOON_MS, task_size="medium", env=None, **options):
 
 
 def calibrate(home, now_ms=NOON_MS, **figures):
-    return calibration.calibrate(home.view(now_ms), calibration.Figures(**figures), "user")
+    return calibration.calibrate(home.view(now_ms), calibration.UsageScreen(**figures), "user")
 
 
 def remaining(found):

@@ -51,7 +51,7 @@ def route(view: View, task: routing.Task, loop: str = "") -> dict[str, Any]:
 
 
 def _at_this_pace(
-    view: View, loop: str, steps: list[routing.Step], mode: str
+    view: View, loop: str, steps: list[routing.Assignment], mode: str
 ) -> tuple[list[members.Member], list[str], bool]:
     """The agents as they would be started, what to say of that, and whether the pace allows it."""
     if len(view.state.step.at_work(view.now_ms)) >= advice_for(mode).max_subagents:

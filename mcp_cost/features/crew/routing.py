@@ -29,43 +29,53 @@ class Task(NamedTuple):
     planned: bool = False
 
 
-class Step(NamedTuple):
+class Assignment(NamedTuple):
     agent: str
     reason: str
 
 
-def steps(task: Task) -> list[Step]:
+def steps(task: Task) -> list[Assignment]:
     """Search before planning, plan before editing, review logic."""
     if task.kind == "search":
-        return [Step("scout", "It only has to be found.")]
+        return [Assignment("scout", "It only has to be found.")]
     if task.kind == "check":
-        return [Step("quick", "Running a check takes no judgement.")]
+        return [Assignment("quick", "Running a check takes no judgement.")]
     if task.kind == "review":
-        return [Step("reviewer", "Logic needs a careful second reader.")]
-    search = [] if task.target_known else [Step("scout", "The target is not known: search first.")]
+        return [Assignment("reviewer", "Logic needs a careful second reader.")]
+    search = (
+        [] if task.target_known else [Assignment("scout", "The target is not known: search first.")]
+    )
     if task.kind == "plan":
         return [*search, _planning(task)]
-    review = Step("reviewer", "New logic needs a second reader.")
+    review = Assignment("reviewer", "New logic needs a second reader.")
     if task.kind == "mechanical":
         if task.risk == "high":
-            return [*search, Step("coder", "It is mechanical, but a slip would be costly."), review]
+            return [
+                *search,
+                Assignment("coder", "It is mechanical, but a slip would be costly."),
+                review,
+            ]
         if task.files > MOST_QUICK_FILES:
-            return [*search, Step("coder", "It is mechanical, but spread over many files.")]
-        return [*search, Step("quick", "It is mechanical and its target is named.")]
+            return [*search, Assignment("coder", "It is mechanical, but spread over many files.")]
+        return [*search, Assignment("quick", "It is mechanical and its target is named.")]
     if task.planned:
-        return [*search, Step("coder", "The plan is settled."), review]
+        return [*search, Assignment("coder", "The plan is settled."), review]
     small = task.files <= MOST_UNPLANNED_FILES and task.subsystems == 1 and task.risk != "high"
     if task.kind == "implement" and small:
-        return [*search, Step("coder", "It is clear and small enough to need no plan."), review]
-    return [*search, _planning(task), Step("coder", "The plan is settled."), review]
+        return [
+            *search,
+            Assignment("coder", "It is clear and small enough to need no plan."),
+            review,
+        ]
+    return [*search, _planning(task), Assignment("coder", "The plan is settled."), review]
 
 
-def _planning(task: Task) -> Step:
+def _planning(task: Task) -> Assignment:
     if task.kind == "migrate":
-        return Step("architect", "A migration or wire contract needs a design first.")
+        return Assignment("architect", "A migration or wire contract needs a design first.")
     if task.subsystems > 1:
-        return Step("architect", "Work across subsystems needs a design first.")
-    return Step("planner", "It needs a plan, and stays inside one subsystem.")
+        return Assignment("architect", "Work across subsystems needs a design first.")
+    return Assignment("planner", "It needs a plan, and stays inside one subsystem.")
 
 
 def tier_of(model: str) -> str | None:

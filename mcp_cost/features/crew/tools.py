@@ -21,7 +21,7 @@ class ExpectedCost(BaseModel):
     runs: int
 
 
-class Step(ExpectedCost):
+class StepCost(ExpectedCost):
     agent: str
     model: str
 
@@ -32,13 +32,13 @@ class Inline(BaseModel):
     delegated_usd: float
 
 
-class Route(BaseModel):
+class RouteAnswer(BaseModel):
     agent: str
     model: str
     reason: str
     then: list[str]
     expected_cost: ExpectedCost
-    steps: list[Step]
+    steps: list[StepCost]
     fits_budget: bool
     remaining_usd: float | None
     fits_pace: bool
@@ -69,11 +69,11 @@ def route(
         Literal["low", "normal", "high"], Field(description="high: money, security or data loss.")
     ] = "normal",
     planned: Annotated[bool, Field(description="Whether the approach is settled.")] = False,
-) -> Route:
+) -> RouteAnswer:
     """Pick the cheapest subagents for a task: their cost, if it fits, if inline is cheaper."""
     task = Task(kind, target_known, files, subsystems, risk, planned)
     with calling_session(ctx) as view:
-        return Route.model_validate(advice.route(view, task, view.agent))
+        return RouteAnswer.model_validate(advice.route(view, task, view.agent))
 
 
 async def read_diff(

@@ -18,7 +18,7 @@ from mcp_cost.ledger.db import get_meta
 LOGIN = "pace_login"
 
 
-class Account(NamedTuple):
+class Subscription(NamedTuple):
     id: int
     sure: bool = True  # False while a new session could well be on another one.
 
@@ -31,20 +31,20 @@ def login_on_file(view: View) -> str:
     return str(get_meta(view.db, LOGIN, "")) if app_of(view) == CLAUDE else ""
 
 
-def of(view: View) -> Account:
+def of(view: View) -> Subscription:
     db, state = view.db, view.state
     memory = state.features.get("pace", {})
     known = memory.get("account")
     if known is None and not state.can.gates:  # Its status line may have seen a response.
         known = queries.payer(db, state.session)
     if known is not None and known != queries.API_KEY:
-        return Account(known)
+        return Subscription(known)
     login = _login(view)
     logins = _with_login(view, login)
     last = next(iter(logins))
     unheard = memory.get("unheard") and not state.ended
     # A token in the environment outranks the login, and would have made a second account of it.
-    return Account(last, not unheard or (bool(login) and list(logins.values()) == [login]))
+    return Subscription(last, not unheard or (bool(login) and list(logins.values()) == [login]))
 
 
 def recognise(view: View, found: Iterable[Reading], own: Mapping[str, Reading] | None) -> int:

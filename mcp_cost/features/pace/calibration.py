@@ -19,7 +19,7 @@ T = TypeVar("T")
 Spell = Callable[[str], str]
 
 
-class Figures(NamedTuple):
+class UsageScreen(NamedTuple):
     """Each as it was typed; empty if it was not given."""
 
     session_used: str = ""
@@ -33,7 +33,7 @@ class Figures(NamedTuple):
     promo_ends: str = ""
 
 
-def calibrate(view: View, figures: Figures, actor: str, spell: Spell = str) -> dict[str, Any]:
+def calibrate(view: View, figures: UsageScreen, actor: str, spell: Spell = str) -> dict[str, Any]:
     """Nothing is saved unless all of it can be read. `spell` names a field as its user would."""
     found, skipped = _read_windows(view, figures, spell)
     promotion = _read_promotion(view, figures, spell)
@@ -66,7 +66,7 @@ def calibrate(view: View, figures: Figures, actor: str, spell: Spell = str) -> d
 
 
 def _read_windows(
-    view: View, figures: Figures, spell: Spell
+    view: View, figures: UsageScreen, spell: Spell
 ) -> tuple[list[Reading], dict[str, str]]:
     found, skipped = [], {}
     # A model's window resets with the weekly one, unless the screen says otherwise.
@@ -91,7 +91,7 @@ def _read_windows(
     return found, skipped
 
 
-def _read_promotion(view: View, figures: Figures, spell: Spell) -> Promotion | None:
+def _read_promotion(view: View, figures: UsageScreen, spell: Spell) -> Promotion | None:
     boost = _read(figures, "promo_boost", spell, usage_screen.parse_boost)
     when = (view.now_ms, view.settings.zone)
     ends_ms = _read(figures, "promo_ends", spell, usage_screen.parse_last_day, *when)
@@ -103,7 +103,7 @@ def _read_promotion(view: View, figures: Figures, spell: Spell) -> Promotion | N
 
 
 def _read(
-    figures: Figures, field: str, spell: Spell, parse: Callable[..., T], *more: object
+    figures: UsageScreen, field: str, spell: Spell, parse: Callable[..., T], *more: object
 ) -> T | None:
     text = getattr(figures, field)
     try:

@@ -71,7 +71,7 @@ def calibrate(as_json: bool, **typed: str | None) -> None:
     view = sessions.in_app(here.view(), CLAUDE)
     done = calibration.calibrate(
         view,
-        calibration.Figures(**{field: text or "" for field, text in typed.items()}),
+        calibration.UsageScreen(**{field: text or "" for field, text in typed.items()}),
         "model" if editing.inside_an_app(here.db, here.env) else "user",
         lambda field: f"--{field.replace('_', '-')}",
     )

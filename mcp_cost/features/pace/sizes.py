@@ -38,7 +38,7 @@ _LEAST_KEPT_MS = 2 * TRUSTED_MS
 _FULL = 1.2  # A week that took more than this many times its size shows the size to be wrong.
 
 
-class Budget(NamedTuple):
+class WindowSize(NamedTuple):
     tokens: int
     quality: str
     source: str
@@ -78,13 +78,15 @@ def infer(
     plan: str,
     promotion: Promotion | None,
     now_ms: int,
-) -> Budget | None:
+) -> WindowSize | None:
     default = _MAX_5X.get(window, 0) * PLANS.get(plan, 0) // PLANS["max-5x"]
     running = promotion if promotion and now_ms < promotion.ends_ms else None
     if calibration is None or not calibration.budget:
         tokens = round(default * (running.factor if running else 1))
         doubt = "the budget is the plan's default"
-        return Budget(tokens, PLAN_DEFAULT, f"{plan} default", doubt, tokens) if tokens else None
+        return (
+            WindowSize(tokens, PLAN_DEFAULT, f"{plan} default", doubt, tokens) if tokens else None
+        )
     tokens, doubt = calibration.budget, ""
     if promotion and promotion.ended_between(calibration.budget_ms, now_ms):
         tokens, doubt = round(tokens / promotion.factor), "a promotion ended after the calibration"
@@ -93,7 +95,7 @@ def infer(
     elif now_ms - calibration.budget_ms > TRUSTED_MS:
         doubt = "the calibration is over 14 days old"
     at_most = max(tokens, calibration.peak, default // 2)
-    return Budget(max(1, tokens), CALIBRATED, "calibration", doubt, at_most)
+    return WindowSize(max(1, tokens), CALIBRATED, "calibration", doubt, at_most)
 
 
 def estimate(
@@ -112,7 +114,7 @@ def estimate(
     anchor = max(figures, key=lambda reading: reading.at_ms, default=None)
     budget = infer(key, calibration, plan, queries.promotions(db).get(key), now_ms)
     if stated:
-        budget = Budget(stated, CALIBRATED, STATED, "", stated)
+        budget = WindowSize(stated, CALIBRATED, STATED, "", stated)
         anchor = measured if anchor and anchor.source == BY_HAND else anchor
     if budget is None and anchor is None:
         return None

@@ -13,15 +13,15 @@ from mcp_cost.server.calls import Call, calling_session
 Share = float | str | None
 
 
-class Window(BaseModel):
-    model_config = ConfigDict(extra="allow")
+class PaceAnswer(BaseModel):
+    # The names of these show in the tool's schema.
+    class Window(BaseModel):
+        model_config = ConfigDict(extra="allow")
 
-    remaining_percentage: float | None
-    resets_at: str | None
-    signal_quality: str
+        remaining_percentage: float | None
+        resets_at: str | None
+        signal_quality: str
 
-
-class Pace(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     mode: str
@@ -40,10 +40,10 @@ class Calibrated(BaseModel):
 
 def pace(
     ctx: Call, task_size: Literal["small", "medium", "large", "open-ended"] = "medium"
-) -> Pace:
+) -> PaceAnswer:
     """Whether the allowance will last, and how to work: mode, subagents, validation."""
     with calling_session(ctx) as view:
-        return Pace.model_validate(current_pace(view, task_size, look_up_plan=True))
+        return PaceAnswer.model_validate(current_pace(view, task_size, look_up_plan=True))
 
 
 def calibrate(
@@ -61,7 +61,7 @@ def calibrate(
     """Record figures the user gave from /usage, as shown: "58%", "4m", "Mon 9:59 AM"."""
     given = (session_used, session_resets_in, weekly_used, weekly_resets, model_used)
     more = (model_name, model_resets, promo_boost, promo_ends)
-    figures = calibration.Figures(*("" if v is None else str(v) for v in (*given, *more)))
+    figures = calibration.UsageScreen(*("" if v is None else str(v) for v in (*given, *more)))
     with calling_session(ctx) as view:
         return Calibrated.model_validate(calibration.calibrate(view, figures, "model"))
 

@@ -23,7 +23,7 @@ from mcp_cost.controls.status import ESTIMATE_NOTE
 from mcp_cost.core import wording
 from mcp_cost.errors import UserError
 from mcp_cost.features.watch import live, screen
-from mcp_cost.features.watch.live import Running
+from mcp_cost.features.watch.live import LiveSession
 from mcp_cost.text import printable
 
 REDRAW_S = 1.0
@@ -81,7 +81,7 @@ class Board:
             self.slot, self.asking = self.found[0].view.state.slot if self.found else "", ""
 
     @property
-    def chosen(self) -> Running | None:
+    def chosen(self) -> LiveSession | None:
         return next((one for one in self.found if one.view.state.slot == self.slot), None)
 
     def press(self, key: str) -> None:

@@ -7,7 +7,7 @@ from mcp_cost.guard.check import Check
 from mcp_cost.guard.listeners import Listener
 
 
-class Watch(Listener):
+class Activity(Listener):
     def on_event(self, check: Check) -> None:
         if not check.agent and (busy := _is_at_work(check)) is not None:
             check.memory("watch")["busy"] = busy
@@ -25,4 +25,4 @@ def _is_at_work(check: Check) -> bool | None:
     return False if begins or cancelled or check.at(events.TurnEnd, events.AgentEnd) else None
 
 
-LISTENER = Watch()
+LISTENER = Activity()

@@ -35,7 +35,7 @@ _SILENT_MS = 15 * clock.MINUTE_MS
 _NAMES_KEPT_MS = 15_000
 
 
-class Running(NamedTuple):
+class LiveSession(NamedTuple):
     view: View
     activity: str
     title: str
@@ -88,14 +88,14 @@ class Running(NamedTuple):
         }
 
 
-def running(db: Db, paths: Paths, env: Mapping[str, str], now_ms: int) -> list[Running]:
+def running(db: Db, paths: Paths, env: Mapping[str, str], now_ms: int) -> list[LiveSession]:
     found = []
     for view in _views(db, paths, env, now_ms):
         asking.take_up(view)
         state, gauges = view.state, {gauge.key: gauge for gauge in facts.measure(view, every=True)}
         place = (state.app, state.session, state.transcript, state.project)
         names = _names(tuple(env.items()), *place, now_ms // _NAMES_KEPT_MS)
-        found.append(Running(view, activity(view), *names, gauges, listeners.windows(view)))
+        found.append(LiveSession(view, activity(view), *names, gauges, listeners.windows(view)))
     # By root, because a nested run's rate is its parent's.
     at_work = {one.view.state.root: one for one in found if one.activity == WORKING}
     found = [one._replace(runway=_runway(one, list(at_work.values()))) for one in found]
@@ -151,7 +151,7 @@ def _names(
     return title, printable(branch.decode(errors="replace").strip(), 60)
 
 
-def _runway(one: Running, at_work: list[Running]) -> tuple[int, str] | None:
+def _runway(one: LiveSession, at_work: list[LiveSession]) -> tuple[int, str] | None:
     """Calendar limits are shared, so every working session runs them down."""
     view, ends = one.view, []
     for key, gauge in one.gauges.items() if one.activity == WORKING else ():

@@ -13,7 +13,7 @@ from mcp_cost.core.limits import SHARE, WEEK_SHARE
 from mcp_cost.core.standing import Gauge
 from mcp_cost.core.windows import ANOTHERS, MEASURED, SHORT, WEEKLY
 from mcp_cost.features.watch import live
-from mcp_cost.features.watch.live import Running
+from mcp_cost.features.watch.live import LiveSession
 from mcp_cost.money import show_usd
 from mcp_cost.spend import words
 from mcp_cost.text import plural, printable
@@ -26,7 +26,9 @@ _MODES = {"paused": "limits off", "off": "limits off", "observe": "observing"}
 _WIDEST = 120
 
 
-def blocks(found: list[Running], width: int, chosen: Running | None = None) -> list[list[Text]]:
+def blocks(
+    found: list[LiveSession], width: int, chosen: LiveSession | None = None
+) -> list[list[Text]]:
     width = min(width, _WIDEST)
     projects = words.short_names({one.view.state.project for one in found})
     spends = [_spend(one) for one in found]
@@ -49,7 +51,7 @@ def blocks(found: list[Running], width: int, chosen: Running | None = None) -> l
     return drawn
 
 
-def totals(found: list[Running]) -> list[Text]:
+def totals(found: list[LiveSession]) -> list[Text]:
     """What the sessions share: each app's allowance, and the machine's dollar limits."""
     lines: dict[tuple[str, str], Text] = {}
     for one in sorted(found, key=lambda one: -one.view.state.seen_ms):
@@ -76,7 +78,7 @@ def totals(found: list[Running]) -> list[Text]:
     return [*(lines[key] for key in sorted(lines)), *shared]
 
 
-def _going(one: Running) -> list[str]:
+def _going(one: LiveSession) -> list[str]:
     view, said = one.view, [plural(one.agents, "agent")] * bool(one.agents)
     said += ["nested"] * view.state.nested
     if one.until_ms:
@@ -88,7 +90,7 @@ def _going(one: Running) -> list[str]:
     return said
 
 
-def _spend(one: Running) -> Text:
+def _spend(one: LiveSession) -> Text:
     """Against the limit that is in its way, or else the one that binds first."""
     in_the_way = [one.gauges[key] for key in one.keys if key in one.gauges]
     if limited := [gauge for gauge in in_the_way if gauge.limit is not None]:

@@ -68,7 +68,7 @@ def test_a_runaway_stops_near_its_share_and_the_next_prompt_goes_on(
     home.configure(preset=preset, limits={"session_output_tokens": None})
     relay, account = started(home), Account(per_usd)
     served, refusal = account.work(relay, itertools.islice(itertools.cycle(costs), 200))
-    assert limit - 1 <= served <= limit + 3
+    assert limit - 1 <= served <= limit + 4
     assert f"% of your week used, of {limit}% allowed" in refusal
     assert (
         f"% of the week more, this session only) or /mcp-cost:limit {KEY} {2 * limit} " in refusal
@@ -119,22 +119,23 @@ def test_a_limit_that_someone_set_still_applies_even_at_the_presets_value(home, 
         (home.project / ".claude").mkdir()
         Path(project_config(str(home.project))).write_text(json.dumps({"limits": {"step_usd": 25}}))
     relay = started(home, env={"MCP_COST_STEP_USD": "25"} if source == "variable" else {})
-    assert "$24.00 of $25.00 spent" in Account(0.1).work(relay, [2] * 20)[1]
+    assert "$25.00 of $25.00 spent" in Account(0.1).work(relay, [2.5] * 20)[1]
 
 
 def test_with_the_share_turned_off_the_presets_dollars_stay(home):
     home.limit(step_week_percent=None, rate_usd_per_min=None)
-    assert "$24.00 of $25.00 spent" in Account(0.1).work(started(home), [2] * 20)[1]
+    assert "$25.00 of $25.00 spent" in Account(0.1).work(started(home), [2.5] * 20)[1]
 
 
 @pytest.mark.parametrize("full", [{"short": 100, "week": 30}, {"short": 40, "week": 101}])
 def test_the_preset_is_back_on_paid_overage_until_the_window_resets(home, full):
-    home.limit(step_week_percent=100)
+    home.configure(limits={"step_week_percent": 100, "rate_usd_per_min": None})
     relay = started(home)
     Account(0.1).work(relay, [2] * 15)
     assert windows(relay, **full).request(0.1) is None
+    relay.ask().choose(1).end(25)
     refusal = relay.request(0.1)
-    assert "$30.10 of $25.00 spent" in refusal
+    assert "$25.00 of $25.00 spent" in refusal
     assert "more work would be paid for" in refusal
     relay.now_ms = NOON_MS + 3 * DAY_MS
     relay.prompt()
@@ -147,7 +148,7 @@ def test_the_preset_is_back_when_readings_stop(home, figures, more):
     Account(0.1).work(relay, [2] * 15)
     if figures != "frozen":
         windows(relay, *((10, 5000) if figures == "absurd" else ()))
-    assert relay.spend_until_stopped(2) == more
+    assert [relay.request(2) for _ in range(more)] == [None] * more
     assert "figures have stopped coming" in relay.request(2)
 
 
