@@ -73,7 +73,8 @@ def terminal(pid: int) -> str:
 
 def _proc_entry(pid: int) -> tuple[int, str] | None:
     fields = _stat(pid)
-    return (int(fields[1]), fields[19].decode()) if fields else None
+    has_ended = not fields or fields[0] == b"Z"  # Its parent has yet to hear of that.
+    return None if has_ended else (int(fields[1]), fields[19].decode())
 
 
 def _stat(pid: int) -> list[bytes]:

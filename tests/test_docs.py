@@ -32,7 +32,7 @@ def test_the_stop_message_is_the_real_one(home):
     home.limit(session_usd=1)
     relay = Relay(home)
     relay.spend_until_stopped(0.4)
-    assert f"```text\n{relay.request(0.4)}\n```" in (REPO / "docs/limits.md").read_text()
+    assert f"```text\n{relay.stop}\n```" in (REPO / "docs/limits.md").read_text()
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])

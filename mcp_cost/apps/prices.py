@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 from mcp_cost import files
 from mcp_cost.apps.claude_code import contract
-from mcp_cost.config.settings import Settings
-from mcp_cost.core.limits import LIMITS
+from mcp_cost.config.settings import ADMINISTERED, Settings
 from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Endpoint, Prices, load_table, mark_ups
 
@@ -29,7 +28,7 @@ def own_rates(settings: Settings) -> Mapping[str, Mapping[str, float]]:
 
 
 def is_managed(settings: Settings) -> bool:
-    return any(settings[f"managed.{key}"] is not None for key in LIMITS)
+    return bool(settings[ADMINISTERED])
 
 
 def version(paths: Paths) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from mcp_cost.config import document
 from mcp_cost.config.keys import FREE, LOCKED, PERSONAL, REMOVE, check, tighter
 from mcp_cost.config.known import KEYS
-from mcp_cost.config.settings import Settings, is_secret
+from mcp_cost.config.settings import ADMINISTERED, Settings, is_secret
 from mcp_cost.core import job
 from mcp_cost.core.limits import LIMITS, PRESETS, SHARE
 from mcp_cost.errors import UserError
@@ -199,6 +199,7 @@ def _add_managed(settings: Settings, values: Values, path: str, *, trusted: bool
         settings.tighten(f"subscriber.{limit}", min(v for v in stated if v is not None), "managed")
         if given.get("mode", "enforce") == "enforce":
             settings.tighten(f"managed.{limit}", bound, "managed")
+            settings.tighten(ADMINISTERED, True, "managed")
 
 
 def _finish(settings: Settings) -> None:

@@ -8,7 +8,7 @@ from datetime import tzinfo
 from typing import Any
 
 from mcp_cost import clock
-from mcp_cost.config.keys import FREE, LOWER, PERSONAL, Key, number, tighter
+from mcp_cost.config.keys import FREE, LOWER, ORDERED, PERSONAL, Key, number, one_of, tighter
 from mcp_cost.config.known import KEYS
 from mcp_cost.core.limits import BUDGET_LIMITS, LIMITS
 
@@ -16,6 +16,9 @@ from mcp_cost.core.limits import BUDGET_LIMITS, LIMITS
 # a preset's, and `managed.KEY`, the administrator's bound.
 _DERIVED = [f"{group}.{limit}" for group in ("subscriber", "managed") for limit in LIMITS]
 RULES = {**KEYS, **{name: Key(name, None, LOWER, number(), "") for name in _DERIVED}}
+# Whether an administrator set any bound. A job's cap is a bound too, and may hide theirs.
+ADMINISTERED = "managed.by_administrator"
+RULES[ADMINISTERED] = Key(ADMINISTERED, False, ORDERED, one_of(True, False), "")
 RULES["managed.budgets"] = KEYS["budgets"]
 
 

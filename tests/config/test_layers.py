@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from mcp_cost.apps import prices
 from mcp_cost.config import layers
+from mcp_cost.core.usage import Usage
+from mcp_cost.paths import Paths
 from tests.support.relay import Relay
 
 
@@ -91,3 +94,13 @@ def test_no_command_lifts_the_managed_limit(home, command):
 def test_a_user_cannot_price_their_way_past_the_managed_limit(home):
     free = {"prices": {"claude-sonnet-5": {"input": 0, "output": 0}}}
     assert Relay(home, env=stack(home, user=free, managed=session(1))).spend_until_stopped(0.4) == 2
+
+
+@pytest.mark.parametrize(("managed", "usd"), [(None, 0), (session(50), 10)])
+def test_your_own_lower_prices_apply_in_a_job_unless_an_administrator_set_a_limit(
+    home, managed, usd
+):
+    free = {"prices": {"claude-sonnet-5": {"input": 0, "output": 0}}}
+    env = {**home.env, **stack(home, user=free, managed=managed), "MCP_COST_JOB": "1-1-500000000"}
+    table = prices.load(home.paths, layers.load(Paths(env), env))
+    assert table.price("claude-sonnet-5", Usage(output=10**6), 0).cost == usd * 10**8

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mcp_cost.apps.claude_code.payloads import OWN_TOOL_PREFIX
 from mcp_cost.core import events
+from mcp_cost.features.audit import recorded
 from mcp_cost.guard.check import Check
 from mcp_cost.guard.listeners import Listener
 
@@ -20,8 +21,6 @@ class Measuring(Listener):
             check.answer.watched_calls.append(f"^({'|'.join(_MEASURE_BEFORE)}) ")
         elif isinstance(event, events.Breakdown):
             if check.memory("audit").pop("asked", None):  # Others ask too, later in the work.
-                from mcp_cost.features.audit import recorded
-
                 recorded.record(check, event.listing)
         elif isinstance(event, events.SessionStart) and event.source in ("resume", "fork"):
             check.memory("audit")["measured"] = True  # It has a past of searches.
