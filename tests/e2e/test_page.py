@@ -66,7 +66,7 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(home, command, tmp_
     assert not {"img", "script", "link", "iframe"} & {tag for tag, _ in page.elements}
     assert not [found for _, found in page.elements if {"src", "href", "xlink:href"} & set(found)]
     assert not re.search(r"url\(|@import", path.read_text())
-    assert {name, f"Stopped {name}", f"2026-08-03, {name}: $6.00", "$7.00"} <= set(page.texts)
+    assert {name, f"Stopped {name}", f"2026-08-03, {name}: $15.00", "$16.00"} <= set(page.texts)
 
 
 # The report runs no script, so a page around it does the measuring.

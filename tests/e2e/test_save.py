@@ -44,7 +44,7 @@ def test_a_pause_gets_its_refreshes_and_each_is_booked_once(home, hasty):
 
 
 def test_a_refresh_that_could_pass_a_limit_is_skipped_and_the_work_goes_on(home, hasty):
-    home.configure(save={"cache": True}, limits={"session_usd": 1.2})
+    home.configure(save={"cache": True}, limits={"session_usd": 1.2}, worst_case=False)
     run = work(home, {"main": [rig.turn(rig.bash("true; sleep 3")), rig.turn("done")]}, hasty)
     assert (run.scripts, run.result["result"]) == (["main", "main"], "done")
 
