@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
 
-from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Spend
+from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Expense
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD, show_usd
 from tests.support.home import Home, runaway, served_usd
@@ -31,13 +31,13 @@ def member(url, budget, seed, start):
         while True:
             n = len(waits)
             amount, began = dice.randrange(USD // 20, USD // 2), time.perf_counter()
-            outcome = client.reserve(f"hold{n}", Spend(amount), TTL_MS)
+            outcome = client.reserve(f"hold{n}", Expense(amount), TTL_MS)
             waits.append(time.perf_counter() - began)
             if outcome.code == EXCEEDED:
                 return granted, waits
             assert outcome.status == GRANTED, outcome
             granted += amount
-            assert client.commit(f"charge{n}", outcome.hold, Spend(amount)).status == GRANTED
+            assert client.commit(f"charge{n}", outcome.hold, Expense(amount)).status == GRANTED
 
 
 def reservations():

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from mcp_cost.features.team import outbox, tab
-from mcp_cost.features.team.backend import EXCEEDED, GRANTED, HELD, Outcome, Spend
+from mcp_cost.features.team.backend import EXCEEDED, GRANTED, HELD, Expense, ServerAnswer
 from mcp_cost.features.team.outbox import OutboxJob
 from mcp_cost.ledger.db import Db
 from mcp_cost.ledger.guards import STATE_KEPT_MS
@@ -48,7 +48,7 @@ class Need(NamedTuple):
         return max(SPARE, SPARE_REQUESTS * self.likely)
 
 
-class Account:
+class TeamAccount:
     """Every field but `db` is plain JSON. A session may keep a copy; the higher version counts."""
 
     def __init__(self, db: Db, budget: str, session: str, now_ms: int, name: str) -> None:
@@ -76,7 +76,7 @@ class Account:
     @classmethod
     def load(
         cls, db: Db, budget: str, session: str, copy: Mapping[str, Any] | None = None
-    ) -> Account | None:
+    ) -> TeamAccount | None:
         try:
             saved = json.loads(_saved(db, budget, session) or "")
             newer = saved["version"] > (copy["version"] if copy else 0)
@@ -91,7 +91,7 @@ class Account:
         return cls.of(db, saved) if saved else None
 
     @classmethod
-    def of(cls, db: Db, fields: Mapping[str, Any]) -> Account:
+    def of(cls, db: Db, fields: Mapping[str, Any]) -> TeamAccount:
         """It shares their lists, so one made of a session's copy is only for reading."""
         account = cls(db, fields["route"], fields["session"], 0, "")
         vars(account).update(fields)
@@ -217,7 +217,7 @@ class Account:
         body = {**amounts, **about, "ttl_ms": TTL_MS, "asked_ms": now_ms}
         self.asked, self.asked_ms = self._post(outbox.LEASE, os.urandom(6).hex(), body), now_ms
 
-    def _take(self, job: OutboxJob, answer: Outcome, now_ms: int) -> None:
+    def _take(self, job: OutboxJob, answer: ServerAnswer, now_ms: int) -> None:
         lease, code, why = job.body, answer.code, answer.why
         amount = min(answer.amount, lease["most"]) if answer.status == GRANTED else 0
         if answer.status == GRANTED:
@@ -257,7 +257,7 @@ class Account:
         taken = tab.take(self.owed, most, plan=plan)
         project = printable(os.path.basename(self.project.rstrip("/")))
         where = (self.repository or "", self.branch, self.app)
-        spend = Spend(tab.total(taken), "", project, tab.lines(taken), *where)
+        spend = Expense(tab.total(taken), "", project, tab.lines(taken), *where)
         name = f"{'plan' if plan else 'from'}{start}"
         self._post(kind, name, {"hold": hold, "spend": spend._asdict()})
 
@@ -268,10 +268,12 @@ class Account:
         return key
 
 
-def open_accounts(db: Db, budget: str) -> list[Account]:
+def open_accounts(db: Db, budget: str) -> list[TeamAccount]:
     """Those of the sessions that may yet spend, or whose last spend is still to be looked for."""
     query = "SELECT session FROM team_accounts WHERE route = ? AND swept_ms IS NULL"
-    found = (Account.load(db, budget, name) for (name,) in db.execute(query, (budget,)).fetchall())
+    found = (
+        TeamAccount.load(db, budget, name) for (name,) in db.execute(query, (budget,)).fetchall()
+    )
     return list(filter(None, found))
 
 

@@ -20,7 +20,7 @@ HELD = "HELD"  # No server's: there would be room, but for what other requests h
 FROZEN, MALFORMED = "BUDGET_FROZEN", "MALFORMED"
 
 
-class Balance(NamedTuple):
+class TeamBalance(NamedTuple):
     scope: str
     remaining: int  # Below zero once overspent.
     limit: int | None = None
@@ -33,7 +33,7 @@ class Balance(NamedTuple):
     held_here: int = 0  # This machine's part of `held`. No server tells it.
 
     @classmethod
-    def from_row(cls, row: dict[str, Any]) -> Balance:
+    def from_row(cls, row: dict[str, Any]) -> TeamBalance:
         """As the database's function `balances` gives it."""
         figures = (int(row[name]) for name in ("remaining", "limit", "spent", "held", "resets_ms"))
         remaining, limit, spent, held, resets_ms = figures
@@ -41,7 +41,7 @@ class Balance(NamedTuple):
         return cls(str(row["scope"]), remaining, limit, spent, held, resets_ms, **more)
 
 
-class Spend(NamedTuple):
+class Expense(NamedTuple):
     """What is paid for: a tool call, or model requests."""
 
     amount: int
@@ -54,7 +54,7 @@ class Spend(NamedTuple):
     app: str = ""
 
 
-class Outcome(NamedTuple):
+class ServerAnswer(NamedTuple):
     status: str
     code: str = ""
     why: str = ""  # Safe to print, with no full stop.
@@ -62,7 +62,7 @@ class Outcome(NamedTuple):
     amount: int = 0  # Held or charged.
     ttl_ms: int | None = None  # How long the hold has left.
     caps: dict[str, Any] | None = None
-    balances: Sequence[Balance] | None = None
+    balances: Sequence[TeamBalance] | None = None
     retry_after_ms: int = 0
     # With PostgreSQL's balances: our `role`, the `contact` who can raise the budget, and whether
     # this role `posts_alerts`.
@@ -70,26 +70,26 @@ class Outcome(NamedTuple):
 
 
 class Backend(Protocol):
-    def reserve(self, key: str, spend: Spend, ttl_ms: int) -> Outcome:
+    def reserve(self, key: str, spend: Expense, ttl_ms: int) -> ServerAnswer:
         """Hold all of its amount, or refuse."""
 
-    def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
+    def commit(self, key: str, hold: str, spend: Expense) -> ServerAnswer:
         """Charge, and end the hold. GONE means that nothing was charged."""
 
-    def release(self, key: str, hold: str) -> Outcome:
+    def release(self, key: str, hold: str) -> ServerAnswer:
         """End the hold. One that has ended already counts as released."""
 
-    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
+    def record(self, key: str, spend: Expense, hold: str = "") -> ServerAnswer:
         """Charge, and end no hold. A server that can takes as much off `hold`."""
 
-    def balance(self) -> Outcome:
+    def balance(self) -> ServerAnswer:
         """Every limit that a hold is counted against."""
 
-    def note(self, what: str, *about: object) -> Outcome:
+    def note(self, what: str, *about: object) -> ServerAnswer:
         """Tell of a stop, or of this machine. A server that keeps no such record is not asked."""
 
 
-def applying(balances: Sequence[Balance], repository: str) -> list[Balance]:
+def applying(balances: Sequence[TeamBalance], repository: str) -> list[TeamBalance]:
     return [row for row in balances if row.repository in ("", repository)]
 
 

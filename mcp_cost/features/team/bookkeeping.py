@@ -8,7 +8,7 @@ from typing import Any
 from mcp_cost.clock import FOREVER_MS
 from mcp_cost.core import events, payers
 from mcp_cost.features.team import background, checkout, known, outbox, tab, words
-from mcp_cost.features.team.account import OPENING, Account, Need
+from mcp_cost.features.team.account import OPENING, Need, TeamAccount
 from mcp_cost.features.team.budgets import SharedBudget
 from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check, View
@@ -26,18 +26,20 @@ def memory(check: Check, budget: SharedBudget) -> dict[str, Any]:
     return kept
 
 
-def current(check: Check, budget: SharedBudget) -> Account:
+def current(check: Check, budget: SharedBudget) -> TeamAccount:
     """For reading: the session's own copy, which `keep` brings up to date at each event."""
     fields = memory(check, budget).get("account")
-    return Account.of(check.db, fields) if fields else load(check, budget)
+    return TeamAccount.of(check.db, fields) if fields else load(check, budget)
 
 
-def load(check: Check, budget: SharedBudget) -> Account:
+def load(check: Check, budget: SharedBudget) -> TeamAccount:
     state = check.state
-    account = Account.load(check.db, budget.id, state.session, memory(check, budget).get("account"))
+    account = TeamAccount.load(
+        check.db, budget.id, state.session, memory(check, budget).get("account")
+    )
     if account is None or account.until_ms:
         closed, name = account, os.urandom(12).hex()
-        account = Account(check.db, budget.id, state.session, check.now_ms, name)
+        account = TeamAccount(check.db, budget.id, state.session, check.now_ms, name)
         if closed:
             account.version = closed.version
             account.since_ms = max(check.now_ms, closed.until_ms + 1)
@@ -52,7 +54,7 @@ def load(check: Check, budget: SharedBudget) -> Account:
     return account
 
 
-def save(check: Check, budget: SharedBudget, account: Account) -> None:
+def save(check: Check, budget: SharedBudget, account: TeamAccount) -> None:
     account.save(check.now_ms)
     memory(check, budget)["account"] = account.fields()
 
@@ -101,7 +103,7 @@ def keep(check: Check, budget: SharedBudget) -> None:
 
 
 def beside_the_rest(
-    check: Check, account: Account, likely: int, least: int, fair: int, bound: int
+    check: Check, account: TeamAccount, likely: int, least: int, fair: int, bound: int
 ) -> Need:
     """From one request's figures to what the session needs with those under way."""
     under_way, state = in_flight(check, account), check.state
@@ -111,7 +113,7 @@ def beside_the_rest(
     return Need(under_way + least, min(under_way + fair, whole), whole, under_way, likely)
 
 
-def in_flight(check: Check, account: Account) -> int:
+def in_flight(check: Check, account: TeamAccount) -> int:
     """The most that the requests under way can take of the slices.
 
     Where no response is reported, a loop's own hold stands for one that is counted already.
@@ -127,7 +129,7 @@ def in_flight(check: Check, account: Account) -> int:
     return own + beyond_own(check, account)
 
 
-def beyond_own(check: Check, account: Account) -> int:
+def beyond_own(check: Check, account: TeamAccount) -> int:
     """The part of that which is no flight of this process."""
     state = check.state
     holds = guards.holds(check.db, check.now_ms) if account.shared else ()
@@ -183,7 +185,7 @@ def _counts_live(check: Check) -> bool:
     return check.state.can.gates and check.state.can.remembers
 
 
-def _catch_up(check: Check, budget: SharedBudget) -> Account:
+def _catch_up(check: Check, budget: SharedBudget) -> TeamAccount:
     account = load(check, budget)
     if _counts_live(check):
         _count_live(check, memory(check, budget), account)
@@ -198,7 +200,7 @@ def _catch_up(check: Check, budget: SharedBudget) -> Account:
     return account
 
 
-def _count_live(check: Check, kept: dict[str, Any], account: Account) -> None:
+def _count_live(check: Check, kept: dict[str, Any], account: TeamAccount) -> None:
     """Count responses in the session's own memory, where no edit to the ledger reaches them."""
     tally, run = check.state.tally, check.state.tally.run
     epoch, excess = [run and run.since_ms, account.since_ms], run.excess if run else 0

@@ -18,9 +18,9 @@ from mcp_cost.features.team.backend import (
     MALFORMED,
     REFUSED,
     UNREACHABLE,
-    Balance,
-    Outcome,
-    Spend,
+    Expense,
+    ServerAnswer,
+    TeamBalance,
 )
 from mcp_cost.features.team.cycles_settings import MAX_AMOUNT, CyclesSettings
 from mcp_cost.text import printable
@@ -41,7 +41,7 @@ _CHECK = {
 }
 
 
-class _Reply(NamedTuple):
+class _HttpReply(NamedTuple):
     status: int
     body: Any  # None if it is not JSON.
     retry_after: str
@@ -52,60 +52,60 @@ class Cycles:
     def __init__(self, settings: CyclesSettings, unit: str) -> None:
         self.settings, self.unit = settings, unit
 
-    def reserve(self, key: str, spend: Spend, ttl_ms: int) -> Outcome:
-        def read(body: dict[str, Any]) -> Outcome:
+    def reserve(self, key: str, spend: Expense, ttl_ms: int) -> ServerAnswer:
+        def read(body: dict[str, Any]) -> ServerAnswer:
             if body["decision"] == "DENY":
                 code = printable(str(body.get("reason_code") or "DENY"), 128)
-                return Outcome(REFUSED, code, f"Cycles denied it ({code}){self._advice(code)}")
+                return ServerAnswer(REFUSED, code, f"Cycles denied it ({code}){self._advice(code)}")
             _require(body["decision"] in ("ALLOW", "ALLOW_WITH_CAPS") and _hold_in(body))
             _require(body["decision"] == "ALLOW" or "caps" in body)
             _require("reserved" not in body or self._amount(body["reserved"]) >= spend.amount)
             left_ms = _count(body["remaining_ttl_ms"]) if "remaining_ttl_ms" in body else None
             caps = _caps(body.get("caps", {}))
-            return Outcome(GRANTED, amount=spend.amount, ttl_ms=left_ms, caps=caps)
+            return ServerAnswer(GRANTED, amount=spend.amount, ttl_ms=left_ms, caps=caps)
 
         fields = {**self._about(spend), "estimate": self._money(spend.amount), "ttl_ms": ttl_ms}
         return self._ask("reservations", {"idempotency_key": key, **fields}, read)
 
-    def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
-        def read(body: dict[str, Any]) -> Outcome:
+    def commit(self, key: str, hold: str, spend: Expense) -> ServerAnswer:
+        def read(body: dict[str, Any]) -> ServerAnswer:
             _require(body["status"] == "COMMITTED")
-            return Outcome(GRANTED, amount=self._amount(body["charged"]))
+            return ServerAnswer(GRANTED, amount=self._amount(body["charged"]))
 
         fields = {"idempotency_key": key, "actual": self._money(spend.amount)}
         outcome = self._ask(f"reservations/{quote(hold, safe='')}/commit", fields, read)
         return outcome._replace(code=GONE) if outcome.code in _HOLD_ENDED else outcome
 
-    def release(self, key: str, hold: str) -> Outcome:
-        def read(body: dict[str, Any]) -> Outcome:
+    def release(self, key: str, hold: str) -> ServerAnswer:
+        def read(body: dict[str, Any]) -> ServerAnswer:
             _require(body["status"] == "RELEASED")
-            return Outcome(GRANTED)
+            return ServerAnswer(GRANTED)
 
         path = f"reservations/{quote(hold, safe='')}/release"
         outcome = self._ask(path, {"idempotency_key": key}, read)
-        return Outcome(GRANTED) if outcome.code in _HOLD_ENDED else outcome
+        return ServerAnswer(GRANTED) if outcome.code in _HOLD_ENDED else outcome
 
-    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
-        def read(body: dict[str, Any]) -> Outcome:
+    def record(self, key: str, spend: Expense, hold: str = "") -> ServerAnswer:
+        def read(body: dict[str, Any]) -> ServerAnswer:
             _require(body["status"] == "APPLIED" and isinstance(body["event_id"], str))
-            return Outcome(GRANTED, amount=self._amount(body.get("charged", actual)))
+            return ServerAnswer(GRANTED, amount=self._amount(body.get("charged", actual)))
 
         actual = self._money(spend.amount)
         fields = {"idempotency_key": key, **self._about(spend), "actual": actual}
         return self._ask("events", fields, read)
 
-    def balance(self) -> Outcome:
+    def balance(self) -> ServerAnswer:
         cursors: list[str] = []
 
-        def read(body: dict[str, Any]) -> Outcome:
+        def read(body: dict[str, Any]) -> ServerAnswer:
             _require(isinstance(body["balances"], list))
             if body.get("has_more"):
                 cursors.append(str(body["next_cursor"]))
-            return Outcome(GRANTED)
+            return ServerAnswer(GRANTED)
 
         # Asking by the whole subject would leave out the budgets above it.
         levels = self.settings.subject
-        found: dict[str, Balance] = {}
+        found: dict[str, TeamBalance] = {}
         for depth in range(1, len(levels) + 1):
             query = {**dict(levels[:depth]), "limit": "200"}
             for _ in range(MOST_PAGES):
@@ -116,34 +116,39 @@ class Cycles:
                 if not cursors:
                     break
                 query["cursor"] = cursors.pop()
-        return Outcome(GRANTED, balances=list(found.values()))
+        return ServerAnswer(GRANTED, balances=list(found.values()))
 
-    def note(self, what: str, *about: object) -> Outcome:
-        return Outcome(GRANTED)
+    def note(self, what: str, *about: object) -> ServerAnswer:
+        return ServerAnswer(GRANTED)
 
     def _ask(
-        self, path: str, fields: dict[str, Any] | None, read: Callable[[dict[str, Any]], Outcome]
-    ) -> Outcome:
+        self,
+        path: str,
+        fields: dict[str, Any] | None,
+        read: Callable[[dict[str, Any]], ServerAnswer],
+    ) -> ServerAnswer:
         try:
             reply = backend.within(backend.DEADLINE_S, lambda: self._send(path, fields))
         except (OSError, http.client.IncompleteRead) as error:
             return _network_fault(error)
         except (http.client.HTTPException, ValueError):
-            return Outcome(REFUSED, MALFORMED, "the answer from CYCLES_BASE_URL is not HTTP")
+            return ServerAnswer(REFUSED, MALFORMED, "the answer from CYCLES_BASE_URL is not HTTP")
         if reply.status == 429 or reply.status >= 500:
             wait_s = int(reply.retry_after[:9]) if reply.retry_after.isdecimal() else 0
             why = f"Cycles answered {reply.status}{reply.request_id}"
-            return Outcome(UNREACHABLE, why=why, retry_after_ms=1000 * wait_s)
+            return ServerAnswer(UNREACHABLE, why=why, retry_after_ms=1000 * wait_s)
         if not 200 <= reply.status < 300:
             return self._refusal(reply)
         try:
             outcome = read(reply.body)._replace(balances=self._balances(reply.body))
         except (ValueError, LookupError, TypeError, AttributeError):
-            outcome = Outcome(REFUSED, MALFORMED, f"Cycles' answer is malformed{reply.request_id}")
+            outcome = ServerAnswer(
+                REFUSED, MALFORMED, f"Cycles' answer is malformed{reply.request_id}"
+            )
         # Even a refused answer may name a hold, which must be given back.
         return outcome._replace(hold=_hold_in(reply.body))
 
-    def _send(self, path: str, fields: dict[str, Any] | None) -> _Reply:
+    def _send(self, path: str, fields: dict[str, Any] | None) -> _HttpReply:
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
         if self.settings.api_key:
             headers["X-Cycles-API-Key"] = self.settings.api_key
@@ -160,9 +165,9 @@ class Cycles:
             body = None
         named = printable(response.headers.get("X-Request-Id", ""), 64)
         retry_after = response.headers.get("Retry-After", "")
-        return _Reply(response.status, body, retry_after, named and f" (request {named})")
+        return _HttpReply(response.status, body, retry_after, named and f" (request {named})")
 
-    def _about(self, spend: Spend) -> dict[str, Any]:
+    def _about(self, spend: Expense) -> dict[str, Any]:
         kind, name = (
             ("tool.call", spend.tool[:256]) if spend.tool else ("llm.completion", spend.app)
         )
@@ -175,7 +180,7 @@ class Cycles:
         _require(money["unit"] == self.unit)
         return _count(money["amount"], least)
 
-    def _balances(self, body: dict[str, Any]) -> list[Balance] | None:
+    def _balances(self, body: dict[str, Any]) -> list[TeamBalance] | None:
         """Rows come in mixed units, and for other subjects too."""
         if "balances" not in body:
             return None
@@ -193,18 +198,18 @@ class Cycles:
                 used = (spent or 0) + (debt or 0)
                 scope = printable(row["scope_path"], 900)
                 over = row.get("is_over_limit") is True
-                found.append(Balance(scope, remaining, limit, used, held or 0, over_limit=over))
+                found.append(TeamBalance(scope, remaining, limit, used, held or 0, over_limit=over))
         return found
 
-    def _refusal(self, reply: _Reply) -> Outcome:
+    def _refusal(self, reply: _HttpReply) -> ServerAnswer:
         body = reply.body if isinstance(reply.body, dict) else {}
         if reply.status < 400 or not isinstance(body.get("error"), str):
             what = "a redirect, which is never followed" if reply.status < 400 else "no error code"
             why = f"Cycles answered {reply.status} with {what}; check CYCLES_BASE_URL"
-            return Outcome(REFUSED, MALFORMED, why)
+            return ServerAnswer(REFUSED, MALFORMED, why)
         code = printable(body["error"], 64)
         why = f"Cycles answered {code}{reply.request_id}{self._advice(code)}"
-        return Outcome(REFUSED, code, why)
+        return ServerAnswer(REFUSED, code, why)
 
     def _advice(self, code: str) -> str:
         if code in ("NOT_FOUND", "BUDGET_NOT_FOUND") and "tenant" not in dict(
@@ -229,14 +234,16 @@ def _opener(url: str, loopback: bool) -> urllib.request.OpenerDirector:
     return opener
 
 
-def _network_fault(error: Exception) -> Outcome:
+def _network_fault(error: Exception) -> ServerAnswer:
     cause = getattr(error, "reason", error)
     if isinstance(cause, ssl.SSLCertVerificationError):  # Waiting does not mend it.
-        return Outcome(REFUSED, "UNAUTHORIZED", "the Cycles server's certificate is not trusted")
+        return ServerAnswer(
+            REFUSED, "UNAUTHORIZED", "the Cycles server's certificate is not trusted"
+        )
     if isinstance(cause, TimeoutError):
-        return Outcome(UNREACHABLE, why=f"no answer in {backend.DEADLINE_S:g} seconds")
+        return ServerAnswer(UNREACHABLE, why=f"no answer in {backend.DEADLINE_S:g} seconds")
     why = printable(getattr(cause, "strerror", None) or "the connection was lost", 100)
-    return Outcome(UNREACHABLE, why=why)
+    return ServerAnswer(UNREACHABLE, why=why)
 
 
 def _caps(caps: dict[str, Any]) -> dict[str, Any]:

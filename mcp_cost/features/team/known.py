@@ -13,8 +13,8 @@ from mcp_cost.features.team.backend import (
     GRANTED,
     REFUSED,
     UNREACHABLE,
-    Balance,
-    Outcome,
+    ServerAnswer,
+    TeamBalance,
     applying,
 )
 from mcp_cost.ledger.db import Db, Transaction, get_meta, set_meta
@@ -25,7 +25,7 @@ LONGEST_WAIT_MS = HOUR_MS  # Any longer, and it was dated by a clock that has si
 
 
 class Known(NamedTuple):
-    balances: Sequence[Balance] = ()
+    balances: Sequence[TeamBalance] = ()
     balances_ms: int = 0
     charged_since: int = 0  # What the server has taken from this machine since those balances.
     holds: Mapping[str, Sequence[Any]] = {}  # This machine's: amount, expiry and repository.
@@ -47,7 +47,7 @@ class Known(NamedTuple):
     def backing_off(self, now_ms: int) -> bool:
         return 0 < self.retry_ms - now_ms <= LONGEST_WAIT_MS
 
-    def limits(self, repository: str, now_ms: int) -> list[Balance]:
+    def limits(self, repository: str, now_ms: int) -> list[TeamBalance]:
         """Those that cover the repository. One whose period has ended since is whole again."""
         return [
             row._replace(remaining=row.limit, spent=0, held=0, held_here=0, resets_ms=None)
@@ -56,7 +56,7 @@ class Known(NamedTuple):
             for row in applying(self.balances, repository)
         ]
 
-    def tightest(self, repository: str, now_ms: int) -> Balance | None:
+    def tightest(self, repository: str, now_ms: int) -> TeamBalance | None:
         """The limit with the least left for this machine, counting its own holds as free."""
         rows = (
             row._replace(
@@ -72,7 +72,7 @@ class Known(NamedTuple):
 def load(db: Db, budget: str) -> Known:
     saved = get_meta(db, f"team:{budget}", {})
     known = Known(**{name: saved[name] for name in Known._fields if name in saved})
-    return known._replace(balances=[Balance(*row) for row in known.balances])
+    return known._replace(balances=[TeamBalance(*row) for row in known.balances])
 
 
 def change(db: Db, budget: str, **fields: Any) -> None:
@@ -82,7 +82,7 @@ def change(db: Db, budget: str, **fields: Any) -> None:
             set_meta(db, f"team:{budget}", known._replace(**fields)._asdict())
 
 
-def hear(db: Db, budget: str, outcome: Outcome, now_ms: int) -> None:
+def hear(db: Db, budget: str, outcome: ServerAnswer, now_ms: int) -> None:
     with Transaction(db):
         known = load(db, budget)
         if outcome.status == UNREACHABLE:
@@ -103,14 +103,14 @@ def hear(db: Db, budget: str, outcome: Outcome, now_ms: int) -> None:
         set_meta(db, f"team:{budget}", known._asdict())
 
 
-def lasting_refusal(outcome: Outcome) -> str:
+def lasting_refusal(outcome: ServerAnswer) -> str:
     return outcome.why if outcome.status == REFUSED and outcome.code not in (EXCEEDED, GONE) else ""
 
 
-def _with_balances(known: Known, outcome: Outcome, now_ms: int) -> Known:
+def _with_balances(known: Known, outcome: ServerAnswer, now_ms: int) -> Known:
     holds = {name: hold for name, hold in known.holds.items() if hold[1] > now_ms}
 
-    def held_here(row: Balance) -> int:
+    def held_here(row: TeamBalance) -> int:
         ours = (amount for amount, _, place in holds.values() if row.repository in ("", place))
         return min(row.held, sum(ours))
 

@@ -36,7 +36,7 @@ class Team(Listener):
         self.began_s = time.monotonic()
         waits = [model_spend.await_slice(check, one, self.began_s) for one in _spent_from(check)]
         self.timed_out = any(waits)
-        if isinstance(check.event, events.ToolCall) and opted_in(check.env):
+        if isinstance(check.event, events.ToolCall) and tool_calls.are_charged(check):
             tool_calls.reserve(check, check.event)
 
     def on_event(self, check: Check) -> None:
@@ -44,12 +44,12 @@ class Team(Listener):
             books.keep(check, budget)
             if budget.url and check.at(events.Prompt, events.Request):
                 _check_in(check, budget)
-        if opted_in(check.env):
+        if tool_calls.are_charged(check):
             tool_calls.on_event(check)
             check.answer.watched_calls += ["."] * check.at(events.Request)
 
     def on_request(self, check: Check, estimate: Estimate) -> Stop | Wait | None:
-        if opted_in(check.env):
+        if tool_calls.are_charged(check):
             tool_calls.on_request(check)
         said = [
             model_spend.unusable(budget)
@@ -61,7 +61,7 @@ class Team(Listener):
         return min(filter(None, said), key=lambda one: isinstance(one, Wait), default=None)
 
     def judge(self, check: Check, event: events.Event) -> None:
-        if not opted_in(check.env):
+        if not tool_calls.are_charged(check):
             return
         if isinstance(event, events.ToolCall):
             tool_calls.judge(check, event)
@@ -73,7 +73,7 @@ class Team(Listener):
 
     def finish(self, check: Check) -> None:
         status.tell_beside_dialog(check)
-        if opted_in(check.env):
+        if tool_calls.are_charged(check):
             tool_calls.finish(check, self.began_s)
         elif check.at(*_NO_SPEND):
             return

@@ -11,8 +11,15 @@ from mcp_cost.core.queue import Wait
 from mcp_cost.core.step import Stop
 from mcp_cost.features.team import background, known, outage, outbox, status, words
 from mcp_cost.features.team import bookkeeping as books
-from mcp_cost.features.team.account import OPENING, PATIENCE_MS, Account, Need
-from mcp_cost.features.team.backend import EXCEEDED, FROZEN, HELD, REFUSED, Balance, Outcome
+from mcp_cost.features.team.account import OPENING, PATIENCE_MS, Need, TeamAccount
+from mcp_cost.features.team.backend import (
+    EXCEEDED,
+    FROZEN,
+    HELD,
+    REFUSED,
+    ServerAnswer,
+    TeamBalance,
+)
 from mcp_cost.features.team.budgets import SharedBudget
 from mcp_cost.guard import facts
 from mcp_cost.guard.check import Check
@@ -108,7 +115,7 @@ def judge(
 
 
 def _in_outage(
-    check: Check, budget: SharedBudget, account: Account, need: Need
+    check: Check, budget: SharedBudget, account: TeamAccount, need: Need
 ) -> Stop | Wait | None:
     left = outage.remainder(check, budget, account)
     if left.amount is None:
@@ -143,7 +150,7 @@ def _longest(check: Check, estimate: Estimate) -> int:
     return estimate.bound(longest) if longest else estimate.worth_sending or OPENING
 
 
-def _need(check: Check, account: Account, estimate: Estimate) -> Need:
+def _need(check: Check, account: TeamAccount, estimate: Estimate) -> Need:
     bound, was_cut = _longest(check, estimate), check.agent in check.state.tally.cuts
     least = min(estimate.worth_sending or OPENING, bound)
     fair = max(least, estimate.bound(room.roomy(estimate, check.event.size, was_cut)))
@@ -197,7 +204,9 @@ def _is_answered(check: Check, budget: SharedBudget, key: str) -> bool:
     if job is None or job.answer:
         return True
     if failed := background.has_failed(check, budget):
-        outbox.update(check.db, job.answered(Outcome(REFUSED, "NO_PROCESS", background.FAILED)))
+        outbox.update(
+            check.db, job.answered(ServerAnswer(REFUSED, "NO_PROCESS", background.FAILED))
+        )
     return failed
 
 
@@ -213,7 +222,7 @@ def _still_starting(budget: SharedBudget) -> Stop:
 
 
 def _stop(
-    check: Check, budget: SharedBudget, account: Account, refusal: dict[str, Any], need: Need
+    check: Check, budget: SharedBudget, account: TeamAccount, refusal: dict[str, Any], need: Need
 ) -> Stop:
     heard, code = known.load(check.db, budget.id), refusal["code"]
     lines, resets_ms = [f"Stopped at the {budget.title}: {refusal['why']}."], None
@@ -243,7 +252,7 @@ def _cost(need: Need, left: int) -> str:
     return f"could cost up to {show_usd(need.least)}" if need.likely <= left else cost
 
 
-def _increase(budget: SharedBudget, row: Balance, role: str, need: Need) -> str:
+def _increase(budget: SharedBudget, row: TeamBalance, role: str, need: Need) -> str:
     """A quarter more, or enough for the next request. It replaces any increase in force."""
     import shlex  # Only a stop needs it.
 

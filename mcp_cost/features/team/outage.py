@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mcp_cost.core import payers
 from mcp_cost.features.team import known, outbox, words
-from mcp_cost.features.team.account import Account, Need, open_accounts
+from mcp_cost.features.team.account import Need, TeamAccount, open_accounts
 from mcp_cost.features.team.budgets import SharedBudget
 from mcp_cost.guard.check import Check, View
 from mcp_cost.ledger import guards
@@ -29,7 +29,7 @@ def why(view: View, budget: SharedBudget) -> str:
     )
 
 
-def remainder(view: View, budget: SharedBudget, account: Account | None) -> Remainder:
+def remainder(view: View, budget: SharedBudget, account: TeamAccount | None) -> Remainder:
     """It is one sum for all sessions, tool calls too, so the caller holds the ledger's lock."""
     db, now_ms, heard = view.db, view.now_ms, known.load(view.db, budget.id)
     refusal = account.refused(now_ms) if account else None
@@ -55,7 +55,7 @@ def remainder(view: View, budget: SharedBudget, account: Account | None) -> Rema
     return Remainder(left, True, sum(hold.at_most for hold in holds))
 
 
-def has_room(view: View, budget: SharedBudget, account: Account, need: Need) -> bool:
+def has_room(view: View, budget: SharedBudget, account: TeamAccount, need: Need) -> bool:
     left = remainder(view, budget, account)
     return left.is_known if left.amount is None else left.amount >= need.least
 

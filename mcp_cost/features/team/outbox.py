@@ -28,9 +28,9 @@ from mcp_cost.features.team.backend import (
     REFUSED,
     UNREACHABLE,
     Backend,
-    Balance,
-    Outcome,
-    Spend,
+    Expense,
+    ServerAnswer,
+    TeamBalance,
     applying,
 )
 from mcp_cost.features.team.known import LONGEST_WAIT_MS
@@ -56,16 +56,16 @@ class OutboxJob(NamedTuple):
     due_ms: int | None = 0
 
     @property
-    def outcome(self) -> Outcome | None:
-        return Outcome(**self.answer) if self.answer else None
+    def outcome(self) -> ServerAnswer | None:
+        return ServerAnswer(**self.answer) if self.answer else None
 
     @property
-    def spend(self) -> Spend:
+    def spend(self) -> Expense:
         fields = {"app": STORED_APP, **self.body.get("spend", {"amount": 0})}
         fields.setdefault("lines", fields.pop("models", None))
-        return Spend(**fields)
+        return Expense(**fields)
 
-    def answered(self, outcome: Outcome, due_ms: int | None = None) -> OutboxJob:
+    def answered(self, outcome: ServerAnswer, due_ms: int | None = None) -> OutboxJob:
         return self._replace(
             answer=outcome._replace(balances=None, terms=None)._asdict(), due_ms=due_ms
         )
@@ -186,7 +186,7 @@ class Sender:
             return self._settle(job)
         return self._reserve(job) if "amount" in job.body else self._size(job)
 
-    def read_balance(self) -> Outcome:
+    def read_balance(self) -> ServerAnswer:
         outcome = self.backend.balance()
         known.hear(self.db, self.budget, outcome, self.now())
         return outcome
@@ -209,7 +209,7 @@ class Sender:
         with Transaction(self.db):
             if find(self.db, *job[:2]) != job:
                 return True
-            if isinstance(size, Outcome):
+            if isinstance(size, ServerAnswer):
                 update(self.db, job.answered(size))
             else:
                 update(self.db, job._replace(body={**job.body, "amount": size}))
@@ -219,7 +219,7 @@ class Sender:
         db, body, amount = self.db, job.body, job.body["amount"]
         repository, app = body.get("repository", ""), body.get("app", STORED_APP)
         spend, asked_ms = (
-            Spend(amount, body.get("tool", ""), "", None, repository, "", app),
+            Expense(amount, body.get("tool", ""), "", None, repository, "", app),
             self.now(),
         )
         outcome = self.backend.reserve(f"{job.key}.{amount}", spend, body["ttl_ms"])
@@ -266,7 +266,7 @@ class Sender:
             known.hear(db, self.budget, outcome, self.now())
         return outcome.status != UNREACHABLE
 
-    def _settled(self, job: OutboxJob, outcome: Outcome) -> None:
+    def _settled(self, job: OutboxJob, outcome: ServerAnswer) -> None:
         db, before = self.db, known.load(self.db, self.budget)
         amount = job.spend.amount if outcome.status == GRANTED else 0
         holds = {**before.holds}
@@ -287,7 +287,7 @@ class Sender:
             update(db, job.answered(outcome, self.now() + LONGEST_WAIT_MS))
 
 
-def slice_size(lease: Mapping[str, int], balances: Sequence[Balance]) -> int | Outcome:
+def slice_size(lease: Mapping[str, int], balances: Sequence[TeamBalance]) -> int | ServerAnswer:
     """What to reserve, or the answer if it is to reserve nothing: enough to cut no answer.
 
     A lease gives what the session lacks of each figure of its `Need`, and `most` with the spare.
@@ -299,11 +299,11 @@ def slice_size(lease: Mapping[str, int], balances: Sequence[Balance]) -> int | O
     at_best = min((row.remaining + row.held for row in balances), default=free)
     is_ample = free >= SHARES * most
     if lease.get("ahead") and not is_ample:
-        return Outcome(REFUSED, EXCEEDED, "too little is left")
+        return ServerAnswer(REFUSED, EXCEEDED, "too little is left")
     # Taking a part could leave two sessions each waiting for the other's.
     worth_a_wait = least <= at_best != lease.get("stuck_at")
     if worth_a_wait and free < min(lease.get("fair", free), at_best):
-        return Outcome(REFUSED, HELD, "the rest is held for other sessions", amount=at_best)
+        return ServerAnswer(REFUSED, HELD, "the rest is held for other sessions", amount=at_best)
     amount = most if is_ample else min(whole, free)
     if amount >= (refused := lease.get("refused", amount + 1)):  # The balances do not tell all.
         amount = whole if whole < refused else refused // 2

@@ -10,7 +10,7 @@ from mcp_cost import clock
 from mcp_cost.core.periods import CALENDAR
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import admin, words
-from mcp_cost.features.team.backend import Balance
+from mcp_cost.features.team.backend import TeamBalance
 from mcp_cost.money import USD, show_usd
 from mcp_cost.text import plural, printable
 
@@ -55,10 +55,10 @@ class LimitRow(NamedTuple):
     resets_at: datetime
 
     @property
-    def balance(self) -> Balance:
+    def balance(self) -> TeamBalance:
         limit, spent, held = (int(USD * usd) for usd in self[4:7])
         resets_ms = clock.epoch_ms(self.resets_at)
-        return Balance(self.period, limit - spent - held, limit, spent, held, resets_ms)
+        return TeamBalance(self.period, limit - spent - held, limit, spent, held, resets_ms)
 
 
 def budgets(connection: Connection, name: str | None) -> list[Terms]:
@@ -135,10 +135,10 @@ def no_sender(terms: Terms) -> str:
     return f"only the owner, with `mcp-cost team sync`, until {naming} names a member"
 
 
-def _own_limits(connection: Connection, budget: str) -> list[Balance]:
+def _own_limits(connection: Connection, budget: str) -> list[TeamBalance]:
     """The team's, and the caller's own."""
     ((rows,),) = connection.execute("SELECT mcp_cost.balances(%s, '{}')", (budget,))
-    return list(map(Balance.from_row, rows))
+    return list(map(TeamBalance.from_row, rows))
 
 
 def members(connection: Connection) -> list[dict[str, Any]]:

@@ -21,9 +21,9 @@ from mcp_cost.features.team.backend import (
     REFUSED,
     SCHEMA,
     UNREACHABLE,
-    Balance,
-    Outcome,
-    Spend,
+    Expense,
+    ServerAnswer,
+    TeamBalance,
 )
 from mcp_cost.text import printable
 
@@ -102,28 +102,30 @@ def transaction(url: str, *, as_owner: bool = False) -> Iterator[Connection]:
         raise UserError(f"The team's database cannot be used: {outcome.why}.") from None
 
 
-def explain(error: Exception) -> Outcome:
+def explain(error: Exception) -> ServerAnswer:
     """In our own words: libpq's messages quote parts of the URL, and so of a password."""
     state = getattr(error, "sqlstate", None) or ""
     if isinstance(error, TurnedAwayError):
-        return Outcome(REFUSED, "UNAUTHORIZED", str(error))
+        return ServerAnswer(REFUSED, "UNAUTHORIZED", str(error))
     if isinstance(error, (TimeoutError, psycopg.errors.ConnectionTimeout)):
-        return Outcome(UNREACHABLE, why=f"no answer in {backend.DEADLINE_S:g} seconds")
+        return ServerAnswer(UNREACHABLE, why=f"no answer in {backend.DEADLINE_S:g} seconds")
     if state in ("3F000", "42P01"):
-        return Outcome(REFUSED, "NOT_SET_UP", "the database needs `mcp-cost team init`")
+        return ServerAnswer(REFUSED, "NOT_SET_UP", "the database needs `mcp-cost team init`")
     if state == "42883":  # A member who updates before the owner is not blocked for that.
-        return Outcome(UNREACHABLE, why="its owner has yet to upgrade it with `mcp-cost team init`")
+        return ServerAnswer(
+            UNREACHABLE, why="its owner has yet to upgrade it with `mcp-cost team init`"
+        )
     if state == "42501":
         why = "this role lacks the right; members are added by `mcp-cost team init --member ROLE`"
-        return Outcome(REFUSED, "FORBIDDEN", why)
+        return ServerAnswer(REFUSED, "FORBIDDEN", why)
     # Read-only standby, conflict, no resources, lock, shutdown, disk.
     if state[:2] in ("25", "40", "53", "55", "57", "58"):
-        return Outcome(UNREACHABLE, why=f"the database cannot serve now, SQLSTATE {state}")
+        return ServerAnswer(UNREACHABLE, why=f"the database cannot serve now, SQLSTATE {state}")
     if state and state[:2] != "08":  # PgBouncer gives 08P01 for all its faults.
-        return Outcome(REFUSED, "INVALID_REQUEST", f"the database refused, SQLSTATE {state}")
+        return ServerAnswer(REFUSED, "INVALID_REQUEST", f"the database refused, SQLSTATE {state}")
     if isinstance(error, psycopg.OperationalError):
-        return Outcome(UNREACHABLE, why="the connection failed")
-    return Outcome(REFUSED, "INVALID_REQUEST", _BAD_URL)
+        return ServerAnswer(UNREACHABLE, why="the connection failed")
+    return ServerAnswer(REFUSED, "INVALID_REQUEST", _BAD_URL)
 
 
 class Postgres:
@@ -131,22 +133,22 @@ class Postgres:
         self._url, self.budget = url, budget
         self._connection: Connection | None = None
 
-    def reserve(self, key: str, spend: Spend, ttl_ms: int) -> Outcome:
+    def reserve(self, key: str, spend: Expense, ttl_ms: int) -> ServerAnswer:
         return self._ask("hold", "reserve", key, spend.amount, ttl_ms, spend.repository, SCHEMA)
 
-    def commit(self, key: str, hold: str, spend: Spend) -> Outcome:
+    def commit(self, key: str, hold: str, spend: Expense) -> ServerAnswer:
         return self._charge(key, hold, spend, ends_hold=True)
 
-    def release(self, key: str, hold: str) -> Outcome:
+    def release(self, key: str, hold: str) -> ServerAnswer:
         return self._ask("amount", "release", hold)
 
-    def record(self, key: str, spend: Spend, hold: str = "") -> Outcome:
+    def record(self, key: str, spend: Expense, hold: str = "") -> ServerAnswer:
         return self._charge(key, hold, spend, ends_hold=False)
 
-    def balance(self) -> Outcome:
+    def balance(self) -> ServerAnswer:
         return self._ask("balances", "whole_balance", SCHEMA)
 
-    def note(self, what: str, *about: object) -> Outcome:
+    def note(self, what: str, *about: object) -> ServerAnswer:
         return self._ask("", f"note_{'stop' if what == 'stop' else 'seen'}", *about)
 
     def close(self) -> None:
@@ -155,7 +157,7 @@ class Postgres:
         self._connection = None
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The function's reply, or the Outcome of a failure. The budget is its first argument."""
+        """The function's reply, or the ServerAnswer of a failure. The budget is its first argument."""
         # Taken, so that a call left hanging past its deadline keeps its connection to itself.
         idle, self._connection = self._connection, None
         values = (self.budget, *arguments)
@@ -178,35 +180,37 @@ class Postgres:
             return explain(error)
         return reply
 
-    def _charge(self, key: str, hold: str, spend: Spend, *, ends_hold: bool) -> Outcome:
+    def _charge(self, key: str, hold: str, spend: Expense, *, ends_hold: bool) -> ServerAnswer:
         what = spend.project, json.dumps(spend.lines or {"": spend.amount})
         where = spend.repository, spend.branch
         return self._ask("amount", "charge", key, hold, *what, *where, ends_hold, SCHEMA)
 
-    def _ask(self, expected: str, function: str, *arguments: object) -> Outcome:
+    def _ask(self, expected: str, function: str, *arguments: object) -> ServerAnswer:
         reply = self.call(function, *arguments)
         try:
-            return reply if isinstance(reply, Outcome) else _outcome(reply, expected)
+            return reply if isinstance(reply, ServerAnswer) else _outcome(reply, expected)
         except (LookupError, TypeError, ValueError, AttributeError):
-            return Outcome(REFUSED, MALFORMED, "the database's answer is malformed")
+            return ServerAnswer(REFUSED, MALFORMED, "the database's answer is malformed")
 
 
-def _outcome(reply: dict[str, Any], expected: str) -> Outcome:
+def _outcome(reply: dict[str, Any], expected: str) -> ServerAnswer:
     terms: dict[str, Any] | None = None
     if "role" in reply:
         terms = {name: printable(reply[name], 256) for name in ("role", "contact")}
         terms["posts_alerts"] = reply["posts_alerts"]
     if code := reply.get("refused"):
         why = _CODES.get(code, f"the database answered {printable(code)}")
-        return Outcome(REFUSED, code, why, terms=terms)
+        return ServerAnswer(REFUSED, code, why, terms=terms)
     if expected and reply[expected] is None:
         raise ValueError
-    return Outcome(
+    return ServerAnswer(
         GRANTED,
         code=FROZEN if reply.get("frozen") else "",
         hold=str(reply.get("hold", "")),
         amount=int(reply.get("amount", 0)),
         ttl_ms=int(reply["ttl_ms"]) if expected == "hold" else None,
-        balances=list(map(Balance.from_row, reply["balances"])) if "balances" in reply else None,
+        balances=list(map(TeamBalance.from_row, reply["balances"]))
+        if "balances" in reply
+        else None,
         terms=terms,
     )

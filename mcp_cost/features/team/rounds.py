@@ -16,8 +16,8 @@ from mcp_cost.clock import DAY_MS, HOUR_MS
 from mcp_cost.config import layers
 from mcp_cost.features.team import account as accounts
 from mcp_cost.features.team import alerts, background, known, outbox, tab, tool_calls
-from mcp_cost.features.team.account import IDLE_MS, Account
-from mcp_cost.features.team.backend import REFUSED, Backend, Outcome
+from mcp_cost.features.team.account import IDLE_MS, TeamAccount
+from mcp_cost.features.team.backend import REFUSED, Backend, ServerAnswer
 from mcp_cost.features.team.budgets import SharedBudget
 from mcp_cost.features.team.cycles import Cycles
 from mcp_cost.guard import metering
@@ -33,8 +33,8 @@ _LISTEN_EVERY_S = 0.05
 class _NoDriver:
     """Waiting will not mend it, so it is a refusal."""
 
-    def _refuse(self, *_: object, **__: object) -> Outcome:
-        return Outcome(REFUSED, "NO_DRIVER", NO_DRIVER)
+    def _refuse(self, *_: object, **__: object) -> ServerAnswer:
+        return ServerAnswer(REFUSED, "NO_DRIVER", NO_DRIVER)
 
     reserve = commit = release = record = balance = note = _refuse
 
@@ -124,7 +124,7 @@ def _sweep(db: Db, budget: str, prices: Prices, now_ms: int, *, reached: bool) -
             _close(db, seen, prices, now_ms)
         elif reached and now_ms - seen.saved_ms >= IDLE_MS:
             with Transaction(db):
-                account = Account.load(db, budget, seen.session)
+                account = TeamAccount.load(db, budget, seen.session)
                 at_work = any(hold.session == seen.session for hold in guards.holds(db, now_ms))
                 if account and account.version == seen.version and not at_work:
                     account.rest()
@@ -139,14 +139,14 @@ def _sweep(db: Db, budget: str, prices: Prices, now_ms: int, *, reached: bool) -
     accounts.prune(db, now_ms)
 
 
-def _close(db: Db, seen: Account, prices: Prices, now_ms: int) -> None:
+def _close(db: Db, seen: TeamAccount, prices: Prices, now_ms: int) -> None:
     history = reading.history_of(
         seen.app, os.environ
     )  # It may hold a response that no guard heard.
     reading.read_session(db, prices, history, seen.session, seen.transcript, now_ms)
     with Transaction(db):
         metering.charge_for_the_dead(db, now_ms)
-        account = Account.load(db, seen.route, seen.session)
+        account = TeamAccount.load(db, seen.route, seen.session)
         if account and account.version == seen.version:  # Else it was resumed meanwhile.
             until_ms = account.until_ms or min(now_ms, account.saved_ms + HOUR_MS)
             account.count(tab.of_session(db, seen.session, account.since_ms, until_ms))

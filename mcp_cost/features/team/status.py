@@ -19,8 +19,8 @@ from mcp_cost.features.team import (
     outbox,
     words,
 )
-from mcp_cost.features.team.account import Account
-from mcp_cost.features.team.backend import Balance
+from mcp_cost.features.team.account import TeamAccount
+from mcp_cost.features.team.backend import TeamBalance
 from mcp_cost.features.team.bookkeeping import is_billed
 from mcp_cost.features.team.budgets import SharedBudget
 from mcp_cost.guard.check import Check, View
@@ -30,9 +30,9 @@ LOW_PERCENT = 15
 _DOCTOR_WAIT_S = 15
 
 
-def balances(view: View, budget: SharedBudget) -> list[Balance]:
+def balances(view: View, budget: SharedBudget) -> list[TeamBalance]:
     """The last figures, with the session's own slices as free and its own draws as spent."""
-    account = Account.load(view.db, budget.id, view.state.session)
+    account = TeamAccount.load(view.db, budget.id, view.state.session)
     leased, owed = (account.leased, account.debt) if account else (0, 0)
     heard, repository = known.load(view.db, budget.id), account.repository if account else None
     if repository is None and any(row.repository for row in heard.balances):

@@ -9,13 +9,15 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from mcp_cost.apps.claude_code import APP
 from mcp_cost.apps.claude_code.history import transcripts
 from mcp_cost.apps.claude_code.payloads import OWN_TOOL_PREFIX
 from mcp_cost.core import binding, events
 from mcp_cost.core.step import Stop
 from mcp_cost.features.team import budgets, known, outage, outbox
-from mcp_cost.features.team.backend import GRANTED, Spend
+from mcp_cost.features.team.backend import GRANTED, Expense
 from mcp_cost.features.team.budgets import SharedBudget
+from mcp_cost.features.team.cycles_settings import opted_in
 from mcp_cost.features.team.outbox import OutboxJob
 from mcp_cost.guard.check import Check
 from mcp_cost.ledger.db import Db, Transaction, is_on_disk
@@ -42,6 +44,11 @@ _NEVER_RAN = (
     r"|The user doesn't want to "
     r"|\[Request interrupted by user"
 )
+
+
+def are_charged(check: Check) -> bool:
+    """The variables are those of Cycles' plugin for one app, whose calls can be followed."""
+    return check.state.app == APP.name and opted_in(check.env)
 
 
 def reserve(check: Check, call: events.ToolCall) -> None:
@@ -233,7 +240,7 @@ def _forbidden(tool: str, caps: Mapping[str, Any]) -> str | None:
 
 def charge(db: Db, job: OutboxJob) -> None:
     answer = job.outcome
-    body = {"spend": Spend(job.body["cost"], job.body["tool"])._asdict()}
+    body = {"spend": Expense(job.body["cost"], job.body["tool"])._asdict()}
     if answer and answer.status == GRANTED:
         outbox.update(db, OutboxJob(*job[:3], outbox.COMMIT, {**body, "hold": answer.hold}))
     else:  # It ran during an outage.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mcp_cost import clock
-from mcp_cost.features.team.backend import Balance
+from mcp_cost.features.team.backend import TeamBalance
 from mcp_cost.features.team.cycles_settings import USD_UNIT
 from mcp_cost.money import dollars, show_usd
 from mcp_cost.text import printable
@@ -20,7 +20,7 @@ def show(amount: int, unit: str = USD_UNIT) -> str:
     return f"{amount:,} {plural[:-1] if amount == 1 else plural}"
 
 
-def standing(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:
+def standing(row: TeamBalance, now_ms: int, unit: str = USD_UNIT) -> str:
     """`monthly limit: $12.00 of $500.00 spent, $2.00 held, $486.00 left, resets in 6d 4h`."""
     kind, _, period = row.scope.rpartition("_")
     name = row.scope
@@ -36,7 +36,7 @@ def limit_name(period: str, whose: str) -> str:
     return f"{_PERIODS[period]} limit{f' for {printable(whose, 256)}' if whose else ''}"
 
 
-def facts(row: Balance, now_ms: int, unit: str = USD_UNIT) -> str:
+def facts(row: TeamBalance, now_ms: int, unit: str = USD_UNIT) -> str:
     said = (
         [] if row.limit is None else [f"{show(row.spent, unit)} of {show(row.limit, unit)} spent"]
     )
@@ -53,7 +53,7 @@ def figure(amount: int, unit: str = USD_UNIT) -> float:
     return dollars(amount) if unit == USD_UNIT else amount
 
 
-def figures(row: Balance, unit: str = USD_UNIT) -> dict[str, Any]:
+def figures(row: TeamBalance, unit: str = USD_UNIT) -> dict[str, Any]:
     return {
         "limit": None if row.limit is None else figure(row.limit, unit),
         "used": figure(row.spent, unit),

@@ -8,7 +8,7 @@ import pytest
 
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import alerts
-from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.backend import Expense
 from mcp_cost.money import USD
 from tests.support.home import Home
 from tests.support.team import Session, files_holding
@@ -30,7 +30,7 @@ def test_only_the_owner_and_the_roles_that_it_names_can_read_the_webhook(
     database, member, owner, receiver, name
 ):
     ana = member(name)
-    ana.record("a", Spend(8 * USD))
+    ana.record("a", Expense(8 * USD))
     assert ana.call("claim_alert") is None
     ana.call("end_alert", database.sql("SELECT max(id) FROM mcp_cost.alerts")[0][0], None)
     with psycopg.connect(database.url("ana")) as own:
@@ -68,7 +68,7 @@ def test_machines_that_race_post_an_alert_once_and_again_next_period(
 ):
     for moment, posted in (("2026-08-03 12:00Z", 2), ("2026-08-04 12:00Z", 2), ("2026-09-01", 4)):
         set_clock(moment)
-        member(name).record(moment, Spend(1 if "08-04" in moment else 8 * USD))
+        member(name).record(moment, Expense(1 if "08-04" in moment else 8 * USD))
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(announce, range(6)))
         assert len(receiver.posts) == posted
@@ -80,7 +80,7 @@ def test_an_alert_that_was_not_taken_is_shown_and_tried_again(
 ):
     set_clock("2026-08-03 12:00Z")
     receiver.statuses = [status]
-    member(name).record("a", Spend(5 * USD))
+    member(name).record("a", Expense(5 * USD))
     announce()
     announce()
     assert receiver.posts == []
@@ -95,7 +95,7 @@ def test_a_name_cannot_become_a_mention_or_a_link(member, owner, receiver, name,
     repository = "example.com/<!channel>&<a|b>"
     owner("set", name, "--repository", repository, "--day-usd", "1")
     owner("alert", name, "--at", "90%")
-    member(name).record("a", Spend(USD, repository=repository))
+    member(name).record("a", Expense(USD, repository=repository))
     announce()
     ((_, headers, body),) = receiver.posts
     assert headers["Content-Type"] == "application/json"
@@ -111,6 +111,6 @@ def test_the_owner_can_try_the_webhook_and_turn_it_off(member, owner, receiver, 
     with pytest.raises(UserError, match="answered 404"):
         owner("alert", name, "--test")
     owner("alert", name, "--webhook", "off")
-    member(name).record("a", Spend(10 * USD))
+    member(name).record("a", Expense(10 * USD))
     announce()
     assert receiver.texts() == [f"mcp-cost: Alerts for team budget {name} arrive here."]

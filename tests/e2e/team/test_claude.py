@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.backend import Expense
 from tests.support import cycles, rig
 from tests.support.home import WORKER, costing, runaway, served_usd, told
 from tests.support.postgres import PASSWORD, Bouncer
@@ -62,7 +62,7 @@ def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_
 def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, member):
     name = database.budget(1)
     other = member(name, "ben")
-    hold = other.reserve("all", Spend(10**8), 600_000).hold
+    hold = other.reserve("all", Expense(10**8), 600_000).hold
     with ThreadPoolExecutor() as pool:
         script = {"main": [costing(0.6, "done")]}
         job = pool.submit(throwaway_job, home, database.url("ana"), name, script)

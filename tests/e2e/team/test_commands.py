@@ -7,7 +7,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.errors import UserError
-from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.backend import Expense
 from mcp_cost.features.team.postgres import Postgres
 from tests.support.home import BARE_PYTHON
 from tests.support.postgres import PASSWORD
@@ -38,7 +38,7 @@ def test_an_owner_sets_a_team_up_and_a_member_reads_it_but_cannot_change_it(
         ("ben", "\x1b[2J", {"opus": 2e8}),
     ):
         client = Postgres(database.url(role, "fresh"), "core")
-        client.record("k", Spend(0, "", project, {name: int(n) for name, n in models.items()}))
+        client.record("k", Expense(0, "", project, {name: int(n) for name, n in models.items()}))
         client.close()
     home.configure(team={"url": database.url("ana", "fresh"), "budget": "core"})
     refused = home.cli("team", "set", "core", "--month-usd", "9999")
@@ -105,7 +105,7 @@ def test_sync_fails_while_a_charge_is_unsent_and_then_sends_it(home, database, s
 def test_doctor_asks_the_server_and_pace_and_balance_show_the_answer(home, database):
     name = database.budget(10)
     client = Postgres(database.url("ben"), name)
-    client.record("k", Spend(95 * 10**7))
+    client.record("k", Expense(95 * 10**7))
     client.close()
     home.configure(team={"url": database.url("ana"), "budget": name})
     done = home.cli("doctor", env=DRIVER)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from mcp_cost.features.team import backend, cycles_settings
-from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, UNREACHABLE, Spend
+from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, UNREACHABLE, Expense
 from mcp_cost.features.team.cycles import Cycles
 from mcp_cost.features.team.postgres import Postgres
 from tests.support import cycles
@@ -45,24 +45,24 @@ def standing(client):
 
 def test_a_hold_takes_from_what_remains_until_it_is_committed_for_less(connect):
     client = connect()
-    hold = client.reserve("a", Spend(60), TTL_MS)
+    hold = client.reserve("a", Expense(60), TTL_MS)
     assert (hold.status, hold.amount) == (GRANTED, 60)
     assert 0 < hold.ttl_ms <= TTL_MS
     assert standing(client) == {"spent": 0, "held": 60, "remaining": 40}
-    assert client.commit("b", hold.hold, Spend(25)).amount == 25
+    assert client.commit("b", hold.hold, Expense(25)).amount == 25
     assert standing(client) == {"spent": 25, "held": 0, "remaining": 75}
 
 
 def test_the_last_unit_is_granted_and_one_more_is_refused(connect):
     client = connect()
-    assert client.reserve("a", Spend(101), TTL_MS)[:2] == (REFUSED, EXCEEDED)
-    assert client.reserve("b", Spend(100), TTL_MS).status == GRANTED
-    assert client.reserve("c", Spend(1), TTL_MS)[:2] == (REFUSED, EXCEEDED)
+    assert client.reserve("a", Expense(101), TTL_MS)[:2] == (REFUSED, EXCEEDED)
+    assert client.reserve("b", Expense(100), TTL_MS).status == GRANTED
+    assert client.reserve("c", Expense(1), TTL_MS)[:2] == (REFUSED, EXCEEDED)
 
 
 def test_a_release_frees_the_hold_however_often_it_is_sent(connect):
     client = connect()
-    hold = client.reserve("a", Spend(100), TTL_MS).hold
+    hold = client.reserve("a", Expense(100), TTL_MS).hold
     assert {client.release(key, hold).status for key in ("b", "b", "c")} == {GRANTED}
     assert client.release("d", "no-such-hold").status == GRANTED
     assert standing(client) == {"spent": 0, "held": 0, "remaining": 100}
@@ -70,47 +70,49 @@ def test_a_release_frees_the_hold_however_often_it_is_sent(connect):
 
 def test_a_repeated_key_changes_nothing(connect):
     client = connect()
-    holds = {client.reserve("a", Spend(10), TTL_MS).hold for _ in range(2)}
+    holds = {client.reserve("a", Expense(10), TTL_MS).hold for _ in range(2)}
     assert standing(client)["held"] == 10
     for hold in [*holds] * 2:
-        assert client.commit("b", hold, Spend(7)).status == GRANTED
-        assert client.record("c", Spend(5)).status == GRANTED
+        assert client.commit("b", hold, Expense(7)).status == GRANTED
+        assert client.record("c", Expense(5)).status == GRANTED
     assert standing(client) == {"spent": 12, "held": 0, "remaining": 88}
 
 
 def test_a_repeated_reserve_says_that_an_ended_hold_has_no_time_left(connect):
     client = connect()
-    client.release("b", client.reserve("a", Spend(10), TTL_MS).hold)
-    assert client.reserve("a", Spend(10), TTL_MS).ttl_ms == 0
+    client.release("b", client.reserve("a", Expense(10), TTL_MS).hold)
+    assert client.reserve("a", Expense(10), TTL_MS).ttl_ms == 0
 
 
 def test_a_key_that_comes_back_with_another_amount_is_refused(connect):
     client = connect()
-    client.reserve("a", Spend(10), TTL_MS)
-    client.record("b", Spend(5))
-    assert client.reserve("a", Spend(11), TTL_MS)[:2] == (REFUSED, "IDEMPOTENCY_MISMATCH")
-    assert client.record("b", Spend(6))[:2] == (REFUSED, "IDEMPOTENCY_MISMATCH")
+    client.reserve("a", Expense(10), TTL_MS)
+    client.record("b", Expense(5))
+    assert client.reserve("a", Expense(11), TTL_MS)[:2] == (REFUSED, "IDEMPOTENCY_MISMATCH")
+    assert client.record("b", Expense(6))[:2] == (REFUSED, "IDEMPOTENCY_MISMATCH")
     assert standing(client) == {"spent": 5, "held": 10, "remaining": 85}
 
 
 def test_a_commit_may_exceed_its_hold(connect):
     client = connect()
-    assert client.commit("b", client.reserve("a", Spend(10), TTL_MS).hold, Spend(30)).amount == 30
+    assert (
+        client.commit("b", client.reserve("a", Expense(10), TTL_MS).hold, Expense(30)).amount == 30
+    )
     assert standing(client) == {"spent": 30, "held": 0, "remaining": 70}
 
 
 def test_a_commit_whose_hold_is_gone_charges_nothing_and_says_so(connect):
     client = connect()
-    hold = client.reserve("a", Spend(10), TTL_MS).hold
+    hold = client.reserve("a", Expense(10), TTL_MS).hold
     client.release("b", hold)
-    assert client.commit("c", hold, Spend(10))[:2] == (REFUSED, GONE)
-    assert client.commit("d", "no-such-hold", Spend(10))[:2] == (REFUSED, GONE)
+    assert client.commit("c", hold, Expense(10))[:2] == (REFUSED, GONE)
+    assert client.commit("d", "no-such-hold", Expense(10))[:2] == (REFUSED, GONE)
     assert standing(client)["spent"] == 0
 
 
 def test_racing_clients_that_send_each_key_twice_are_granted_exactly_the_budget(connect):
     def reserve_all(client, first):
-        outcomes = [client.reserve(f"k{(first + n) % 20}", Spend(7), TTL_MS) for n in range(10)]
+        outcomes = [client.reserve(f"k{(first + n) % 20}", Expense(7), TTL_MS) for n in range(10)]
         return {outcome.hold for outcome in outcomes if outcome.status == GRANTED}
 
     with ThreadPoolExecutor(4) as pool:
@@ -120,7 +122,7 @@ def test_racing_clients_that_send_each_key_twice_are_granted_exactly_the_budget(
 
 
 def test_a_wrong_secret_is_a_refusal_that_does_not_quote_it(connect):
-    outcome = connect(secret="wrong-secret").reserve("a", Spend(1), TTL_MS)
+    outcome = connect(secret="wrong-secret").reserve("a", Expense(1), TTL_MS)
     assert outcome[:2] == (REFUSED, "UNAUTHORIZED")
     assert "wrong-secret" not in repr(outcome)
 
@@ -130,10 +132,10 @@ def test_a_closed_port_and_a_silent_server_are_unreachable(connect, monkeypatch)
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         client = connect(port=server.getsockname()[1])
-        spend = Spend(1)
-        outcomes = [client.reserve("a", Spend(1), TTL_MS), client.commit("b", "h", spend)]
+        spend = Expense(1)
+        outcomes = [client.reserve("a", Expense(1), TTL_MS), client.commit("b", "h", spend)]
         outcomes += [client.release("c", "h"), client.record("d", spend), client.balance()]
         assert {outcome.status for outcome in outcomes} == {UNREACHABLE}
         server.listen()
-        silence = client.reserve("a", Spend(1), TTL_MS)
+        silence = client.reserve("a", Expense(1), TTL_MS)
         assert (silence.status, silence.why) == (UNREACHABLE, "no answer in 0.6 seconds")

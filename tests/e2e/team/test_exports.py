@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import tab
-from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.backend import Expense
 from mcp_cost.money import USD
 from tests.support.home import REPO
 from tests.support.postgres import PASSWORD
@@ -33,8 +33,8 @@ def name(database, member, set_clock):
         **tab.entry("haiku", "claude-code", "anthropic", "credits", 1, 1, 1, 5),
         **tab.entry("gpt", "codex", "openai", "plan", 7 * USD, 7 * USD, 1, 100),
     }
-    member(name).record("a", Spend(0, "", "api", tab.lines(used), "example.com/a/api", "main"))
-    member(name, "ben").record("b", Spend(2 * USD, "", '=SUM(1,"2")', {"opus": 2 * USD}))
+    member(name).record("a", Expense(0, "", "api", tab.lines(used), "example.com/a/api", "main"))
+    member(name, "ben").record("b", Expense(2 * USD, "", '=SUM(1,"2")', {"opus": 2 * USD}))
     return name
 
 
@@ -101,7 +101,7 @@ def test_a_reader_sees_the_documented_views_and_can_neither_write_nor_spend(
 ):
     database.sql(f"CREATE ROLE dashboard LOGIN PASSWORD '{PASSWORD}'")
     owner("init", "--reader", "dashboard")
-    assert member(name, "dashboard").reserve("a", Spend(1), 1000).code == "FORBIDDEN"
+    assert member(name, "dashboard").reserve("a", Expense(1), 1000).code == "FORBIDDEN"
     page = (REPO / "docs/team-reports.md").read_text()
     documented = dict(re.findall(r"(?m)^\| `(mcp_cost_reports\.\w+)` \|.*\| (.*) \|$", page))
     assert len(documented) == 5
@@ -119,7 +119,7 @@ def test_a_reader_sees_the_documented_views_and_can_neither_write_nor_spend(
 
 
 def test_metrics_reach_a_collector(owner, member, receiver, name):
-    member(name).reserve("h", Spend(USD), 1000)
+    member(name).reserve("h", Expense(USD), 1000)
     member(name).note("stop", "s", "")
     owner("metrics", OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url)
     ((path, _, body),) = receiver.posts

@@ -10,7 +10,7 @@ import pytest
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.features.team import background
 from mcp_cost.features.team.account import PATIENCE_MS
-from mcp_cost.features.team.backend import Spend
+from mcp_cost.features.team.backend import Expense
 from mcp_cost.money import USD
 from tests.support import lines
 from tests.support.home import Home
@@ -118,7 +118,7 @@ def test_it_waits_for_as_long_as_the_holder_is_at_work(members):
 
 def test_a_slice_that_nobody_draws_on_is_waited_for_once(database, members, member):
     name, session = members(1, 1)
-    member(name, "ben").reserve("dead", Spend(8 * USD // 10), 30 * MINUTE_MS)
+    member(name, "ben").reserve("dead", Expense(8 * USD // 10), 30 * MINUTE_MS)
     began_ms = session.now_ms
     assert session.spend_until_stopped(0.05) == 4
     assert PATIENCE_MS < session.now_ms - began_ms < PATIENCE_MS + 3 * MINUTE_MS
@@ -157,7 +157,7 @@ def test_a_member_who_loses_a_race_for_the_last_room_waits(members, member, send
             self.balance, self.note, self.backend = backend.balance, backend.note, backend
 
         def reserve(self, *arguments):
-            member(name, "ben").reserve("quicker", Spend(USD // 5), MINUTE_MS)
+            member(name, "ben").reserve("quicker", Expense(USD // 5), MINUTE_MS)
             return self.backend.reserve(*arguments)
 
     sending.wrap = Overtaken

@@ -8,7 +8,7 @@ from mcp_cost.apps.claude_code import ways
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.controls import status
 from mcp_cost.features.team import background
-from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Outcome, Spend
+from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Expense, ServerAnswer
 from mcp_cost.money import USD
 from tests.support import lines
 from tests.support.home import BARE_PYTHON
@@ -27,7 +27,7 @@ class Answering:
 
 
 def go_down(sending):
-    sending.wrap = lambda _: Answering(Outcome(UNREACHABLE, why="the connection failed"))
+    sending.wrap = lambda _: Answering(ServerAnswer(UNREACHABLE, why="the connection failed"))
 
 
 def come_back(sending):
@@ -58,8 +58,8 @@ def test_a_machines_sessions_share_what_it_last_knew_to_be_left(
     home, database, member, join, sending, seed
 ):
     dice, name = random.Random(seed), join(60, on_error=("ask", "allow")[seed % 2])
-    member(name, "ben").record("a", Spend(40 * USD))
-    member(name, "ben").reserve("b", Spend(seed * 7 * USD), 30 * MINUTE_MS)
+    member(name, "ben").record("a", Expense(40 * USD))
+    member(name, "ben").reserve("b", Expense(seed * 7 * USD), 30 * MINUTE_MS)
     sessions = [Session(home, "first", env=HEADLESS)]
     sessions[0].request(0.3)
     go_down(sending)
@@ -90,7 +90,7 @@ def test_charges_that_got_through_after_the_last_figures_are_not_spent_again(hom
     ticket, _ = session.begin()
 
     def failing_after_a_charge(backend):
-        backend.balance = Answering(Outcome(UNREACHABLE, why="it went down")).balance
+        backend.balance = Answering(ServerAnswer(UNREACHABLE, why="it went down")).balance
         return backend
 
     sending.wrap = failing_after_a_charge
@@ -209,7 +209,7 @@ def test_leaving_in_an_outage_says_what_is_unsent(home, join, sending):
 
 def test_a_malformed_answer_blocks_even_when_failing_open(home, join, sending):
     join(50)
-    sending.wrap = lambda _: Answering(Outcome(REFUSED, MALFORMED, "the answer is malformed"))
+    sending.wrap = lambda _: Answering(ServerAnswer(REFUSED, MALFORMED, "the answer is malformed"))
     assert "malformed" in Session(home).request(0.1)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from mcp_cost import __version__
 from mcp_cost.errors import UserError
-from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Spend
+from mcp_cost.features.team.backend import EXCEEDED, GONE, GRANTED, REFUSED, Expense
 from mcp_cost.money import USD
 from tests.support.home import Home
 from tests.support.postgres import PASSWORD
@@ -59,18 +59,22 @@ def test_only_the_listed_roles_and_their_members_spend_a_budget(database, owner,
     database.sql("CREATE ROLE interns ROLE intern")
     name = database.budget(10)
     ben = member(name, "ben")
-    earlier = ben.reserve("a", Spend(USD), TTL_MS).hold
+    earlier = ben.reserve("a", Expense(USD), TTL_MS).hold
     owner("set", name, "--only", "ana", "--only", "interns")
-    for outcome in (ben.reserve("b", Spend(1), TTL_MS), ben.record("c", Spend(USD)), ben.balance()):
+    for outcome in (
+        ben.reserve("b", Expense(1), TTL_MS),
+        ben.record("c", Expense(USD)),
+        ben.balance(),
+    ):
         assert outcome[:2] == (REFUSED, "NOT_ALLOWED")
-    assert ben.commit("d", earlier, Spend(USD)).status == GRANTED
-    assert {member(name, r).reserve("e", Spend(1), TTL_MS).status for r in ("ana", "intern")} == {
+    assert ben.commit("d", earlier, Expense(USD)).status == GRANTED
+    assert {member(name, r).reserve("e", Expense(1), TTL_MS).status for r in ("ana", "intern")} == {
         GRANTED
     }
     listed = roles(owner)
     assert [name in listed[r]["budgets"] for r in ("ana", "intern", "ben")] == [True, True, False]
     owner("set", name, "--everyone")
-    assert ben.reserve("b", Spend(1), TTL_MS).status == GRANTED
+    assert ben.reserve("b", Expense(1), TTL_MS).status == GRANTED
 
 
 def test_a_members_cap_replaces_its_share_and_binds_nobody_else(database, owner, member):
@@ -79,9 +83,9 @@ def test_a_members_cap_replaces_its_share_and_binds_nobody_else(database, owner,
         "set", name, "--member", "ana", "--month-usd", "25"
     )
     ana, ben = member(name), member(name, "ben")
-    assert ana.reserve("a", Spend(25 * USD), TTL_MS).status == GRANTED
-    assert ana.reserve("b", Spend(1), TTL_MS).code == EXCEEDED
-    assert [ben.reserve(str(n), Spend(n * USD), TTL_MS).status for n in (11, 10)] == [
+    assert ana.reserve("a", Expense(25 * USD), TTL_MS).status == GRANTED
+    assert ana.reserve("b", Expense(1), TTL_MS).code == EXCEEDED
+    assert [ben.reserve(str(n), Expense(n * USD), TTL_MS).status for n in (11, 10)] == [
         REFUSED,
         GRANTED,
     ]
@@ -98,10 +102,10 @@ def test_a_default_cap_binds_each_member_who_has_none_and_every_named_one_is_cap
     owner("set", name, "--member", "ana", "--member", "ben", "--day-usd", "5")
     owner("increase", name, "--member", "ben", "--member", "newcomer", "--day-usd", "1")
     for role, usd in {"ana": 5, "ben": 6, "newcomer": 4}.items():
-        asked = [member(name, role).reserve(str(n), Spend(usd * USD + n), TTL_MS) for n in (1, 0)]
+        asked = [member(name, role).reserve(str(n), Expense(usd * USD + n), TTL_MS) for n in (1, 0)]
         assert [outcome.status for outcome in asked] == [REFUSED, GRANTED]
     owner("set", name, "--each-member", "--day-usd", "off")
-    assert member(name, "newcomer").reserve("a", Spend(50 * USD), TTL_MS).status == GRANTED
+    assert member(name, "newcomer").reserve("a", Expense(50 * USD), TTL_MS).status == GRANTED
 
 
 @pytest.mark.parametrize("whose", [(), ("--each-member",), ("--repository", "example.com/a/b")])
@@ -155,7 +159,7 @@ def test_an_increase_ends_by_itself(database, owner, member, set_clock, whose, o
     assert "includes $5.00 more" in owner("increase", name, *whose, "--month-usd", "5", *options)
 
     def granted(key, usd):
-        return member(name).reserve(key, Spend(usd * USD, repository="example.com/a/b"), 1).status
+        return member(name).reserve(key, Expense(usd * USD, repository="example.com/a/b"), 1).status
 
     assert (granted("a", 16), granted("b", 15)) == (REFUSED, GRANTED)
     set_clock(ends)
@@ -166,10 +170,10 @@ def test_a_removed_member_spends_no_more_and_stays_in_the_reports(database, owne
     database.admit("leaver")
     name = database.budget(10)
     leaver = member(name, "leaver")
-    leaver.record("a", Spend(USD))
-    leaver.reserve("b", Spend(9 * USD), TTL_MS)
+    leaver.record("a", Expense(USD))
+    leaver.reserve("b", Expense(9 * USD), TTL_MS)
     owner("remove", "leaver")
-    assert leaver.reserve("c", Spend(1), TTL_MS)[:2] == (REFUSED, "FORBIDDEN")
+    assert leaver.reserve("c", Expense(1), TTL_MS)[:2] == (REFUSED, "FORBIDDEN")
     assert ("leaver" in roles(owner), database.held_usd(name)) == (False, 0)
     assert spent(owner, name) == {"leaver": 1}
 
@@ -186,20 +190,20 @@ def test_old_holds_are_pruned_and_a_late_charge_still_counts(database, member, s
     name = database.budget(10)
     ana = member(name)
     set_clock("2026-08-03 12:00Z")
-    ana.release("r", ana.reserve("ended", Spend(1), TTL_MS).hold)
-    ana.reserve("left", Spend(1), TTL_MS)
+    ana.release("r", ana.reserve("ended", Expense(1), TTL_MS).hold)
+    ana.reserve("left", Expense(1), TTL_MS)
     set_clock("2026-08-05 12:00Z")
-    ana.reserve("new", Spend(1), TTL_MS)
+    ana.reserve("new", Expense(1), TTL_MS)
     assert database.sql("SELECT key FROM mcp_cost.holds WHERE budget = %s", (name,)) == [("new",)]
-    assert ana.commit("c", "left", Spend(5)).code == GONE
-    assert ana.record("d", Spend(5), "left").amount == 5
+    assert ana.commit("c", "left", Expense(5)).code == GONE
+    assert ana.record("d", Expense(5), "left").amount == 5
 
 
 def test_a_member_who_goes_quiet_holding_the_lock_holds_nobody_up_for_long(database, member):
     name = database.budget(10)
     quiet = psycopg.connect(database.url("ben"))
     quiet.execute("SELECT mcp_cost.reserve(%s, 'a', 1, 1000, '', 3)", (name,))
-    assert member(name).reserve("b", Spend(1), TTL_MS).status == GRANTED
+    assert member(name).reserve("b", Expense(1), TTL_MS).status == GRANTED
     with pytest.raises(psycopg.errors.IdleInTransactionSessionTimeout):
         quiet.commit()
 

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from mcp_cost.features.team.backend import GRANTED, REFUSED, UNREACHABLE, Spend
+from mcp_cost.features.team.backend import GRANTED, REFUSED, UNREACHABLE, Expense
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD
 from tests.support.postgres import PASSWORD, Bouncer
@@ -34,7 +34,7 @@ def test_of_twelve_racing_reservations_only_the_two_that_fit_are_granted(
 
     def reserve(client):
         start.wait()
-        return client.reserve(f"k{id(client)}", Spend(USD), 60_000).status
+        return client.reserve(f"k{id(client)}", Expense(USD), 60_000).status
 
     for _ in range(5):
         name = database.budget(2)

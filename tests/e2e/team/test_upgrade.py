@@ -10,7 +10,7 @@ import pytest
 from mcp_cost.clock import DAY_MS
 from mcp_cost.errors import UserError
 from mcp_cost.features.team import admin
-from mcp_cost.features.team.backend import UNREACHABLE, Spend
+from mcp_cost.features.team.backend import UNREACHABLE, Expense
 from tests.support import lines
 from tests.support.home import REPO
 from tests.support.team import Session
@@ -90,7 +90,7 @@ def test_an_upgrade_keeps_the_totals_and_a_member_who_updates_late_loses_no_char
     ]
     assert spent(before[0]) == {"ana": 0.5}
     early = member("core", "ben", database=old.database)
-    for outcome in (early.balance(), early.record("a", Spend(1))):
+    for outcome in (early.balance(), early.record("a", Expense(1))):
         assert (outcome.status, "team init" in outcome.why) == (UNREACHABLE, True)
     with pytest.raises(UserError, match="needs `mcp-cost team init`"):
         team("status")
