@@ -157,7 +157,7 @@ class Postgres:
         self._connection = None
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The function's reply, or the ServerAnswer of a failure. The budget is its first argument."""
+        """The function's reply, or the answer for a failure. Its first argument is the budget."""
         # Taken, so that a call left hanging past its deadline keeps its connection to itself.
         idle, self._connection = self._connection, None
         values = (self.budget, *arguments)

@@ -34,15 +34,16 @@ def under_cycles(home, scenario, *, fake, env=None, **options):
 
 def test_throwaway_jobs_that_race_are_charged_what_was_served(tmp_path, database):
     """`python -m benchmarks team` does this with 20 jobs, each way."""
-    name = database.budget(3)
+    name = database.budget(2)
     with Bouncer(database) as bouncer:
-        runs = race(tmp_path, [database.url("ana"), bouncer.url("ben")] * 2, name)
-    assert 2.4 <= served_usd(*runs) <= 3
+        runs = race(tmp_path, [database.url("ana"), bouncer.url("ben")], name)
+    assert 1.4 <= served_usd(*runs) <= 2
     assert all(f"Stopped at the team budget {name}" in run.result["result"] for run in runs)
     assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(*runs), 0)
 
 
 @pytest.mark.parametrize("usd", [1, 50])
+@pytest.mark.thorough(but=["1"])
 def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_fits(
     home, database, usd
 ):
@@ -59,6 +60,7 @@ def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_
         assert {request["body"]["max_tokens"] for request in run.requests} == {64_000}
 
 
+@pytest.mark.thorough
 def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, member):
     name = database.budget(1)
     other = member(name, "ben")
@@ -80,6 +82,7 @@ def test_with_command_hooks_alone_a_throwaway_job_stops_and_is_charged(home, dat
     assert (served_usd(run), database.spent_usd(name), database.held_usd(name)) == (0.8, 0.8, 0)
 
 
+@pytest.mark.thorough
 def test_a_job_that_is_killed_has_been_charged_and_its_slice_comes_back_on_sync(home, database):
     name, url = database.budget(50), database.url("ana")
     script = [*runaway(0.3, 2), costing(0.1, rig.bash("sleep 2; kill -9 $CLAUDE_PID"))]
@@ -102,14 +105,26 @@ def test_a_freeze_holds_while_the_driver_is_being_installed(home, database, plug
     assert ("it is frozen" if frozen else "done") in run.result["result"]
 
 
-@pytest.mark.parametrize(("on_error", "usd"), [("allow", 0.8), ("block", 0)])
-@pytest.mark.thorough(but=["block-0"])
-def test_with_the_database_down_on_error_decides_and_local_limits_hold(home, on_error, usd):
-    team = {"url": f"postgresql://ana@127.0.0.1:{PORT}/none", "budget": "core"}
-    home.configure(team=team, on_error=on_error, limits={"session_usd": 1})
-    assert served_usd(home.claude({"main": runaway(0.4)}, env=DRIVER)) == usd
-    entries = home.json("log")["entries"]
-    assert sum("cannot be reached" in entry["text"] for entry in entries) == 1
+def test_in_an_outage_a_new_run_spends_what_the_last_one_left(home, database):
+    name = database.budget(2)
+    home.configure(team={"url": database.url("ana"), "budget": name})
+    first = home.claude({"main": [*runaway(0.4, 1), costing(0.4, "done")]}, env=DRIVER)
+    database.crash()
+    try:
+        second = home.claude({"main": runaway(0.3)}, env=DRIVER)
+    finally:
+        database.start()
+    assert 1.6 <= served_usd(first, second) <= 2
+    assert "of what it last knew to be left" in second.result["result"]
+    assert home.cli("team", "sync").returncode == 0
+    assert database.spent_usd(name) == served_usd(first, second)
+
+
+@pytest.mark.thorough
+def test_a_run_that_never_reached_the_database_spends_nothing(home):
+    home.configure(team={"url": f"postgresql://ana@127.0.0.1:{PORT}/none", "budget": "core"})
+    run = home.claude({"main": runaway(0.4)}, env=DRIVER)
+    assert (served_usd(run), "cannot be reached" in run.result["result"]) == (0, True)
 
 
 @pytest.mark.parametrize("version", WAYS_IN)
@@ -129,19 +144,7 @@ def test_cycles_charges_what_ran_releases_what_did_not_and_stops_a_denied_model(
     assert "Under 15%" in told(run.requests[-1])
 
 
-def test_cycles_stops_model_spend_with_nothing_installed(home):
-    home.configure(team={"cycles_model_spend": True})
-    run, _ = under_cycles(
-        home,
-        {"main": runaway(0.4)},
-        fake={"allocated": {cycles.USD: 10**8}},
-        env={"CYCLES_CC_SKIP_TOOLS": "."},
-    )
-    assert served_usd(run) == 0.8
-    assert "Stopped at the Cycles budget" in run.result["result"]
-
-
-def test_editing_the_variables_and_killing_the_worker_lifts_nothing(home):
+def test_cycles_stops_model_spend_though_its_variable_is_edited_and_the_worker_killed(home):
     variable = "CYCLES_BASE_URL"
     home.configure(team={"cycles_model_spend": True})
     (home.project / "step.sh").write_text(

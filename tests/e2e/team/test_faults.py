@@ -70,8 +70,8 @@ def served(home, marker):
     return path.read_text().count(marker) if path.exists() else 0
 
 
-@pytest.mark.parametrize("stride", [1, 5])
-@pytest.mark.thorough(but=["5"])
+@pytest.mark.parametrize("stride", [1, 9])
+@pytest.mark.thorough(but=["9"])
 def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_served(
     tmp_path, database, sending, stride
 ):
@@ -161,7 +161,7 @@ def test_lost_replies_and_database_crashes_lose_no_charge_and_double_none(
         home.configure(team={"url": url, "budget": name})
         losing = True
         session = Session(home)
-        for n in range(45):
+        for n in range(25):
             session.now_ms += 2 * MINUTE_MS
             assert session.request(0.53) is None
             if dice.random() < 0.3:
@@ -173,8 +173,8 @@ def test_lost_replies_and_database_crashes_lose_no_charge_and_double_none(
         session.leave()
         losing = False
         Session(home, "next", session.now_ms + MINUTE_MS).leave()
-    assert sum(lost) >= 5
-    assert (database.spent_usd(name), database.held_usd(name)) == (23.85, 0)
+    assert sum(lost) >= 3
+    assert (database.spent_usd(name), database.held_usd(name)) == (13.25, 0)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -81,6 +81,28 @@ def test_a_model_that_cannot_be_capped_needs_room_for_its_longest_answer(members
     assert "could cost up to $0.16" in refusal
 
 
+def test_where_no_answer_can_be_shortened_a_fan_out_finishes_and_all_but_one_answer_is_usable(
+    database, members
+):
+    name, session = members(3, 1)
+    session.shortens, flying = False, []
+    for agent in fan_out(session, 8):
+        asked = session.ask(agent)
+        while asked.verdict == "wait":
+            if flying:
+                flying.pop(0).end(0.1)
+                session.send("AgentEnd", agent_id=f"agent{round(session.total_usd * 10) - 1}")
+            asked.again(2000)
+        assert asked.verdict == "admit"
+        flying.append(asked)
+    for asked in flying:
+        asked.end(0.1)
+    session.spend_until_stopped(0.1)
+    assert 3 - 0.64 <= database.spent_usd(name) == round(session.total_usd, 2) <= 3
+    assert "could cost up to $0.64" in session.reply["refuse"]
+    assert "CLAUDE_CODE_MAX_OUTPUT_TOKENS" in session.reply["refuse"]
+
+
 def test_a_request_waits_for_its_own_sessions_requests(members):
     _, session = members(0.7, 1)
     first, _ = session.begin()

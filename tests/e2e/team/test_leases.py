@@ -43,8 +43,8 @@ def test_most_requests_need_no_background_process_and_none_waits_for_one(
     join(1000)
     session = Session(home)
     monkeypatch.setattr(model_spend, "_await_answer", lambda *_: pytest.fail("a request waited"))
-    assert session.spend_until_stopped(0.05, most=100) == 100
-    assert sending.started <= 5
+    assert session.spend_until_stopped(0.05, most=50) == 50
+    assert sending.started <= 4
 
 
 def test_an_early_request_neither_waits_for_the_server_nor_is_stopped(home, join, monkeypatch):

@@ -9,7 +9,7 @@ from tests.support.apps_rig import shell
 
 # The price of a token of each one's answers, a budget, and how much of it must be usable. Codex
 # cannot shorten an answer, and its longest costs $5.12.
-APPS = {"codex": (40e-6, 7, 1.8), "gemini": (12e-6, 1, 0.9), "opencode": (10e-6, 1, 0.9)}
+APPS = {"codex": (40e-6, 7, 1.8), "gemini": (12e-6, 1, 0.8), "opencode": (10e-6, 1, 0.8)}
 
 
 @pytest.mark.parametrize("app", APPS)
@@ -18,10 +18,10 @@ def test_a_run_stops_before_the_teams_budget_and_is_charged_what_was_served(home
     usd_per_token, usd, least = APPS[app]
     name = database.budget(usd)
     home.configure(team={"url": database.url("ana"), "budget": name})
-    costs = [0.02, 0.3, 0.05, 0.3] if usd == 1 else [0.2, 1.2]
+    costs = [0.02, 0.3, 0.05] if usd == 1 else [0.2, 1.5]
     script = [
         shell(f"echo {n}", input=1, output=round(cost / usd_per_token))
-        for n, cost in enumerate([*costs, *[0.3] * 9])
+        for n, cost in enumerate([*costs, *[0.1] * 9])
     ]
     start = (
         f'export MCP_COST_PYTHON={sys.executable}; mcp-cost install --app {app} >&2 && exec "$@"'

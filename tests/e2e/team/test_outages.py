@@ -1,19 +1,22 @@
 """A team budget whose server is down, slow to start, or answers wrongly."""
 
 import random
+import sys
 
 import pytest
 
+from mcp_cost import clock
 from mcp_cost.apps.claude_code import ways
 from mcp_cost.clock import MINUTE_MS
 from mcp_cost.controls import status
 from mcp_cost.features.team import background
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Expense, ServerAnswer
+from mcp_cost.ledger.db import Transaction
 from mcp_cost.money import USD
 from tests.support import lines
 from tests.support.home import BARE_PYTHON
 from tests.support.relay import HEADLESS
-from tests.support.team import Session, wipe
+from tests.support.team import Session, eventually, wipe
 
 
 class Answering:
@@ -122,6 +125,21 @@ def test_an_outage_does_not_let_a_new_session_past_a_refusal(home, database, joi
     Session(home).leave()
     go_down(sending)
     assert "its last word was that" in Session(home, "next").request(0.1)
+
+
+def test_the_budget_holds_and_is_charged_while_the_guard_works_on_a_copy_of_the_ledger(
+    home, database
+):
+    name = database.budget(1)
+    home.configure(team={"url": database.url("ana"), "budget": name})
+    assert home.db
+    env = {"MCP_COST_PYTHON": sys.executable, "TMPDIR": str(home.root), **HEADLESS}
+    with Transaction(home.db):  # It stays locked.
+        session = Session(home, now_ms=clock.now_ms(), env=env)
+        session.guard.can.patience_s = 60
+        assert session.spend_until_stopped(0.4) == 2
+        assert session.guard.storage.trouble
+    eventually(lambda: database.spent_usd(name) == 0.8)
 
 
 def test_charges_that_wait_out_an_outage_survive_a_deleted_store(home, database, join, sending):

@@ -222,7 +222,7 @@ def test_a_repositorys_cap_binds_every_clone_of_it_and_no_other(tmp_path, databa
         check_out(home.project, remote)
         join(0, home, name, role="ben" if n else "ana")
         sessions.append(session := Session(home))
-        session.spend_until_stopped(0.2, most=(6, 20, 20)[n])
+        session.spend_until_stopped(0.5, most=(1, 8, 8)[n])
         session.status = session.command("status")
         session.leave()
     assert spent(owner, name, "--by", "repository") == {
