@@ -255,6 +255,8 @@ class TeamAccount:
         # Named by where it starts, so that an older copy of the account cannot charge it anew.
         start = tab.total(self.counted, plan=plan) - tab.total(self.owed, plan=plan)
         taken = tab.take(self.owed, most, plan=plan)
+        if plan and self.route.startswith("cycles"):  # It has nowhere to keep what costs nothing.
+            return
         project = printable(os.path.basename(self.project.rstrip("/")))
         where = (self.repository or "", self.branch, self.app)
         spend = Expense(tab.total(taken), "", project, tab.lines(taken), *where)

@@ -121,6 +121,7 @@ def _in_outage(
     if left.amount is None:
         if not left.is_known and account.room(check.now_ms) < need.whole:
             outage.report_fault(check, budget)
+        outage.tell(check, budget, left)
         return None
     have = left.amount - left.held_by_others
     if check.state.can.holds and have < need.fair and (need.in_flight or left.held_by_others):

@@ -75,9 +75,9 @@ def tell(check: Check, budget: SharedBudget, left: Remainder) -> None:
     began_ms = known.load(check.db, budget.id).outage_ms
     if left.is_known and check.first_time(f"outage:{budget.name}:{began_ms}"):
         amount = words.show(max(0, left.amount or 0), budget.unit)
+        within = "" if left.amount is None else f" within the {amount} last known to be left"
         text = (
-            f"The {_silent(check, budget)}. Work goes on within the {amount} last known to be "
-            "left, and is charged when it is back."
+            f"The {_silent(check, budget)}. Work goes on{within}, and is charged when it is back."
         )
         check.tell_user(text)
         check.log("error", "team", text)

@@ -72,7 +72,7 @@ def served(home, marker):
 
 @pytest.mark.parametrize("stride", [1, 9])
 @pytest.mark.thorough(but=["9"])
-def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_served(
+def test_a_client_killed_between_any_two_steps_is_charged_once_for_what_it_was_served(
     tmp_path, database, sending, stride
 ):
     def work(home):
@@ -90,7 +90,8 @@ def test_a_client_killed_between_any_two_steps_is_charged_exactly_what_it_was_se
         was_killed = killed_at(step, work, home)
         Session(home, "next", lines.NOON_MS + MINUTE_MS).leave()
         usd = 1.5 * served(home, "output_tokens")
-        assert (database.spent_usd(name), database.held_usd(name)) == (usd, 0), step
+        assert (database.spent_usd(name), database.held_usd(name)) == (home.ledger_usd(), 0), step
+        assert usd <= home.ledger_usd() <= usd + 1.5  # A request under way is an estimate.
         totals.add(usd)
         if not was_killed:
             break

@@ -309,6 +309,16 @@ def test_cycles_takes_model_spend_through_the_same_leases(home, fake, sending):
     assert "events" in fake.posts
 
 
+def test_cycles_is_sent_no_plan_use(home, fake, sending):
+    fake.allocated[cycles.USD] = 10**8
+    home.configure(team={"cycles_model_spend": True}, limits=NO_RATE)
+    session = Session(home, env=fake.env())
+    session.coming = {"rateLimits": [{"kind": "five_hour", "percentUsed": 1}]}
+    assert session.spend_until_stopped(0.4, most=4) == 4
+    session.leave()
+    assert (set(fake.posts), fake.held(cycles.USD)) == ({"reservations", "release"}, 0)
+
+
 def test_a_key_that_may_not_read_balances_still_spends_the_whole_budget(home, fake, sending):
     fake.allocated[cycles.USD] = 10**8
     fake.faults["balances"] = [cycles.error(403, "FORBIDDEN")] * 99

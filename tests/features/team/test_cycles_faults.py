@@ -34,6 +34,24 @@ def test_an_outage_is_told_once_backs_off_and_is_charged_afterwards(home, fake, 
     assert (fake.spent["CREDITS"], fake.held()) == (5, 0)
 
 
+def test_in_an_outage_sessions_share_the_credits_that_were_last_left(fake, start):
+    fake.allocated["CREDITS"] = 4
+    sessions = [start("a"), start("b")]
+    assert sessions[0].call() is None
+    fake.faults["reservations"] = [DOWN] * 9
+    *ran, denied = (sessions[n % 2].call() for n in range(4))
+    assert ran == [None] * 3
+    assert "0 credits of what it last knew to be left" in denied
+
+
+def test_with_nothing_known_a_call_waits_for_a_persons_yes(fake, start):
+    fake.faults.update(balances=[DOWN] * 9, reservations=[DOWN] * 9)
+    session = start()
+    assert "does not know what is left" in session.call()
+    session.ask().choose(1).end(0.01)
+    assert session.call() is None
+
+
 def test_failing_closed_denies_in_an_outage_and_a_new_prompt_tries_at_once(fake, start):
     session = start(CC_FAIL_CLOSED="true")
     fake.faults["reservations"] = [DROP]
