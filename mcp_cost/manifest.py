@@ -22,8 +22,9 @@ class Feature(NamedTuple):
     listener: str = ""  # Its `guard.listeners.Listener`.
     # Functions that the rest of the product calls by kind, each with a view of a session first:
     # windows, status, diagnose, explain, room, week_worth, take_shares, hands_over, start_afresh,
-    # budget_windows, extend, needs_person, send_test.
+    # budget_windows, extend, needs_person, next_step, causes, send_test.
     # One of kind `unchecked` takes the environment and an event that the guard failed to check.
+    # `all_causes` is for the terminal, and takes its workspace.
     offers: Mapping[str, str] = {}
     # Whether the settings and the environment give any reason to load the listener.
     in_use: Callable[[Any, Mapping[str, str]], bool] | None = None

@@ -121,11 +121,18 @@ output_options = _as_one(  # The command gets `output`.
 )
 
 
+class _Groupings(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        """Several may share one `--by`, so `groupings` checks them."""
+        return str(value)
+
+
 def by_option(known: Sequence[str], about: str) -> Decorator:
     """The command gets `by`, a tuple."""
     return click.option(
         "--by",
         multiple=True,
+        type=_Groupings(known),
         metavar="GROUPING",
         callback=lambda _, __, typed: groupings(typed, known),
         help=f"What each row is: {', '.join(known)}. May be repeated. {about}",

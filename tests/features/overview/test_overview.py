@@ -1,6 +1,7 @@
 """The bare `mcp-cost`."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.clock import DAY_MS
 from tests.features.reports.charged import charge
-from tests.support.lines import NOON_MS, response
+from tests.support.lines import NOON_MS, SESSION, response
+from tests.support.relay import Relay
 from tests.support.subscription import measure_week
 
 
@@ -68,3 +70,12 @@ def test_the_next_step_follows_from_the_history(home, overview):
     assert "Next `mcp-cost why month`" in overview()
     home.append(response(6))
     assert "`mcp-cost why today` says what changed" in overview()
+
+
+def test_a_session_that_waits_for_an_answer_is_named(home, overview):
+    home.limit(session_usd=1)
+    relay = Relay(home, pid=os.getpid())
+    relay.ask().end(1)
+    assert "Needs you" not in overview()
+    assert relay.ask().verdict == "ask"
+    assert SESSION[:8] in overview().partition("Needs you")[2]
