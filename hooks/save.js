@@ -12,7 +12,7 @@ let chosen // MCP_COST_CHOSEN: which values are ours, for a later worker, relay 
 export async function keep($, answer) {
   dueMs = answer.refresh_at_ms
   arm($)
-  if (answer.chosen) await choose($, answer.chosen)
+  if (answer.chosen) await choose($, answer.chosen).catch(() => {}) // A policy may forbid it.
 }
 
 // Every request moves the moment later, and every timer is a round trip. So one is left to ring.
