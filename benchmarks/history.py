@@ -21,7 +21,7 @@ from mcp_cost.apps.claude_code.history.transcripts import Transcripts
 from mcp_cost.ledger import booking, charges, jsonl
 from mcp_cost.ledger import db as store
 from mcp_cost.ledger.history import Bookmark, Facts
-from mcp_cost.providers.prices import Prices, load_table
+from mcp_cost.providers.prices import Prices, full_name, load_table
 from tests.support import lines, rig
 from tests.support.home import REPO, Home
 from tests.support.relay import Relay
@@ -73,7 +73,7 @@ def wrong_rows(home, truth):
     wrong = count = 0
     for by, true_rows in (
         ("day", truth["days"]),
-        ("model", truth["models"]),
+        ("model", {full_name(name): row for name, row in truth["models"].items()}),
         ("session", sessions),
     ):
         rows = {row["key"]: row for row in home.json("report", "--by", by)["rows"]}
@@ -172,7 +172,7 @@ def stages(home):
         rows = db.execute("SELECT * FROM charges").fetchall()
     indexing = cpu_seconds(insert, True) - cpu_seconds(insert, False)
     found = {
-        "starting": cpu_seconds(seconds, Home(home.root / "empty"), REPORT),
+        "starting": cpu_seconds(Home(home.root / "empty").json, "report"),
         "reading": reading,
         "decoding": cpu_seconds(read, history.read_quickly) - reading,
         "passing between processes": cpu_seconds(lambda: pickle.loads(pickle.dumps(stretches))),
