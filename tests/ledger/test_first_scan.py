@@ -88,7 +88,7 @@ def test_only_a_long_scan_on_a_terminal_shows_a_progress_bar(home, long_history)
             assert ("Reading history" in read_until("not your bill")) == first
 
 
-def every_way(lines):
+def by_each_decoder(lines):
     """What a terminal's readers find, what the guard finds, and what is found line by line."""
     quick, usual, slow = (kind("s", "", {}, 1) for kind in (QuickLines, Lines, Lines))
     quick.add_lines(lines, msgspec.json.decode)
@@ -112,7 +112,7 @@ def test_the_short_cuts_change_nothing_in_any_sample(generated):
     assert len(paths) > 100
     for path in paths:
         with path.open("rb") as file:
-            quick, usual, slow = every_way(list(file))
+            quick, usual, slow = by_each_decoder(list(file))
         assert quick == usual == slow, path
 
 
@@ -133,7 +133,7 @@ def test_the_short_cuts_change_nothing_in_torn_or_disorderly_lines(seed):
             line = encode(dice.choices([record, prompt(NOON_MS + n), cost_state(n)], [8, 1, 1])[0])
             torn = line[: dice.randrange(len(line))]
             lines.append(dice.choices([line, torn, torn + b"\n", line[:-1]], [12, 1, 1, 1])[0])
-        quick, usual, slow = every_way(b"".join([*lines, b"\n"]).splitlines(keepends=True))
+        quick, usual, slow = by_each_decoder(b"".join([*lines, b"\n"]).splitlines(keepends=True))
         assert quick == usual == slow
 
 
@@ -158,5 +158,5 @@ def test_the_short_cuts_change_nothing_whatever_a_field_holds():
             if value is ...:
                 del holder[leaf]
             first = prompt(session=json.loads(real)["sessionId"])
-            quick, usual, slow = every_way([encode(first), encode(record)])
+            quick, usual, slow = by_each_decoder([encode(first), encode(record)])
             assert quick == usual == slow, (parents, leaf, value)
