@@ -21,7 +21,7 @@ class Weighed(BaseModel):
     usd_30d: float | None = None
 
 
-class McpServer(Weighed):
+class Server(Weighed):
     mcp: McpTokens
     uses_30d: int
 
@@ -52,7 +52,7 @@ class Audit(BaseModel):
     summary: str
     cuts: list[Cut]
     plugins: list[Plugin]
-    mcp_servers: list[McpServer] | None  # None until the relay has measured a session.
+    mcp_servers: list[Server] | None  # None until the relay has measured a session.
     memory_files: list[Weighed] | None
     measured_at: str | None
     subagents: dict[str, Any]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from mcp_cost import clock
 from mcp_cost.features.audit import costs, installed, recorded
 from mcp_cost.features.audit.costs import Carrying
-from mcp_cost.features.audit.findings import Audit, Cut, McpServer, McpTokens, Plugin, Weighed
+from mcp_cost.features.audit.findings import Audit, Cut, McpTokens, Plugin, Server, Weighed
 from mcp_cost.features.audit.installed import Contents, Listed
 from mcp_cost.features.audit.recorded import Item
 from mcp_cost.ledger.db import Db
@@ -112,12 +112,12 @@ class _Scales:
             found.append((listed, Contents(skills, agents, [], own, [])))
         return found
 
-    def servers(self) -> Iterable[McpServer]:
+    def servers(self) -> Iterable[Server]:
         for owner in {item.owner for item in self.current if item.kind in _TOOLS}:
             if not owner.startswith("plugin_"):
                 mcp = _sizes(self._last_tools(owner))
                 sightings = [i for i in self.items if i.kind in _TOOLS and i.owner == owner]
-                yield McpServer(
+                yield Server(
                     **self._weigh(owner, mcp.loaded_tokens + mcp.name_tokens, sightings),
                     mcp=mcp,
                     uses_30d=self._used(f"mcp__{_wire_name(owner)}__"),
@@ -174,14 +174,14 @@ def _heaviest_first(entries: Iterable[W]) -> list[W]:
     return sorted(entries, key=lambda entry: (-(entry.always_on_tokens or 0), entry.name))
 
 
-def _cuts(entries: list[Plugin | McpServer]) -> list[Cut]:
+def _cuts(entries: list[Plugin | Server]) -> list[Cut]:
     cuts = []
     for entry in entries:
         tokens = entry.always_on_tokens or 0
         if entry.uses_30d or tokens < HEAVY_TOKENS or entry.usd_30d is None:
             continue
         reason = f"Carried by {entry.requests_30d:,} requests in the last 30 days, and never used."
-        if isinstance(entry, McpServer):
+        if isinstance(entry, Server):
             reason = "Never used in the last 30 days. The cost assumes it was there throughout."
             # A connector's real name has spaces and dots, which the breakdown has replaced.
             connector = entry.name.startswith("claude_ai_")
