@@ -7,7 +7,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.guard import facts
-from mcp_cost.ledger import folders, sums
+from mcp_cost.ledger import decisions, folders, sums
 from mcp_cost.repositories import repository_of
 from tests.support import lines
 from tests.support.relay import Relay
@@ -179,7 +179,7 @@ def test_a_project_limit_is_not_escaped_by_changing_folder(home, folder):
     home.project = home.root / folder
     relay = Relay(home)
     assert relay.spend_until_stopped(0.3) == 3
-    assert "project" in relay.request(0.3)
+    assert decisions.recent(home.db, 1, kind="stop")[0].key == "project_month_usd"
 
 
 def test_money_held_in_one_worktree_is_seen_from_another(home):
