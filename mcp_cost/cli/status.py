@@ -7,6 +7,7 @@ import click
 from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json, session_option
 from mcp_cost.controls import status as standing
+from mcp_cost.controls.sessions import short_id
 from mcp_cost.ledger import decisions
 from mcp_cost.text import printable
 
@@ -45,7 +46,7 @@ def log(last: int, session: str | None, as_json: bool) -> None:
         return
     for entry in entries:
         when = clock.local(entry.at_ms, here.settings.zone).strftime("%Y-%m-%d %H:%M:%S")
-        who = f"{entry.session[:8] or '-':8}  {entry.kind:6}  {entry.actor:7}"
+        who = f"{short_id(entry.session) or '-':8}  {entry.kind:6}  {entry.actor:7}"
         click.echo(printable(f"{when}  {who}  {entry.text}", 700))
     if not entries:
         click.echo("Nothing has been stopped, denied or changed.")

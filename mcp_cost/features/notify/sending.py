@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -55,7 +56,7 @@ def main() -> None:
         "message": printable(news.text.partition("\n")[0], 400),
     }
     for key, problem in send(notice, layers.load(paths, {}), env).items():
-        if problem:
+        if problem and (key != DESKTOP or shutil.which(DESKTOP_PROGRAM)):  # A server has none.
             entry = (clock.now_ms(), about["session"], "error", "guard", key, f"{key}: {problem}.")
             with closing(connect(paths.ledger, entry[0])) as db:
                 decisions.record(db, decisions.LogEntry(*entry))

@@ -35,6 +35,7 @@ _LABELS = {
     "project_month_usd": "project",
     "session_output_tokens": "output",
 }
+_REASONS = {"pace.reserve_percent": "reserve", "stop": "from a terminal"}
 # Below these, dividing the one by the other says nothing.
 _LEAST_SHARE, _LEAST_SPEND = 0.5, USD // 20
 
@@ -116,7 +117,7 @@ def _state(view: View) -> Piece:
     if stop := view.stop:
         key = stop.keys[0]
         reason = f"{LIMITS[key].title} limit" if key in LIMITS else key.replace("_usd", " limit")
-        reason = "reserve" if key == "pace.reserve_percent" else printable(reason, 30)
+        reason = _REASONS.get(key) or printable(reason, 30)
         text = f"halted: {reason.replace('_', ' ')}"
         return Piece(text, text, RED, 99)
     if mode == "paused":

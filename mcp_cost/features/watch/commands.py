@@ -146,7 +146,7 @@ class Board:
             question = one.view.state.queue.question
             if question and not question.keys:
                 return f'Answer {name} with "{question.options[1]}"? Enter, or Esc'
-            more = wording.show_more(question.keys, question.amount) if question else "a little"
+            more = wording.show_more(question.keys, question.amount) if question else "a default"
             return f"How much more for {name}? Enter for {more}, Esc for none: {self.typed}"
         return self.said or _HELP
 

@@ -81,7 +81,7 @@ def totals(found: list[LiveSession]) -> list[Text]:
 def _going(one: LiveSession) -> list[str]:
     view, said = one.view, [plural(one.agents, "agent")] * bool(one.agents)
     said += ["nested"] * view.state.nested
-    if one.until_ms:
+    if one.until_ms and "until" not in view.state.queue.waiting_for:
         said.append(f"until {clock.show_moment(one.until_ms, view.now_ms, view.settings.zone)}")
     elif view.mode in _MODES:
         said.append(_MODES[view.mode])
