@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
 
+from mcp_cost.features.team import tab
 from mcp_cost.features.team.backend import EXCEEDED, GRANTED, Expense
 from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.money import USD, show_usd
@@ -37,7 +38,9 @@ def member(url, budget, seed, start):
                 return granted, waits
             assert outcome.status == GRANTED, outcome
             granted += amount
-            assert client.commit(f"charge{n}", outcome.hold, Expense(amount)).status == GRANTED
+            used = tab.entry("model", "claude-code", "anthropic", "api", amount, amount, 1, 9, 99)
+            spend = Expense(amount, lines=tab.lines(used))
+            assert client.commit(f"charge{n}", outcome.hold, spend).status == GRANTED
 
 
 def reservations():

@@ -51,7 +51,9 @@ def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_
     agents = {f"a{n}": [costing(cost, "finished", wait=0.3)] for n, cost in enumerate(costs)}
     script = {"main": [costing(0.01, *map(rig.agent, agents)), costing(0.01, "done")], **agents}
     run = throwaway_job(home, database.url("ana"), name, script)
-    assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(run), 0)
+    # A request that the stop cut off is charged as an estimate.
+    assert served_usd(run) <= database.spent_usd(name) <= min(usd, served_usd(run) + 0.02)
+    assert database.held_usd(name) == 0
     if usd == 1:
         assert 0.6 <= served_usd(run) <= 1
         assert f"Stopped at the team budget {name}" in run.result["result"]
