@@ -8,6 +8,7 @@ export const isOurDialog = (input) => input?.questions?.[0]?.header === HEADER
 
 let agreed = false // To go on unchecked.
 let asking
+let showing
 
 // Put an event to the worker until it is let through or refused: wait, ask or measure as told.
 export async function gate($, event, signal) {
@@ -84,6 +85,12 @@ async function measure($) {
   return usage?.context.breakdown?.totalTokens ?? 0
 }
 
+// A dialog that was answered from another terminal cannot be closed, and a second would wait behind
+// it. So its answer goes to the question that is open now, which is put again if that does not fit.
 function choose($, { text, options }) {
-  return $.ui.ask(text, { options, header: HEADER }).catch(() => null)
+  showing ??= $.ui
+    .ask(text, { options, header: HEADER })
+    .catch(() => null)
+    .finally(() => (showing = undefined))
+  return showing
 }

@@ -67,7 +67,7 @@ def load(paths: Paths, env: Mapping[str, str], project: str | None = None) -> Se
     settings.doubts = [problem for problem in problems if not document.is_harmless(problem)]
     # While the user's file is broken, its valid parts may tighten but not loosen.
     before = _from_user(now_good.get(paths.config, {}))
-    for name in settings.looser_than(before) if settings.doubts else ():
+    for name in settings.looser_than(before) if problems else ():
         if KEYS[name].rule != LOCKED and name not in ("mode", "on_error"):
             settings.set(name, before[name], before.source(name))
     _add_job(settings, env.get(job.VARIABLE, ""))

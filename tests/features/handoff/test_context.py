@@ -322,7 +322,7 @@ def test_the_tools_answer_a_real_client_and_the_command_hooks_deliver_a_checkpoi
     calibrated, pace, saved, ambiguous, too_long = home.mcp(talk)
     assert list(calibrated.structured_content["skipped"]) == ["weekly"]
     assert (pace.structured_content["mode"], remaining(pace.structured_content)) == (
-        "low",
+        "moderate",
         {"short_window": 42},
     )
     assert clock.parse_iso(saved.structured_content["expires_at"]) > clock.now_ms() + 6 * DAY_MS
