@@ -77,7 +77,7 @@ class App(NamedTuple):
         return name == self.program or bool(self.package and self.package in word)
 
     def has(self, module: str) -> bool:
-        """An app that is only reported on has no `hooks` and no `setup`."""
+        """Only `history` is required. An app with no `setup` is reported on, and not held."""
         folder = os.path.join(os.path.dirname(__file__), self.name.replace("-", "_"))
         return os.path.exists(os.path.join(folder, f"{module}.py"))
 

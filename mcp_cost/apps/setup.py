@@ -18,6 +18,7 @@ from typing import NamedTuple, Protocol
 
 import mcp_cost
 from mcp_cost.apps import App
+from mcp_cost.core.events import Abilities
 from mcp_cost.guard.check import Check, View
 from mcp_cost.guard.listeners import Finding
 from mcp_cost.paths import Paths, plugin_root
@@ -98,6 +99,9 @@ class Setup(Protocol):
 
     def findings(self, view: View) -> Iterable[Finding]:
         """For `doctor`: whether an installed mcp-cost would run in a session started now."""
+
+    def abilities(self, last: Abilities | None) -> Abilities:
+        """What it can do here, under this login. `last` is what its last session could."""
 
     def for_job(self, launch: Launch) -> Launch | str:
         """The launch, changed so that the app is held with no install, or why it cannot be.

@@ -124,8 +124,10 @@ def limit_table(view: View) -> list[str]:
 
 
 def way_in(state: Session) -> str:
-    if state.can.gates:
+    if state.way == "relay":
         return "the relay, which checks every request"
+    if state.can.gates:
+        return "hooks, which check every request"
     return "command hooks, which check between tool calls"
 
 

@@ -32,7 +32,7 @@ def load(paths: Paths, *, from_server: bool = True) -> Contract:
     for files in (
         paths.server_settings if from_server else [],
         *([path] for path in paths.managed_profiles),
-        _managed_files(paths),
+        managed_files(paths),
     ):
         if (found := _merged(files)).source:
             return found
@@ -64,7 +64,7 @@ def with_settings(env: Mapping[str, str]) -> dict[str, str]:
     if env.get(APP.session_variable):
         return dict(env)
     paths, found = Paths(env), dict(env)
-    for path in (os.path.join(paths.claude_dir, "settings.json"), *_managed_files(paths)):
+    for path in (os.path.join(paths.claude_dir, "settings.json"), *managed_files(paths)):
         found.update(
             (name, str(value)) for name, value in object_of(_settings(path), "env").items()
         )
@@ -95,7 +95,7 @@ def _bedrock_region(env: Mapping[str, str], model: str) -> str:
     return env.get("ANTHROPIC_BEDROCK_REGION_PREFIX") or usual
 
 
-def _managed_files(paths: Paths) -> list[str]:
+def managed_files(paths: Paths) -> list[str]:
     return [os.path.join(paths.managed_dir, "managed-settings.json"), *_drop_ins(paths)]
 
 

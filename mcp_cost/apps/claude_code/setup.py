@@ -10,10 +10,14 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mcp_cost.apps.claude_code import APP, running, selftest
+from mcp_cost.apps.claude_code import APP, contract, running, selftest, ways
 from mcp_cost.apps.setup import Launch, plugin_in_use, self_test
 from mcp_cost.config.document import load_json
+from mcp_cost.core import payers
+from mcp_cost.core.events import Abilities
 from mcp_cost.errors import UserError
+from mcp_cost.fields import object_of
+from mcp_cost.files import read_small
 from mcp_cost.guard.check import View
 from mcp_cost.guard.listeners import Finding
 from mcp_cost.paths import Paths
@@ -21,6 +25,7 @@ from mcp_cost.paths import Paths
 NAME = "mcp-cost"
 PLUGIN_ID = f"{NAME}@{NAME}"
 SERVER_WAIT_MS = 30_000
+_MOST_BYTES = 50_000_000  # Of its own state file.
 
 
 class ClaudeSetup:
@@ -69,6 +74,12 @@ class ClaudeSetup:
             yield Finding("hooks", "ok", "no setting disables them")
         yield self_test(selftest.run(plugin_in_use(view), self.env, view.now_ms))
 
+    def abilities(self, last: Abilities | None) -> Abilities:
+        shortens = (last is None or last.shortens) and not self._is_under_policy()
+        gates = last is None or last.gates
+        shorter = ways.SHORTER if gates and not shortens else ""
+        return Abilities(gates=gates, shortens=shortens, shorter=shorter)
+
     def for_job(self, launch: Launch) -> Launch | str:
         """A plugin in CLAUDE_CODE_PLUGIN_DIRS takes the place of an installed one of its name."""
         if os.pathsep in launch.plugin:
@@ -82,6 +93,20 @@ class ClaudeSetup:
         wait = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": str(SERVER_WAIT_MS)} if launch.tools else {}
         env = {**wait, **launch.env, "CLAUDE_CODE_PLUGIN_DIRS": os.pathsep.join(folders)}
         return launch._replace(env=env)
+
+    def _is_under_policy(self) -> bool:
+        """Then Claude Code lets only a managed plugin lower a request's maximum."""
+        managed = [_object_in(path) for path in contract.managed_files(self.paths)]
+        managed += map(_object_in, self.paths.server_settings)
+        plugins = (object_of(settings, "enabledPlugins") for settings in managed)
+        if any(on for some in plugins for name, on in some.items() if name.startswith(f"{NAME}@")):
+            return False
+        is_moved = self.env.get("CLAUDE_CONFIG_DIR")
+        folder = self.paths.claude_dir if is_moved else self.paths.user_home
+        account = object_of(_object_in(os.path.join(folder, ".claude.json")), "oauthAccount")
+        plan = self.env.get("CLAUDE_CODE_SUBSCRIPTION_TYPE") or account.get("organizationType")
+        is_signed_in = ways.hooks(self.env, 0).can.login != payers.API
+        return any(managed) or (is_signed_in and str(plan).endswith(("team", "enterprise")))
 
     def _settings(self, project: str) -> Iterator[tuple[str, dict[str, Any]]]:
         for path in APP.settings_files(self.env, project):
@@ -101,6 +126,12 @@ class ClaudeSetup:
 
 
 SETUP = ClaudeSetup
+
+
+def _object_in(path: str) -> dict[str, Any]:
+    with contextlib.suppress(UserError, ValueError, TypeError, RecursionError):
+        return dict(json.loads(read_small(path, _MOST_BYTES) or b"{}"))
+    return {}
 
 
 def _claude(*arguments: str) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from mcp_cost import files
 from mcp_cost.apps.codex import APP, EVENTS, SCRIPT, config, home, job, listing
 from mcp_cost.apps.setup import Launch, self_test
+from mcp_cost.core.events import Abilities
 from mcp_cost.errors import UserError
 from mcp_cost.guard.check import View
 from mcp_cost.guard.listeners import Finding
@@ -79,6 +80,9 @@ class CodexSetup:
         else:
             yield Finding("hooks", "ok", "installed and trusted")
             yield self_test(self._fails_to_stop(shlex.split(ours[0]["command"])[2]))
+
+    def abilities(self, last: Abilities | None) -> Abilities:
+        return Abilities(gates=True)
 
     def for_job(self, launch: Launch) -> Launch | str:
         return job.prepare(launch)

@@ -19,6 +19,7 @@ from mcp_cost import __version__
 from mcp_cost.apps import gemini
 from mcp_cost.apps.gemini.hooks import TIMEOUT_MS
 from mcp_cost.apps.setup import Launch
+from mcp_cost.core.events import Abilities
 from mcp_cost.errors import UserError
 from mcp_cost.fields import object_of
 from mcp_cost.files import read_small, write_whole
@@ -67,6 +68,9 @@ class GeminiSetup:
         mend = f"its extension is damaged or out of date. Run `{gemini.APP.installer}`."
         fault = self._obstacle(view.state.project) if is_whole else mend
         yield Finding("hooks", "failure" if fault else "ok", fault or "no setting disables them")
+
+    def abilities(self, last: Abilities | None) -> Abilities:
+        return Abilities(gates=True, shortens=True)
 
     def for_job(self, launch: Launch) -> Launch | str:
         """Gemini CLI reads extensions from its home alone, so a job gets a home of links."""

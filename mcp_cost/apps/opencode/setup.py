@@ -12,6 +12,7 @@ import json5
 
 from mcp_cost.apps.opencode import APP, plugin_file
 from mcp_cost.apps.setup import Launch
+from mcp_cost.core.events import Abilities
 from mcp_cost.files import read_small, write_whole
 from mcp_cost.guard.check import View
 from mcp_cost.guard.listeners import Finding
@@ -43,6 +44,9 @@ class OpenCodeSetup:
         elif _is_pure(self.env):
             fault = "OPENCODE_PURE is set, so no plugin is loaded. Unset it."
         yield Finding("hooks", "failure" if fault else "ok", fault or "its plugin is in place")
+
+    def abilities(self, last: Abilities | None) -> Abilities:
+        return Abilities(gates=True, shortens=True)
 
     def for_job(self, launch: Launch) -> Launch | str:
         """If an installed copy is loaded too, it stands aside for the one that is named here."""

@@ -14,8 +14,9 @@ from mcp_cost.config.known import KEYS
 from mcp_cost.config.settings import is_secret, show_value
 from mcp_cost.controls import status
 from mcp_cost.controls.sessions import choose_session, is_running, recent_states, view_of
+from mcp_cost.core import binding, wording
 from mcp_cost.errors import UserError
-from mcp_cost.guard import listeners, metering
+from mcp_cost.guard import faults, listeners, metering
 from mcp_cost.guard.check import Check, View
 from mcp_cost.guard.listeners import Finding
 from mcp_cost.ledger import charges
@@ -59,7 +60,7 @@ def examine(view: View) -> list[Finding]:
         findings = [*_mode(view), *_apps(view), *_cap(view), *_interpreter(view), *_command(view)]
     else:
         findings = [Finding("platform", "failure", command.NEEDS_WSL)]
-    findings += [*_store(view), *_prices(view)]
+    findings += [*_fault(view), *_store(view), *_prices(view)]
     for more in listeners.gather("diagnose", view):
         findings += more
     return findings
@@ -112,8 +113,14 @@ def _mode(view: View) -> Iterator[Finding]:
     else:
         level = "warning" if mode == "paused" else "failure"
         yield Finding("mode", level, f"{mode}, so limits stop nothing")
+    stops = binding.on_error(view.state, view.now_ms) in (binding.ASK, binding.BLOCK)
     for problem in view.settings.problems:
-        yield Finding("config", "warning", f"{problem} The last good limits stay in force.")
+        if problem in view.settings.doubts and not isinstance(view, Check) and stops:
+            yield Finding(
+                "config", "failure", f"{problem} Until it is mended, a new session asks or stops."
+            )
+        else:
+            yield Finding("config", "warning", f"{problem} The last good limits stay in force.")
 
 
 def _apps(view: View) -> Iterator[Finding]:
@@ -126,7 +133,8 @@ def _apps(view: View) -> Iterator[Finding]:
     guarded = [app for app in chosen if app in installed or app.name == running]
     bare = [app for app in chosen if app not in guarded and setups[app].is_here()]
     for app in guarded:
-        for found in setups[app].findings(view):
+        findings = list(setups[app].findings(view))
+        for found in (_how_held(view, app, findings), *findings):
             yield found if inside else found._replace(text=f"{app.title}: {found.text}")
         if app not in installed:
             text = f"{app.title}: not installed, so only sessions started with it are guarded"
@@ -136,6 +144,23 @@ def _apps(view: View) -> Iterator[Finding]:
         yield Finding("hooks", "warning" if guarded else NEXT, text)
     if guarded:
         yield _last_run(view, guarded[0])
+
+
+def _how_held(view: View, app: apps.App, findings: list[Finding]) -> Finding:
+    if not enforcing(findings) or view.mode != "enforce":
+        return Finding("limits", "warning", "nothing is held")
+    if isinstance(view, Check):
+        can = view.state.can
+    else:
+        ran = (state.can for state in recent_states(view.db) if state.app == app.name)
+        can = app.setup(view.env).abilities(next(ran, None))
+    text = wording.how_held(can, worst_case=view.settings["worst_case"])
+    return Finding("limits", "ok" if can.gates else "warning", f"{text}. {can.shorter}".strip(". "))
+
+
+def _fault(view: View) -> Iterator[Finding]:
+    if found := faults.recent(view.paths, view.now_ms):
+        yield Finding("fault", "warning", f"{clock.show_duration(found[0])} ago: {found[1]}")
 
 
 def _last_run(view: View, app: apps.App) -> Finding:

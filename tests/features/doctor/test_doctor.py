@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mcp_cost import clock
+from mcp_cost.apps.claude_code import selftest
 from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.features.doctor import checks
 from mcp_cost.guard.metering import CAP_IGNORED_TEXT
@@ -84,3 +85,50 @@ def test_it_warns_for_a_month_after_an_answer_ran_past_its_max_tokens(home, past
     relay.end("live:capped", (cap + past) / 100_000)
     findings = examine(home, relay.now_ms + days * clock.DAY_MS)[1]
     assert [f.level for f in findings if CAP_IGNORED_TEXT in f.text] == ["warning"] * warned
+
+
+def held(home, **env):
+    findings = checks.examine_from_outside({**home.env, **env}, str(home.project), NOON_MS)[1]
+    return next(found.text for found in findings if found.name == "limits")
+
+
+@pytest.mark.parametrize(
+    ("organisation", "env", "expected"),
+    [
+        ("claude_max", {}, "shortened to fit"),
+        ("claude_team", {}, "CLAUDE_CODE_MAX_OUTPUT_TOKENS"),
+        ("claude_team", {"CLAUDE_CODE_USE_BEDROCK": "1"}, "shortened to fit"),
+        (None, {"CLAUDE_CODE_SUBSCRIPTION_TYPE": "enterprise"}, "cannot be shortened"),
+    ],
+)
+def test_it_says_how_limits_hold_under_this_login_before_any_session(
+    home, monkeypatch, organisation, env, expected
+):
+    monkeypatch.setattr(selftest, "run", lambda *_: None)
+    install(home)
+    account = {"oauthAccount": {"organizationType": organisation}}
+    (home.claude_dir / ".claude.json").write_text(json.dumps(account))
+    assert expected in held(home, **env)
+
+
+def test_it_says_how_limits_hold_by_managed_settings_the_last_session_and_faults(home, monkeypatch):
+    monkeypatch.setattr(selftest, "run", lambda *_: None)
+    install(home)
+    managed = home.claude_dir / "remote-settings.json"
+    managed.write_text('{"cleanupPeriodDays": 60}')
+    assert "cannot be shortened" in held(home)
+    managed.write_text(json.dumps(ENABLED))
+    assert "shortened to fit" in held(home)
+    home.hook("UserPromptSubmit", prompt="go")
+    assert "one response can pass a limit" in held(home)
+    install(home, disableAllHooks=True)
+    assert "nothing is held" in held(home)
+
+
+def test_it_fails_on_a_config_that_would_stop_a_new_session_and_tells_of_the_fault(home):
+    install(home)
+    home.state.mkdir()
+    (home.state / "config.json").write_text('{"limits": {"sesion_usd": 5}}')
+    home.hook("UserPromptSubmit", prompt="go")
+    levels = {found.name: found.level for found in examine(home, clock.now_ms())[1]}
+    assert (levels["config"], levels["fault"]) == ("failure", "warning")
