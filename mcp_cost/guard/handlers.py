@@ -78,8 +78,10 @@ def on_request(check: Check, request: events.Request) -> None:
             answer.refuse = _STILL_STOPPED
     elif check.stop:
         answer.refuse = wording.for_parent(check.stop, check.agent, state.can)
-    else:
+    elif not state.can.mute:
         check.tell_user(answer.refuse)
+    elif check.first_time(f"held:{check.agent}"):  # Its parent would wait for it for ever.
+        state.notices.keep_for_model(f"{answer.refuse} It will not finish: do not wait for it.")
 
 
 def restate_stop(check: Check, _: object = None) -> None:

@@ -24,7 +24,7 @@ MAX_BYTES = 4_000_000
 # Codex sends the request when the hook's time is up, so that must never come.
 _TIMEOUTS_S = {"PreModelRequest": 10 * 365 * 86_400, "SessionEnd": 3}
 # The only words that Codex shows while a hook runs. It shows none for a quick one.
-_WHILE_HELD = "mcp-cost is holding this request. `mcp-cost status` says why"
+_WHILE_HELD = "mcp-cost is checking limits. If this lasts, see `mcp-cost status`"
 _GONE = "mcp-cost: its files are gone. Install it again, or switch it off in /hooks."
 _TOOLS = ["balance", "pace", "request_budget"]
 # Codex gives a server no variable that it has not asked for.
@@ -58,7 +58,8 @@ def _command(plugin: str, event: str) -> str:
     """
     script = shlex.quote(os.path.join(plugin, SCRIPT))
     command = f"test -r {script} && exec sh {script} {event}"
-    return f"{command}; echo '{_GONE}' >&2; exit 2" if event == "UserPromptSubmit" else command
+    refusal = f'echo "{_GONE}" | tee -a /proc/$PPID/fd/2 >&2; exit 2'
+    return f"{command}; exec sh -c '{refusal}'" if event == "UserPromptSubmit" else command
 
 
 def server(plugin: str) -> dict[str, Any]:

@@ -9,12 +9,14 @@ from __future__ import annotations
 import os
 import re
 import signal
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from mcp_cost import clock, processes
+from mcp_cost.apps import reading
 from mcp_cost.apps.codex import APP, invocation, thread
 from mcp_cost.apps.codex.history import read_allowance
 from mcp_cost.apps.driver import Hooks, Payload
@@ -23,7 +25,7 @@ from mcp_cost.core import events, job, loops, origins, payers
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Abilities, Event
 from mcp_cost.fields import object_of, text_of
-from mcp_cost.guard.check import Answer, signed
+from mcp_cost.guard.check import Answer, Check, signed
 from mcp_cost.providers.openai import at_tier
 from mcp_cost.providers.openai.usage import read_usage
 
@@ -32,10 +34,23 @@ _HEADLESS = ("exec", "e", "review")
 _WAITING_TOOL = re.compile(r"(wait|wait_agent|list_agents|sleep|write_stdin)$")
 _STARTS_AN_AGENT = re.compile(r"spawn_agent$")
 _WINDOWS = {300: "five_hour", 10_080: "seven_day"}  # By their minutes.
+_SHORTER = '`mcp-cost run --proxy` can shorten it; "worst_case": false goes by likely costs.'
 _TAKE_CONTEXT = ("SessionStart", "UserPromptSubmit", "PostToolUse")
 
 
+class CodexSource(AppSource):
+    reviewed = False
+
+    def catch_up(self, check: Check, *, attaching: bool, on_disk: bool) -> None:
+        """A reviewing model's requests pass no hook, so they are read before the next that does."""
+        super().catch_up(check, attaching=attaching, on_disk=on_disk)
+        event = check.event
+        if self.reviewed and on_disk and isinstance(event, events.Request) and not event.repeated:
+            reading.read_own(check)
+
+
 class CodexHooks(Hooks):
+    source: CodexSource
     longest_wait_ms = 365 * clock.DAY_MS
 
     def __init__(self, env: Mapping[str, str]) -> None:
@@ -46,7 +61,9 @@ class CodexHooks(Hooks):
         attended = command not in _HEADLESS and not (served and env.get(job.VARIABLE))
         can = Abilities(gates=True, holds=True, mute=True, attended=attended)
         can.shares_process, can.session_variable = served, APP.session_variable
-        self.source = AppSource(APP.name, "hooks", can, pid)
+        can.shorter = _SHORTER
+        self.source = CodexSource(APP.name, "hooks", can, pid)
+        self.shown: list[str] = []  # Why this request has waited.
 
     def events(self, name: str, given: Payload) -> list[Event]:
         event = self._event(name, given)
@@ -55,7 +72,9 @@ class CodexHooks(Hooks):
         event.model = text_of(given, "model", 200)
         path = text_of(given, "transcript_path")
         event.transcript = "" if event.agent else path
-        self._add_billing(event, given, thread.read(path))
+        latest = thread.read(path)
+        self.source.reviewed = latest.reviewed
+        self._add_billing(event, given, latest)
         if isinstance(event, events.ToolCall) and _STARTS_AN_AGENT.search(event.tool):
             spawn = events.Spawn(id=event.id, tokens=_tokens(event.input.get("message")))
             spawn.session, spawn.agent, spawn.project = event.session, event.agent, event.project
@@ -65,13 +84,24 @@ class CodexHooks(Hooks):
     def keeps_waiting(self, event: Event, answer: Answer) -> bool:
         return isinstance(event, events.Request) and (self.source.can.attended or answer.alone)
 
+    def show_wait(self, text: str) -> bool:
+        """A person sees it only afterwards, and has been told beforehand."""
+        if text and text not in self.shown:
+            self.shown.append(text)
+            if not self.source.can.attended:
+                self._tell(text)
+        return True
+
     def output(self, name: str, given: Payload, answer: Answer) -> Payload:
         attended = self.source.can.attended
+        words = "\n".join(map(signed, answer.for_user))
         if name == "PreModelRequest" and answer.refuse:
-            self._tell([*answer.for_user, answer.refuse])
+            if attended:  # Its payload could not be read. The script holds it back.
+                sys.exit(words)
+            self._tell(f"{words}\n{signed(answer.refuse)}".strip())
             self._end_the_run()
-        elif answer.for_user and not attended:
-            self._tell(answer.for_user)
+        elif words and not attended:
+            self._tell(words)
         output: dict[str, Any] = {}
         specific: dict[str, Any] = {}
         if name == "PreToolUse" and answer.deny:
@@ -85,12 +115,11 @@ class CodexHooks(Hooks):
             specific["additionalContext"] = "\n".join(map(signed, answer.for_model))
         if specific:
             output["hookSpecificOutput"] = {"hookEventName": name, **specific}
-        if answer.for_user and attended:
-            text = "\n".join(map(signed, answer.for_user))
-            if name.endswith("ModelRequest"):
-                os.write(2, text.encode())  # The only words of these two that are shown.
-            else:
-                output["systemMessage"] = text
+        if attended and name.endswith("ModelRequest"):  # Of these two it shows only errors.
+            sys.stderr.write("\n".join([*self.shown[:1], words]).strip())
+            sys.stderr.flush()
+        elif attended and words:
+            output["systemMessage"] = words
         return output
 
     def _event(self, name: str, given: Payload) -> Event:
@@ -146,6 +175,8 @@ class CodexHooks(Hooks):
                 if limits.get("limit_id") in (None, "codex")  # Some models have their own.
             )
             event.report = events.Report(shares=shares)
+            if not event.agent:
+                event.report.context = (event.usage.prompt + event.usage.output, latest.window)
 
     def _payer(self, latest: thread.Latest, by_allowance: str) -> str:
         """The login counts only until a response has told, as the model could edit its file."""
@@ -165,7 +196,7 @@ class CodexHooks(Hooks):
         tiers = set(re.findall(r"service_tier\W+(ultrafast|fast|priority)", text))
         return "ultrafast" if "ultrafast" in tiers else "priority" if tiers else ""
 
-    def _tell(self, texts: list[str]) -> None:
+    def _tell(self, text: str) -> None:
         """A headless Codex shows none of a hook's words, so write where its errors go."""
         path = f"/proc/{self.source.pid}/fd/2"
         if not os.path.exists(path):
@@ -174,7 +205,7 @@ class CodexHooks(Hooks):
         room = " " * 400 + "\n" if os.path.isfile(path) else ""
         with suppress(OSError):
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)
-            os.write(descriptor, (room + "".join(f"{signed(t)}\n" for t in texts)).encode())
+            os.write(descriptor, f"{room}{text}\n".encode(errors="replace"))
             os.close(descriptor)
 
     def _end_the_run(self) -> None:

@@ -22,6 +22,7 @@ _ITEM = b'"type":"response_item"'
 class Latest(NamedTuple):
     tier: str | None = None  # None if the file does not tell, as with `--ephemeral`.
     provider: str = ""
+    reviewed: bool = False  # A model answers its requests for approval.
     added: int = 0  # The tokens that have joined the conversation since its last response,
     afresh: bool = False  # which are all of it, in a new thread or after compaction.
     window: int | None = None
@@ -47,6 +48,7 @@ def read(path: str) -> Latest:
         return Latest(
             tier=text_of(settings, "service_tier") if settings else None,
             provider=text_of(settings, "model_provider_id"),
+            reviewed=text_of(settings, "approvals_reviewer") not in ("", "user"),
             added=added,
             afresh=afresh,
             window=count(turn.get("model_context_window")) or None,

@@ -1,6 +1,7 @@
 """The real Codex, judged by what the scripted API served."""
 
 import json
+import time
 import tomllib
 
 import pytest
@@ -10,11 +11,12 @@ from tests.support.apps_rig import say, shell, tool
 
 INSTALLED = ["sh", "-c", 'mcp-cost install --app codex >&2 && exec "$@"', "sh"]
 USD_PER_TOKEN = 40e-6  # Of its default model's answers. The longest costs $5.12.
-PLAN = {
-    "x-codex-primary-used-percent": "12",
-    "x-codex-primary-window-minutes": "300",
-    "x-codex-primary-reset-at": "4000000000",
-}
+WEEK_ENDS = int(time.time()) + 86_400
+
+
+def allowance(percent):
+    window = {"used-percent": percent, "window-minutes": 10_080, "reset-at": WEEK_ENDS}
+    return {f"x-codex-secondary-{name}": value for name, value in window.items()}
 
 
 def costing(usd):
@@ -64,7 +66,7 @@ def test_a_job_finishes_and_its_model_sees_its_balance_but_cannot_lift_a_limit(h
 
 @pytest.mark.thorough
 def test_subagents_and_compaction_are_held_and_counted_once(home):
-    home.limit(session_usd=25)
+    home.limit(session_usd=25, rate_usd_per_min=None)
     waits = [tool("collaboration.wait_agent", {})] * 3
     main = [shell("true", input=260_000, output=1), *agents("a", "b", "c"), *waits]
     workers = {name: rounds(0.3, *[5] * 6, wait=0.3) for name in "abc"}
@@ -85,8 +87,11 @@ def test_fast_mode_is_held_at_twice_the_price(home):
 
 @pytest.mark.thorough
 def test_use_of_a_plan_is_not_held_to_the_default_dollar_limits(home):
-    run = codex(home, [*rounds(*[5] * 22, headers=PLAN), say("finished", headers=PLAN)])
-    assert (served_usd(run), run.returncode) == (110, 0)
+    home.limit(rate_usd_per_min=None)
+    turns = [shell(f"echo {n}", **costing(5), headers=allowance(10 + n)) for n in range(8)]
+    run = codex(home, [*turns, say("finished")])
+    assert (served_usd(run), run.returncode) == (40, 0)
+    assert "83% of the weekly window" in home.cli("pace").stdout
 
 
 @pytest.mark.thorough
@@ -117,7 +122,7 @@ def test_doctor_tells_not_installed_from_installed_and_untrusted(home):
     doctor = 'mcp-cost doctor > "$((n += 1))"; echo $? >> "$n"'
     steps = [
         *(doctor, "mcp-cost install --app codex", doctor, "cp ~/.codex/config.toml installed"),
-        *("sed -i s/sha256:/sha256:0/ ~/.codex/config.toml", doctor),
+        *("sed -i s/sha256:/sha256:0/g ~/.codex/config.toml", doctor),
         *("mcp-cost install --app codex", doctor, "mcp-cost uninstall --app codex", doctor),
     ]
     script(home, "; ".join(steps), config={"hooks": theirs})
@@ -137,12 +142,14 @@ def test_the_terminal_ui_waits_at_a_limit_until_it_is_extended(home):
     (home.root / "home/.codex").mkdir()
     login = {"auth_mode": "apikey", "OPENAI_API_KEY": apps_rig.API_KEY}
     (home.root / "home/.codex/auth.json").write_text(json.dumps(login))
-    told = "tmux -S $TMPDIR/tmux capture-pane -pJ | tr -d '\\n' | tr -s ' '"
-    extend = f"mcp-cost extend --session $({told} | grep -oP -- '--session \\K[\\w-]+' | tail -n 1)"
+    tmux = "tmux -S $TMPDIR/tmux"
+    shown = f"{tmux} capture-pane -p | grep -oP 'mcp-cost extend --session [\\w-]+' | tail -n 1"
     steps = [
-        *({"wait": "GPT-6"}, {"say": "[[script:work]]"}, {"wait": "mcp-cost is holding"}),
-        *({"wait": "--session"}, {"sh": "sleep 3; date +%s.%N > held; mcp-cost status"}),
-        *({"sh": extend}, {"wait": "• finished"}),
+        *({"wait": "GPT-6"}, {"say": "[[script:work]]"}, {"wait": "--session"}),
+        *({"wait": "mcp-cost is checking"}, {"keys": ["Escape"]}, {"wait": "interrupted"}),
+        *({"say": "Go on."}, {"wait": "(?s)Go on.*--session.*mcp-cost is checking"}),
+        {"sh": f'sleep 3; date +%s.%N > held; {tmux} new-window -d "$({shown}) > extended 2>&1"'},
+        {"wait": "• finished"},
     ]
     config = {"projects": {str(home.project): {"trust_level": "trusted"}}}
     turns = {"work": [*rounds(1, 3), say("finished")]}
@@ -154,3 +161,23 @@ def test_the_terminal_ui_waits_at_a_limit_until_it_is_extended(home):
         False,
         True,
     ]
+
+
+@pytest.mark.thorough
+def test_a_team_budget_holds(home, database):
+    name = database.budget(9)
+    home.configure(team={"url": database.url("ana"), "budget": name})
+    run = script(home, 'mcp-cost run --usd 50 -- "$@"', rounds(1, 0.2, 4, 4, 4))
+    assert (served_usd(run), run.returncode) == (5.2, 3), run.stderr
+    assert database.spent_usd(name) == pytest.approx(5.2, abs=0.01)
+
+
+@pytest.mark.thorough
+def test_approval_reviews_pass_no_hook_and_still_count_before_the_next_request(home):
+    home.limit(session_usd=5)
+    needs_approval = {"cmd": "true", "sandbox_permissions": "require_escalated"}
+    review = say('{"outcome": "allow"}', input=1, output=120_000)  # $1.80
+    turns = [tool("exec_command", {**needs_approval, "justification": "Why not."}), review] * 4
+    config = {"sandbox_mode": None, "approval_policy": None}
+    run = codex(home, turns, args=["--approve-for-me", "-m", "gpt-5.4"], config=config)
+    assert (len(run.requests), run.returncode) == (4, 1)
