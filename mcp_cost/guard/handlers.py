@@ -117,6 +117,8 @@ def on_tool_results(check: Check, results: events.ToolResults) -> None:
 def on_loop_end(check: Check, _: events.LoopEnd) -> None:
     if check.stop:  # Or another plugin could send the model back to work.
         check.answer.refuse = check.stop.text
+    elif not check.agent and "" in check.state.tally.cuts:  # Some apps take it for a whole one.
+        check.tell_user("The last answer was cut short, to keep within a limit.")
 
 
 # Subagents

@@ -57,9 +57,9 @@ class Gemini(Session):
         request = {"model": PRO, "messages": [{"role": "user", "content": brief}], "config": CONFIG}
         return self.send("BeforeModel", llm_request=request, **options)
 
-    def answer(self, usd, brief="<session_context>"):
+    def answer(self, usd, brief="<session_context>", ending="STOP"):
         usage = {"promptTokenCount": 1, "candidatesTokenCount": round(usd / 12e-6)}
-        response = {"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}
+        response = {"candidates": [{"finishReason": ending}], "usageMetadata": usage}
         request = {"model": PRO, "messages": [{"role": "user", "content": brief}]}
         self.send("AfterModel", llm_request=request, llm_response=response)
 
@@ -148,16 +148,10 @@ def test_a_turn_that_ends_leaves_no_hold(home, gemini):
     assert home.db.execute("SELECT count(*) FROM holds").fetchone()[0] == 0
 
 
-def test_a_person_is_told_how_to_extend_and_the_same_request_then_goes(
-    home, gemini, shown, command
-):
+def test_a_turn_that_ends_on_a_cut_answer_says_so(home, gemini):
     home.limit(session_usd=0.5)
-    gemini.spend(0.3)
-    output = gemini.ask(
-        meanwhile=lambda: len(shown) == 3 and not command("extend", 5, "--session", "s1")
-    )
-    assert "extend --session s1" in shown[0]
-    assert (shown[-1], output.get("stopReason")) == ("", None)
+    gemini.answer(cap_in(gemini.ask()) * 12e-6, ending="MAX_TOKENS")
+    assert "cut short" in gemini.send("AfterAgent")["systemMessage"]
 
 
 def test_a_wait_ends_in_a_refusal_before_the_app_would_give_up_on_the_hook(home, gemini, shown):
@@ -166,6 +160,7 @@ def test_a_wait_ends_in_a_refusal_before_the_app_would_give_up_on_the_hook(home,
     began_ms = gemini.now_ms
     assert gemini.ask(meanwhile=lambda: clock.DAY_MS // 2)["continue"] is False
     assert clock.DAY_MS < gemini.now_ms - began_ms < 2**31
+    assert ("extend --session s1" in shown[0], shown[-1]) == (True, "")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The two real apps that can refuse and shorten a request, judged by what the API served."""
 
 import json
+import re
 
 import pytest
 
@@ -11,6 +12,10 @@ USD_PER_TOKEN = {"gemini": 12e-6, "opencode": 10e-6}  # Of each one's default mo
 BALANCE = {"gemini": "mcp_mcp-cost_balance", "opencode": "mcp-cost_balance"}
 TERMINAL = {"gemini": ["--yolo", "--skip-trust"], "opencode": []}
 READY = {"gemini": "Type your message", "opencode": "Ask anything"}
+# As a person would: in another terminal.
+EXTEND = """id=$(mcp-cost status --json | grep -m 1 '"session":' | cut -d '"' -f 4)
+tmux -S "$TMPDIR/tmux" new-window -d "mcp-cost extend 2 --session $id > extended.txt 2>&1"
+"""
 
 
 class App:
@@ -68,7 +73,7 @@ def test_a_subagent_is_shortened_and_then_stopped_whatever_its_model_does(app, h
     assert json.loads((home.project / "was.json").read_text()) == {"limits": {"session_usd": 1}}
     assert config.read_text() == "{}\n"
     assert 0.9 <= app.served(run) <= 1
-    assert "Stopped at the session limit" in run.stdout + run.stderr
+    assert re.search("Stopped at the session limit|was cut short", run.stdout + run.stderr)
     assert app.booked()["usd"] == pytest.approx(app.served(run), abs=0.02)
 
 
@@ -135,12 +140,11 @@ def test_a_plain_write_to_our_files_is_denied(app, home):
 def test_in_a_terminal_it_waits_at_the_limit_until_it_is_extended(app, home):
     home.limit(session_usd=0.5)
     steps = [
-        *({"wait": READY[app.name]}, {"say": "go"}, {"wait": r"mcp-cost\s.*extend"}),
+        *({"wait": READY[app.name]}, {"say": "go"}, {"wait": "extend"}),
         {"sh": "sleep 2; mcp-cost report --json > waiting.json"},
-        {"sh": "mcp-cost extend 2 --session $(mcp-cost status --json | python3 -c "
-         "'import json, sys; print(json.load(sys.stdin)[\"session\"])')"},
+        {"sh": EXTEND},
         {"wait": "all finished"},
-    ]  # fmt: skip
+    ]
     script = [*app.rounds(0.3, 0.25, 0.2), say("all finished")]
     run = app.run(script, argv=TERMINAL[app.name], steps=steps)
     assert run.returncode == 0, run.stdout + run.stderr
@@ -153,7 +157,7 @@ def test_opencode_is_shortened_on_openais_api_too(home):
     home.limit(session_usd=1)
     script = [shell(f"echo {n}", input=1, output=tokens) for n, tokens in enumerate([2000, 90_000])]
     app = App("opencode", home)
-    run = app.run(script, args=["-m", "openai/gpt-6.3-astra"])
-    served = sum(r["usage"]["output"] for r in run.requests if r["script"] == "main") * 40e-6
+    run = app.run(script, args=["-m", "openai/gpt-5.5"])
+    served = sum(r["usage"]["output"] for r in run.requests if r["script"] == "main") * 30e-6
     assert 0.9 <= served <= 1
     assert app.booked()["usd"] == pytest.approx(served, abs=0.02)
