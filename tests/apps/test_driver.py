@@ -141,11 +141,16 @@ def test_a_retry_takes_the_failed_requests_hold_but_a_twin_waits_for_it(home, ge
         gemini.ask("look")
 
 
-def test_a_turn_that_ends_leaves_no_hold(home, gemini):
+@pytest.mark.parametrize("began", [False, True])
+def test_a_cancelled_turn_leaves_no_hold_and_pays_for_an_answer_that_began(home, gemini, began):
     gemini.ask()
     gemini.ask("look")
+    if began:
+        (folder := home.root / "home/.gemini/extensions/mcp-cost").mkdir(parents=True)
+        (folder / f"streaming-{os.getpid()}").touch()
     gemini.send("AfterAgent")
     assert home.db.execute("SELECT count(*) FROM holds").fetchone()[0] == 0
+    assert (home.ledger_usd() > 0) == began
 
 
 def test_a_turn_that_ends_on_a_cut_answer_says_so(home, gemini):

@@ -15,7 +15,7 @@ from datetime import datetime
 from mcp_cost import clock, processes
 from mcp_cost.apps import driver, terminal
 from mcp_cost.apps.driver import Payload
-from mcp_cost.apps.gemini import APP, chat, settings
+from mcp_cost.apps.gemini import APP, chat, extension, settings
 from mcp_cost.apps.source import AppSource
 from mcp_cost.core import events, loops, origins, payers
 from mcp_cost.core.estimate import FRESH_CONTEXT_TOKENS, tokens_in
@@ -26,6 +26,7 @@ from mcp_cost.guard.check import Answer, signed
 from mcp_cost.providers.google.usage import read_usage
 
 TIMEOUT_MS = 2**31 - 1  # The longest that Node's timers take. Then the request would go out.
+STREAMING = "streaming-"  # With a process id: a file that says that an answer has begun.
 _OWN_TOOLS, _STARTS_AN_AGENT = "mcp_mcp-cost_", "invoke_agent"
 _HEADLESS = ("-p", "--prompt", "--acp", "--experimental-acp")
 _GOOGLE_LOGINS = {"oauth-personal", "cloud-shell", "compute-default-credentials"}
@@ -82,8 +83,10 @@ class GeminiHooks(driver.Hooks):
 
     def _events(self, name: str, given: Payload) -> list[Event]:
         if name == "BeforeModel":
-            return _before_request(given)
+            is_cut = not _agent(given)[0] and self._was_streaming()
+            return [events.Response(cut=True)] * is_cut + _before_request(given)
         if name == "AfterModel":
+            self._was_streaming()
             return [_response(given)]
         if name == "BeforeTool":
             return _before_tool(given)
@@ -93,10 +96,17 @@ class GeminiHooks(driver.Hooks):
             prompt.tokens, prompt.attested = _tokens(str(given.get("prompt", ""))), True
             return [prompt]
         if name == "AfterAgent":  # Nothing else tells that a request failed or was cancelled.
-            return [events.Response(), events.AgentEnd(), events.TurnEnd()]
+            return [events.Response(cut=self._was_streaming()), events.AgentEnd(), events.TurnEnd()]
         if name == "SessionStart":
             return [events.SessionStart(source=text_of(given, "source"))]
         return [events.SessionEnd() if name == "SessionEnd" else Event()]
+
+    def _was_streaming(self) -> bool:
+        """An answer that began and never ended is billed, and one that never began is not."""
+        with suppress(OSError):
+            os.unlink(os.path.join(extension(self.env), f"{STREAMING}{self.source.pid}"))
+            return True
+        return False
 
     def _payer(self, given: Payload) -> str:
         """A plan pays if the user's own settings say so, and no others differ."""

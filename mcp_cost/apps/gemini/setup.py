@@ -17,7 +17,7 @@ import json5
 
 from mcp_cost import __version__
 from mcp_cost.apps import gemini
-from mcp_cost.apps.gemini.hooks import TIMEOUT_MS
+from mcp_cost.apps.gemini.hooks import STREAMING, TIMEOUT_MS
 from mcp_cost.apps.setup import Launch
 from mcp_cost.core.events import Abilities
 from mcp_cost.errors import UserError
@@ -62,7 +62,7 @@ class GeminiSetup:
         plugin = view.paths.installed_plugin
         is_whole = os.path.exists(f"{plugin}/hooks/run.sh") and all(
             read_small(str(self.folder / name)) == data
-            for name, data in _files(plugin, tools=True).items()
+            for name, data in _files(self.folder, plugin, tools=True).items()
             if name.startswith("hooks/")
         )
         mend = f"its extension is damaged or out of date. Run `{gemini.APP.installer}`."
@@ -118,10 +118,10 @@ class GeminiSetup:
 SETUP = GeminiSetup
 
 
-def _files(plugin: str, *, tools: bool) -> dict[str, bytes]:
+def _files(folder: Path, plugin: str, *, tools: bool) -> dict[str, bytes]:
     script = f"{plugin}/hooks/run.sh"
     hooks = {
-        event: [{"hooks": [{"type": "command", "name": NAME, **_hook(script, event)}]}]
+        event: [{"hooks": [{"type": "command", "name": NAME, **_hook(folder, script, event)}]}]
         for event in EVENTS
     }
     servers = {NAME: {"command": "sh", "args": [script, "cli", "serve"]}} if tools else {}
@@ -132,19 +132,21 @@ def _files(plugin: str, *, tools: bool) -> dict[str, bytes]:
     return {name: json.dumps(content, indent=2).encode() for name, content in contents.items()}
 
 
-def _hook(script: str, event: str) -> dict[str, Any]:
+def _hook(folder: Path, script: str, event: str) -> dict[str, Any]:
     """Gemini CLI takes an error's text for the hook's answer, and most exit codes for a refusal."""
     run = f"MCP_COST_APP_PID=$PPID sh {shlex.quote(script)} hook gemini {event} 2> /dev/null"
     if event == "AfterModel":  # It runs for every chunk of a stream. Only the last is worth Python.
         is_last = "*'\"finishReason\":'*"
-        run = f'chunk=$(cat); case $chunk in {is_last}) printf %s "$chunk" | {run};; esac'
+        mark = f'true 2> /dev/null > {shlex.quote(str(folder / STREAMING))}"$PPID"'
+        cases = f'{is_last}) printf %s "$chunk" | {run};; *) {mark};;'
+        run = f"chunk=$(cat); case $chunk in {cases} esac"
     failed = f"echo {shlex.quote(json.dumps(_CANNOT_RUN))}" if event == "BeforeModel" else "true"
     waits = event in ("BeforeAgent", "BeforeModel")
     return {"command": f"{run} || {failed}", **({"timeout": TIMEOUT_MS} if waits else {})}
 
 
 def _write(folder: Path, plugin: str, *, tools: bool) -> None:
-    for name, data in _files(plugin, tools=tools).items():
+    for name, data in _files(folder, plugin, tools=tools).items():
         write_whole(str(folder / name), data)
 
 

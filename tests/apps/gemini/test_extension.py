@@ -1,6 +1,7 @@
 """Installing into Gemini CLI, what `doctor` finds, and a job's home."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -70,6 +71,7 @@ def test_only_a_streams_last_chunk_is_passed_on_and_a_lost_folder_stops_work(hom
     last = json.dumps({"finishReason": "STOP"})
     assert run_hook(folder, "AfterModel", last) == last
     assert run_hook(folder, "AfterModel", json.dumps({"text": last})) == ""
+    assert (folder / f"extensions/mcp-cost/streaming-{os.getpid()}").exists()
 
 
 def test_a_job_keeps_the_users_settings_extensions_and_history(home, folder):

@@ -105,8 +105,9 @@ def test_run_holds_it_with_no_install_even_from_a_script(app, home, env):
 
 
 @pytest.mark.thorough
-def test_run_and_an_install_together_count_once(app):
-    run = app.run([*app.rounds(0.2, 0.1), say("finished")], start="exec mcp-cost run --usd 3 --")
+def test_an_install_a_job_and_its_proxy_together_count_once(app):
+    start = "exec mcp-cost run --usd 3 --proxy --"
+    run = app.run([*app.rounds(0.2, 0.1), say("finished")], start=start)
     assert (run.returncode, app.booked()["usd"]) == (0, pytest.approx(0.3, abs=0.01))
 
 
@@ -153,11 +154,16 @@ def test_in_a_terminal_it_waits_at_the_limit_until_it_is_extended(app, home):
 
 
 @pytest.mark.thorough
-def test_opencode_is_shortened_on_openais_api_too(home):
-    home.limit(session_usd=1)
-    script = [shell(f"echo {n}", input=1, output=tokens) for n, tokens in enumerate([2000, 90_000])]
-    app = App("opencode", home)
-    run = app.run(script, args=["-m", "openai/gpt-5.5"])
-    served = sum(r["usage"]["output"] for r in run.requests if r["script"] == "main") * 30e-6
-    assert 0.9 <= served <= 1
-    assert app.booked()["usd"] == pytest.approx(served, abs=0.02)
+@pytest.mark.parametrize(
+    ("model", "per_token"), [("openai/gpt-5.5", 30e-6), ("google/gemini-3.1-pro-preview", 12e-6)]
+)
+def test_opencode_is_shortened_on_other_providers_too(home, model, per_token):
+    """The subagent could not start if its parent's answer were still held for."""
+    home.limit(session_usd=0.35)
+    app, google = App("opencode", home), {"baseURL": f"{apps_rig.URL}/v1beta", "apiKey": "made-up"}
+    script = {"main": [app.agent("a"), say("long", output=90_000)], "a": [app.done()]}
+    run = app.run(script, config={"model": model, "provider": {"google": {"options": google}}})
+    served = sum(r["usage"]["output"] for r in run.requests if r["script"] != "side") * per_token
+    assert "a" in [request["script"] for request in run.requests]
+    assert 0.3 <= served <= 0.35
+    assert app.booked()["usd"] == pytest.approx(served, abs=0.01)
