@@ -1,3 +1,3 @@
 """Meter Claude Code's spend and stop it before a limit is crossed."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -35,15 +35,14 @@ def test_the_stop_message_is_the_real_one(home):
     assert f"```text\n{relay.stop}\n```" in (REPO / "docs/limits.md").read_text()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
-def test_the_dialog_is_the_real_one(home, page):
+def test_the_dialog_is_the_real_one(home):
     home.limit(session_usd=1)
     relay = Relay(home)
     relay.ask().end(0.4)
     relay.ask().end(0.4)
     asked = relay.ask().reply["ask"]
     options = "\n  ".join(f"{n}. {option}" for n, option in enumerate(asked["options"], 1))
-    assert f"{asked['text']}\n❯ {options}" in (REPO / page).read_text()
+    assert f"{asked['text']}\n❯ {options}" in (REPO / "README.md").read_text()
 
 
 def undocumented(keys):

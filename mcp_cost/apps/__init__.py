@@ -43,15 +43,14 @@ class App(NamedTuple):
     settings_files: Callable[[Mapping[str, str], str], list[str]] = lambda env, project: []
     tampering: Tampering = Tampering()
     tunable: bool = False  # We can set its cache's lifetime and its point of compaction.
-
-    @property
-    def installer(self) -> str:
-        return "mcp-cost install" + ("" if self.name == NAMES[0] else f" --app {self.name}")
-
     without_hooks: str = ""  # What makes it run with none, for a message.
     # The headers in which its requests name their session and their loop, for the proxy.
     session_header: str = ""
     agent_header: str = ""
+
+    @property
+    def installer(self) -> str:
+        return "mcp-cost install" + ("" if self.name == NAMES[0] else f" --app {self.name}")
 
     def history(self, env: Mapping[str, str]) -> History:
         """What it has written down of its requests."""
