@@ -26,7 +26,7 @@ class Refused(Exception):
         self.reason, self.status = reason, status
 
 
-class Reply:
+class ModelReply:
     """What an answer has told so far."""
 
     def __init__(self) -> None:
@@ -96,7 +96,7 @@ class Api:
         """As it is priced, in a request or an answer."""
         return text_of(given, "model", 200)
 
-    def name(self, reply: Reply, head: Json) -> None:
+    def name(self, reply: ModelReply, head: Json) -> None:
         reply.id = reply.id or text_of(head, "id", 200)
         reply.model = self.model(head) or reply.model
 
@@ -107,7 +107,7 @@ class Api:
         """A prompt of that size as this request is billed for it, should nothing be cached."""
         raise NotImplementedError
 
-    def take(self, reply: Reply, event: Json) -> None:
+    def take(self, reply: ModelReply, event: Json) -> None:
         """One event of a stream, or a whole answer."""
         raise NotImplementedError
 
@@ -152,7 +152,7 @@ class Messages(Api):
             return usage._replace(cache_write_1h=tokens)
         return usage._replace(cache_write_5m=tokens)
 
-    def take(self, reply: Reply, event: Json) -> None:
+    def take(self, reply: ModelReply, event: Json) -> None:
         head, delta = object_of(event, "message") or event, object_of(event, "delta")
         self.name(reply, head)
         reply.characters += _characters(delta, "text", "thinking", "partial_json")
@@ -194,7 +194,7 @@ class Responses(_OpenAi):
     def shortest(self, body: Json) -> int:
         return 16
 
-    def take(self, reply: Reply, event: Json) -> None:
+    def take(self, reply: ModelReply, event: Json) -> None:
         reply.characters += _characters(event, "delta")
         head = object_of(event, "response") or event
         self.name(reply, head)
@@ -237,7 +237,7 @@ class Chat(_OpenAi):
             return body
         return {**body, "stream_options": {**options, "include_usage": True}}
 
-    def take(self, reply: Reply, event: Json) -> None:
+    def take(self, reply: ModelReply, event: Json) -> None:
         self.name(reply, event)
         choices = objects_of(event, "choices")
         for choice in choices:

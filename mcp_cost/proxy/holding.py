@@ -22,7 +22,7 @@ from mcp_cost.core.events import Request, Response, Size
 from mcp_cost.core.usage import Usage, count
 from mcp_cost.guard.check import Answer
 from mcp_cost.paths import Paths
-from mcp_cost.proxy.apis import Json, Refused, Reply
+from mcp_cost.proxy.apis import Json, ModelReply, Refused
 from mcp_cost.proxy.calls import MAX_BODY_BYTES, Call
 from mcp_cost.proxy.prompts import Bound, Prompts
 from mcp_cost.proxy.sessions import NAME, Caller, Sessions
@@ -76,7 +76,7 @@ class Paid:
         if caller.payer == payers.PLAN and self.api.dearest(self.body, self.text, 0).fast:
             self.caller = caller._replace(payer=payers.CREDITS)
         self.bound = self.books.prompts.bound(self.api, self.body)
-        self.reply, self.began_ms = Reply(), clock.now_ms()
+        self.reply, self.began_ms = ModelReply(), clock.now_ms()
         self.cap: int | None = None
         self.is_billed = self.is_settled = False
 

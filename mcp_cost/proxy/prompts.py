@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import orjson
+
 from mcp_cost.core.estimate import tokens_in
 from mcp_cost.fields import object_of, objects_of, text_of
 from mcp_cost.proxy.apis import Api, Json, Messages, Refused
@@ -23,7 +25,6 @@ _MOST_KEPT = 2_000
 _IMAGES = ("image", "input_image", "image_url", "computer_screenshot")
 _UNSIZED = ("document", "input_file", "file", "item_reference", "container_upload")
 _SPECIAL = (*_IMAGES, *_UNSIZED, "input_audio", "tool_reference")
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Bound(NamedTuple):
@@ -73,7 +74,8 @@ class Prompts:
             data = _bytes(block)
             digest.update(data)
             text += len(data)
-            for part in _special(block):
+            is_text = isinstance(block, dict) and block.get("type") in ("text", None)
+            for part in () if is_text else _special(block):
                 if part["type"] == "input_audio":
                     raise Refused("The proxy cannot price audio.")
                 if part["type"] == "tool_reference":
@@ -82,7 +84,7 @@ class Prompts:
                     text, extra = text - len(_bytes(part)), extra + api.image_tokens(model)
                 else:
                     text, unsized = text - len(_bytes(part)), True
-            if isinstance(block, dict):
+            if isinstance(block, dict) and "name" in block:
                 text -= deferred.get(text_of(block, "name"), 0) if "defer_loading" in block else 0
                 is_built_in = re.search(r"_\d{8}$", text_of(block, "type", 60))
                 extra += _BUILT_IN_TOOL_TOKENS if is_built_in else 0
@@ -138,4 +140,7 @@ def _special(value: object) -> Iterator[Json]:
 
 
 def _bytes(value: object) -> bytes:
-    return _encode(value).encode(errors="surrogatepass")
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # Half of a character, as JavaScript leaves when it cuts a text.
+        return json.dumps(value).encode()

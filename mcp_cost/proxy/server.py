@@ -21,7 +21,7 @@ from mcp_cost.proxy.holding import Books, Paid
 _MOST_REFUSALS = 10
 
 
-class Server:
+class ProxyServer:
     def __init__(
         self, env: Mapping[str, str], secret: str, upstreams: Sequence[Sequence[str]]
     ) -> None:
@@ -94,8 +94,10 @@ class Server:
 
 async def main() -> None:
     descriptor, secret, upstreams = json.loads(sys.stdin.readline())
-    server = Server(dict(os.environ), secret, upstreams)
-    served = await server.serve(socket.socket(fileno=descriptor), asyncio.to_thread(sys.stdin.read))
+    server = ProxyServer(dict(os.environ), secret, upstreams)
+    # Only where it is told of TCP does asyncio send each piece of a stream at once.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, descriptor)
+    served = await server.serve(listener, asyncio.to_thread(sys.stdin.read))
     with suppress(BrokenPipeError):  # `run` was killed.
         print(json.dumps(served), flush=True)
     os._exit(0)  # Unloading the modules would keep the job waiting.

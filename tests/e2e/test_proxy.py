@@ -32,7 +32,8 @@ def test_a_bare_run_finishes_good_work_and_the_next_stops_at_the_cap(home):
     done = shell(home, scenario, f"{JOB} 1 sh -c '{script}'")
     assert json.loads(done.stdout.splitlines()[0])["result"] == "finished", done.stderr
     assert (done.returncode, "job's limit" in done.result["result"]) == (3, True)
-    assert 0.9 < served_usd(done) == summary(home)["usd"] == reported_usd(home) <= 1
+    assert 0.9 < served_usd(done) == summary(home)["usd"] <= 1
+    assert reported_usd(home) == served_usd(done)
     assert [run["stopped"] for run in summary(home)["runs"]] == [False, True]
 
 
@@ -40,7 +41,8 @@ def test_a_bare_run_finishes_good_work_and_the_next_stops_at_the_cap(home):
 def test_with_the_plugin_too_a_request_is_held_once_and_counted_once(home):
     done = shell(home, {"main": uneven(0.3, 0.02, 0.3, 1.2)}, f"{JOB} 1 {CLAUDE} -p go")
     assert (done.returncode, summary(home)["guarded"]) == (3, True)
-    assert 0.9 < served_usd(done) == summary(home)["usd"] == reported_usd(home) <= 1
+    assert 0.9 < served_usd(done) == summary(home)["usd"] <= 1
+    assert reported_usd(home) == served_usd(done)
 
 
 @pytest.mark.thorough

@@ -10,7 +10,7 @@ import pytest
 from mcp_cost import clock
 from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.money import microcents
-from mcp_cost.proxy.server import Server
+from mcp_cost.proxy.server import ProxyServer
 from tests.proxy.provider import Provider
 
 KEY = "made-up-key-for-the-scripted-server"
@@ -28,7 +28,7 @@ class Running:
         self.client = httpx2.Client(headers={"x-api-key": KEY}, timeout=30)
 
         async def serve():
-            server = Server(self.env, "secret", upstreams)
+            server = ProxyServer(self.env, "secret", upstreams)
             return await server.serve(listener, asyncio.to_thread(self._over.wait))
 
         self._served = ThreadPoolExecutor(1).submit(asyncio.run, serve())

@@ -12,7 +12,7 @@ from mcp_cost import clock
 from mcp_cost.cli.workspace import Workspace, json_option, print_json, session_option
 from mcp_cost.errors import UserError
 from mcp_cost.features.jobs import outcome
-from mcp_cost.features.jobs.outcome import MAIN_REQUEST, UNGUARDED, Outcome, Refusal
+from mcp_cost.features.jobs.outcome import MAIN_REQUEST, UNGUARDED, Refusal, RunOutcome
 from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Db
 from mcp_cost.text import plural, printable
@@ -58,7 +58,7 @@ def check(session: str | None, since: str | None, as_json: bool) -> None:
     sys.exit(UNGUARDED if any(run.unguarded for run in runs) else 1 if failed else 0)
 
 
-def _as_it_stands(view: View) -> list[Outcome]:
+def _as_it_stands(view: View) -> list[RunOutcome]:
     """A session as it stands now: a stop that was lifted is past."""
     state = view.state
     if not state.session:

@@ -34,7 +34,7 @@ class Refusal(NamedTuple):
         return "".join(self.text.replace("\n", " ").partition(". ")[:2]).strip()
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     session: str
     spent: int
     stop: Refusal | None
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
         return {"session": self.session, "usd": dollars(self.spent), **verdict([self])}
 
 
-def of_session(db: Db, session: str, since_ms: int) -> Outcome:
+def of_session(db: Db, session: str, since_ms: int) -> RunOutcome:
     """Any stop since then counts, even if the session went on afterwards."""
     logged = [e for e in decisions.recent(db, decisions.MOST_KEPT, session) if e.at_ms >= since_ms]
     stop = next((Refusal(e.key, e.text) for e in logged if e.kind == "stop"), None)
@@ -56,7 +56,7 @@ def of_session(db: Db, session: str, since_ms: int) -> Outcome:
         WHERE session = ? AND at_ms >= ?""",
         (session, since_ms),
     ).fetchone()
-    return Outcome(session, spent or 0, stop, unguarded, estimated or 0)
+    return RunOutcome(session, spent or 0, stop, unguarded, estimated or 0)
 
 
 def _why_unguarded(db: Db, session: str, since_ms: int) -> str | None:
@@ -85,7 +85,7 @@ def _main_requests(db: Db, session: str, since_ms: int) -> int:
     return int(db.execute(query, (session, since_ms)).fetchone()[0])
 
 
-def verdict(outcomes: Sequence[Outcome]) -> dict[str, object]:
+def verdict(outcomes: Sequence[RunOutcome]) -> dict[str, object]:
     """The JSON fields that one run and several have in common."""
     stop = next((outcome.stop for outcome in outcomes if outcome.stop), None)
     unguarded = next((outcome.unguarded for outcome in outcomes if outcome.unguarded), None)
@@ -98,12 +98,12 @@ def verdict(outcomes: Sequence[Outcome]) -> dict[str, object]:
     }
 
 
-class Summary(NamedTuple):
+class JobSummary(NamedTuple):
     """A finished job, for a program, for GitHub's job page and for the log."""
 
     job: str
     cap: int
-    runs: Sequence[Outcome] = ()
+    runs: Sequence[RunOutcome] = ()
     command_exit: int | None = None  # None if it was not started.
     team_synced: bool | None = None  # None without a team.
     # These two where it was the job as a whole, and no one run of it.
@@ -126,8 +126,8 @@ class Summary(NamedTuple):
         return STOPPED if any(one.stop for one in self._judged) else self.command_exit or 0
 
     @property
-    def _judged(self) -> list[Outcome]:
-        whole = Outcome("", 0, self.stop, self.unguarded)
+    def _judged(self) -> list[RunOutcome]:
+        whole = RunOutcome("", 0, self.stop, self.unguarded)
         return [*self.runs, whole] if self.stop or self.unguarded else [*self.runs]
 
     def to_json(self) -> dict[str, object]:

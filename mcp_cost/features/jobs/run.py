@@ -23,8 +23,8 @@ from mcp_cost.core.job import VARIABLE, Job
 from mcp_cost.core.limits import LIMITS
 from mcp_cost.core.wording import ON_ERROR
 from mcp_cost.errors import UserError
-from mcp_cost.features.jobs.outcome import Refusal, Summary
-from mcp_cost.features.jobs.watch import Child, Watch
+from mcp_cost.features.jobs.outcome import JobSummary, Refusal
+from mcp_cost.features.jobs.watch import Child, JobWatch
 from mcp_cost.guard import facts, starting
 from mcp_cost.guard.check import View
 from mcp_cost.ledger.db import Transaction, connect, set_meta
@@ -58,7 +58,7 @@ def run(usd: str, proxy: bool, summary: str | None, tools: bool, command: tuple[
     sys.exit(ended.exit_code)
 
 
-def _run(cap: int, command: Sequence[str], proxy: Proxy | None, *, tools: bool) -> Summary:
+def _run(cap: int, command: Sequence[str], proxy: Proxy | None, *, tools: bool) -> JobSummary:
     here = Workspace()
     here.warn_of_config_problems()
     job = Job(here.now_ms, int.from_bytes(os.urandom(4), "big"), cap)
@@ -68,10 +68,12 @@ def _run(cap: int, command: Sequence[str], proxy: Proxy | None, *, tools: bool) 
         job = on_top_of_parent(job, here.env)
     except (sqlite3.Error, OSError, UserError) as error:
         why = f"Nothing was started, as the ledger cannot be used ({str(error).rstrip('.')})."
-        return Summary(job.id, cap, stop=Refusal(ON_ERROR, f"{why} `mcp-cost doctor` says more."))
+        return JobSummary(
+            job.id, cap, stop=Refusal(ON_ERROR, f"{why} `mcp-cost doctor` says more.")
+        )
     launch = _launch(job, command, here, proxy, tools=tools)
     if isinstance(launch, str):
-        return Summary(job.id, cap, unguarded=f"Nothing was started. {launch}")
+        return JobSummary(job.id, cap, unguarded=f"Nothing was started. {launch}")
     if proxy:
         proxy.start(launch.env)
     try:
@@ -80,7 +82,7 @@ def _run(cap: int, command: Sequence[str], proxy: Proxy | None, *, tools: bool) 
         click.echo(f"mcp-cost: {printable(command[0])} cannot be run: {error.strerror}.", err=True)
         sys.exit(NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN)
     try:
-        watch = Watch(job, launch.env, here.db, here.prices, proxy)
+        watch = JobWatch(job, launch.env, here.db, here.prices, proxy)
         gc.freeze()  # Or the exit would spend longer on the modules than on the summary.
         ended = watch.summary(cap, watch.follow(child))
     finally:
@@ -152,7 +154,7 @@ def _sync_team(env: Mapping[str, str]) -> bool:
     return not done.returncode
 
 
-def _publish(summary: Summary, json_path: str | None, markdown_path: str | None) -> None:
+def _publish(summary: JobSummary, json_path: str | None, markdown_path: str | None) -> None:
     for warning in summary.warnings():
         _warn(warning)
     try:

@@ -25,7 +25,7 @@ from mcp_cost.core.job import CUT, VARIABLE, Job
 from mcp_cost.core.session import Session
 from mcp_cost.core.wording import ON_ERROR
 from mcp_cost.features.jobs import outcome
-from mcp_cost.features.jobs.outcome import Outcome, Refusal, Summary
+from mcp_cost.features.jobs.outcome import JobSummary, Refusal, RunOutcome
 from mcp_cost.guard import faults, metering, saving
 from mcp_cost.guard.guard import Guard
 from mcp_cost.ledger import decisions, guards, scan
@@ -97,7 +97,7 @@ class Started(NamedTuple):
     at_ms: int
 
 
-class Watch:
+class JobWatch:
     def __init__(
         self, job: Job, env: Mapping[str, str], db: Db, prices: Prices, proxy: Proxy | None
     ) -> None:
@@ -127,10 +127,10 @@ class Watch:
                 self._end(child)
         return code
 
-    def summary(self, cap: int, code: int) -> Summary:
+    def summary(self, cap: int, code: int) -> JobSummary:
         served = self.proxy.stop() if self.proxy else Served({}, [])
         fault = None if served else Refusal(ON_ERROR, "The proxy failed, so requests were refused.")
-        ended = Summary(self.job.id, cap, command_exit=code, stop=fault)
+        ended = JobSummary(self.job.id, cap, command_exit=code, stop=fault)
         try:
             runs = self._outcomes(served.sessions if served else {})
             ended = ended._replace(stop=fault or self._unlogged_fault())
@@ -141,7 +141,7 @@ class Watch:
             ended = ended._replace(unguarded=NOTHING_PROXIED if self.proxy else NOTHING_HELD)
         return ended._replace(runs=runs, refused=served.refused if served else ())
 
-    def _outcomes(self, proxied: Mapping[str, list[str] | None]) -> list[Outcome]:
+    def _outcomes(self, proxied: Mapping[str, list[str] | None]) -> list[RunOutcome]:
         members = self.db.execute("SELECT id FROM sessions WHERE root = ?", (self.job.root,))
         names = dict.fromkeys([*self.seen, *(name for (name,) in members), *proxied])
         self._close(names)

@@ -17,7 +17,7 @@ def job(home, app, shares, line='"$@"'):
     home.limit(rate_usd_per_min=None)
     lengths = (round(share * cap / price * 1e6) for share in shares)
     script = [*(shell(f"echo {n}", input=1, output=n) for n in lengths), say("finished")]
-    (home.project / "job.sh").write_text(f'real=$1; shift; set -- {app} "$@"; {line}; exit 0')
+    (home.project / "job.sh").write_text(f"{line}; exit 0")
     wrapper = ["mcp-cost", "run", "--usd", cap, "--summary", "s.json", "sh", "job.sh"]
     done = apps_rig.run(app, script, home.root, wrapper=wrapper)
     served = sum(one["usage"]["output"] for one in done.requests if one["script"] != "side")
@@ -41,7 +41,7 @@ def test_good_work_finishes_and_exits_0(home, app):
 
 @pytest.mark.parametrize(
     ("app", "line"),
-    [("codex", 'shift; "$real" "$@"'), ("opencode", '"$@" --pure')],
+    [("codex", 'shift; ../bin/codex "$@"'), ("opencode", '"$@" --pure')],
     ids=["codex", "opencode"],
 )
 @pytest.mark.thorough

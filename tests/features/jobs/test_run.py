@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from mcp_cost.cli.app import cli
 from mcp_cost.core.job import VARIABLE
 from mcp_cost.errors import UserError
-from mcp_cost.features.jobs.outcome import Outcome, Refusal, Summary
+from mcp_cost.features.jobs.outcome import JobSummary, Refusal, RunOutcome
 from tests.support.home import REPO
 
 
@@ -58,14 +58,17 @@ def test_a_missing_command_exits_as_in_a_shell(home):
 
 
 def test_unguarded_outranks_a_stop_which_outranks_the_commands_status():
-    fine, stopped = Outcome("a", 1, None, None), Outcome("b", 1, Refusal("loop", "A loop."), None)
-    cases = ([fine], [fine, stopped], [stopped, Outcome("c", 1, None, "No hooks.")])
-    assert [Summary("j", 5, runs, 1, None).exit_code for runs in cases] == [1, 3, 4]
+    fine, stopped = (
+        RunOutcome("a", 1, None, None),
+        RunOutcome("b", 1, Refusal("loop", "A loop."), None),
+    )
+    cases = ([fine], [fine, stopped], [stopped, RunOutcome("c", 1, None, "No hooks.")])
+    assert [JobSummary("j", 5, runs, 1, None).exit_code for runs in cases] == [1, 3, 4]
 
 
 def test_text_in_the_markdown_stays_text():
-    run = Outcome("a|b\n# <img>", 1, Refusal("team", "At [x](y) @all."), None)
-    page = Summary("j", 5, [run], 0, None).to_markdown()
+    run = RunOutcome("a|b\n# <img>", 1, Refusal("team", "At [x](y) @all."), None)
+    page = JobSummary("j", 5, [run], 0, None).to_markdown()
     assert r"| a\|b \# \<img\> |" in page
     assert r"At \[x\](y) \@all." in page
 
