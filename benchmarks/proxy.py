@@ -19,7 +19,7 @@ from mcp_cost.proxy import Proxy
 from tests.proxy.provider import Provider
 from tests.support.home import Home
 
-ROUNDS, STREAMS, WAVES, EVENTS = 200, 100, 5, 1_000
+ROUNDS, STREAMS, WAVES, EVENTS = 200, 100, 4, 300
 
 
 def conversation(size):

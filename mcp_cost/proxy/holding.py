@@ -18,6 +18,7 @@ from mcp_cost import clock
 from mcp_cost.apps import prices
 from mcp_cost.config import layers
 from mcp_cost.core import job, payers
+from mcp_cost.core.estimate import tokens_in
 from mcp_cost.core.events import Request, Response, Size
 from mcp_cost.core.usage import Usage, count
 from mcp_cost.guard.check import Answer
@@ -32,6 +33,8 @@ from mcp_cost.text import printable
 # answer to status 200, after which a refusal is shown less well, so pings begin late.
 PING_AFTER_S, PING_EVERY_S = 240.0, 10.0
 PAGE_TOKENS = 5_000  # Held for each search or page that the provider may add to a prompt.
+# Thinking is billed and not shown, so an answer that was broken off is reckoned by its time too.
+TOKENS_PER_S = 300
 T = TypeVar("T")
 
 
@@ -77,7 +80,9 @@ class Paid:
             self.caller = caller._replace(payer=payers.CREDITS)
         self.bound = self.books.prompts.bound(self.api, self.body)
         self.reply, self.began_ms = ModelReply(), clock.now_ms()
+        self.longest = self.api.longest(self.body, books.prices.longest(self.model))
         self.cap: int | None = None
+        self.sent_s = 0.0
         self.is_billed = self.is_settled = False
 
     async def run(self) -> None:
@@ -96,7 +101,6 @@ class Paid:
             self._settle()
 
     async def _admitted(self) -> Answer:
-        longest = self.api.longest(self.body, self.books.prices.longest(self.model))
         turn = self.books.turns[self.ticket] = asyncio.Event()
         ping_at_s, repeated, rough = time.monotonic() + PING_AFTER_S, False, self.bound.is_rough
         try:
@@ -108,7 +112,7 @@ class Paid:
                     model=self.model,
                     provider=self.api.provider,
                     began_ms=self.began_ms,
-                    size=Size(longest, longest, fast=prompt.fast, prompt=prompt),
+                    size=Size(self.longest, self.longest, fast=prompt.fast, prompt=prompt),
                     measured=None if rough else prompt.prompt,
                     repeated=repeated,
                 )
@@ -158,7 +162,7 @@ class Paid:
         capped = self.body if self.cap is None else self.api.capped(self.body, self.cap)
         body = self.api.with_usage(capped)
         data = self.call.data if body is self.body else json.dumps(body).encode()
-        self.is_billed = True
+        self.is_billed, self.sent_s = True, time.monotonic()
         try:
             answer = await self.call.forward(data)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
@@ -181,6 +185,7 @@ class Paid:
     async def _whole(self, answer: httpx2.Response) -> AsyncIterator[bytes]:
         data = await answer.aread()
         self._take(data)
+        self.reply.characters = len(data)
         self._settle()
         yield data
 
@@ -211,6 +216,9 @@ class Paid:
         if not isinstance(event, dict):
             return {}
         self.api.take(self.reply, event)
+        has_failed = event.get("error") or event.get("type") == "response.failed"
+        if has_failed and not (self.reply.usage or self.reply.characters):
+            self.is_billed = False  # Overloaded, say, and the caller will try again.
         return event
 
     def _settle(self) -> None:
@@ -221,7 +229,9 @@ class Paid:
         if cut:
             guess = self.api.dearest(self.body, self.text, self.bound.likely)
             usage = usage if usage and usage.prompt else guess
-            usage = usage._replace(output=max(usage.output, reply.characters // 3))
+            by_time = int(TOKENS_PER_S * (time.monotonic() - self.sent_s))
+            output = max(usage.output, tokens_in(reply.characters), by_time)
+            usage = usage._replace(output=min(output, self.cap or self.longest))
         elif usage:
             self.books.prompts.settle(self.bound, reply.id, usage.prompt, usage.output)
         response = Response(

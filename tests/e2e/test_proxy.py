@@ -78,3 +78,18 @@ def test_a_script_spends_from_the_teams_budget(home, database):
     done = shell(home, scenario, f"{JOB} 5 {sys.executable} job.py", **team)
     assert (done.returncode, 0.45 < served_usd(done) <= 0.5) == (3, True), done.stderr
     assert (database.spent_usd(name), database.held_usd(name)) == (served_usd(done), 0)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("flags", ["", "--pure"])
+def test_opencode_is_counted_once_with_its_plugin_or_without(home, flags):
+    brief = {"description": "d", "prompt": "[[script:sub]]", "subagent_type": "general"}
+    scripts = {
+        "main": [apps_rig.tool("task", brief, output=20_000), apps_rig.say("finished", output=900)],
+        "sub": [apps_rig.say("done", output=10_000)],
+    }
+    wrapper = [*JOB.split(), "1", "sh", "-c", f'true; "$@" {flags}', "sh"]
+    done = apps_rig.run("opencode", scripts, home.root, wrapper=wrapper)
+    assert (done.returncode, "finished" in done.stdout) == (0, True), done.stderr
+    home.scan()
+    assert 0.309 < summary(home)["usd"] <= home.ledger_usd() + 1e-9 < 0.315

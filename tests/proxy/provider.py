@@ -57,7 +57,7 @@ def completions(body, fresh, cached, output, cut):
 
 class Provider(ThreadingHTTPServer):
     """`script` has a dict for each answer: its `fresh`, `cached` and `output` tokens, a `status`,
-    `headers`, or a `gate`, which is an event that the second half of the answer waits for."""
+    `headers`, other `events`, or a `gate` that the second half of the answer waits for."""
 
     request_queue_size = 256
 
@@ -100,6 +100,7 @@ class Handler(BaseHTTPRequestHandler):
         used = (turn.get("fresh", 10), turn.get("cached", 0), min(wanted, most))
         server.served.append(used)
         whole, events = api(body, *used, wanted > most)
+        events = turn.get("events", events)
         if not body.get("stream"):
             turn.get("gate") and turn["gate"].wait(60)
             return self.answer(200, whole | turn.get("instead", {}), turn.get("headers", {}))

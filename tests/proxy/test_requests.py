@@ -11,7 +11,7 @@ import pytest
 
 from mcp_cost import clock
 from mcp_cost.errors import UserError
-from mcp_cost.proxy import Proxy
+from mcp_cost.proxy import Proxy, holding
 from mcp_cost.proxy.apis import APIS
 from mcp_cost.proxy.calls import MAX_BODY_BYTES
 from mcp_cost.proxy.prompts import Prompts
@@ -169,6 +169,29 @@ def test_a_stream_passes_as_it_comes_and_one_cut_off_is_charged_an_estimate(
         "SELECT input + cache_write_5m, output, cost FROM charges WHERE kind = 'estimate'"
     )
     assert (1_400 < prompt < 3_000, 400 <= output < 20_000, cost > 0) == (True, True, True)
+
+
+def test_a_stream_that_fails_before_it_begins_costs_nothing(home, provider, start):
+    provider.script = [{"events": [{"type": "error", "error": {"type": "overloaded_error"}}]}]
+    proxy = start(1)
+    assert "overloaded" in post(proxy, message(stream=True)).text
+    proxy.stop()
+    assert charges(home, "kind") == []
+
+
+def test_a_caller_that_times_out_pays_for_its_time_up_to_its_maximum(
+    home, provider, start, monkeypatch
+):
+    monkeypatch.setattr(holding, "TOKENS_PER_S", 10**9)
+    provider.script, proxy = [{"gate": (gate := threading.Event())}], start(1)
+    connection = http.client.HTTPConnection(proxy.root.removeprefix("http://"))
+    connection.request("POST", "/secret/0/v1/messages", json.dumps(message(max_tokens=30_000)))
+    while not provider.served:
+        gate.wait(0.01)
+    connection.close()
+    post(proxy, message())  # It waits for that hold, and gets what the estimate leaves.
+    gate.set()
+    assert 19_000 < sent(provider)["max_tokens"] < 20_000
 
 
 def test_an_answer_with_no_usage_is_charged_an_estimate(home, provider, start):
