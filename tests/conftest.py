@@ -99,7 +99,8 @@ def fake():
 @pytest.fixture
 def sending(monkeypatch):
     monkeypatch.setattr(background, "start", started := Sending())
-    return started
+    with started.open:
+        yield started
 
 
 @pytest.fixture(scope="session")

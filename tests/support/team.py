@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -26,15 +27,19 @@ class Sending:
     def __init__(self):
         self.started = 0
         self.wrap = lambda backend: backend
+        # Kept for the whole test, as a new connection would be most of each round's cost.
+        self.backends, self.open = {}, ExitStack()
 
     def __call__(self, view, budget):
         self.started += 1
         outbox.retry_refused(view.db, budget.id, view.now_ms)
         began_ns = time.time_ns()
-        with rounds.backend_of(budget) as backend:
-            wrapped = self.wrap(backend)
-            rounds.deliver(view.db, budget.id, wrapped, view.prices, lambda: view.now_ms)
-            rounds.conclude(view.db, budget, began_ns)
+        key = (budget, os.getpid())
+        if key not in self.backends:
+            self.backends[key] = self.open.enter_context(rounds.backend_of(budget))
+        backend = self.wrap(self.backends[key])
+        rounds.deliver(view.db, budget.id, backend, view.prices, lambda: view.now_ms)
+        rounds.conclude(view.db, budget, began_ns)
 
 
 class Session(Relay):
