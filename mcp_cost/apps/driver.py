@@ -45,6 +45,10 @@ class Hooks(Protocol):
         """Whether to hold back a refused request, where the app would send it all the same."""
         return False
 
+    def was_cancelled(self, given: Payload) -> bool:
+        """Whether the user has given up a request that waits, where that does not end its hook."""
+        return False
+
     def show_wait(self, text: str) -> bool:
         """Show why a request waits, again at each look, and "" at the end. False if it cannot."""
         return False
@@ -122,6 +126,9 @@ def _decide(
         if text and hooks.show_wait(text):
             answer.for_user, shown = [], text
         now_ms = after(min(answer.wait_ms or _LOOK_EVERY_MS, _LOOK_EVERY_MS))
+        if hooks.was_cancelled(given):
+            answer.refuse = "Nothing was sent."
+            break
         event.repeated, event.out_of_time = True, now_ms - began_ms > hooks.longest_wait_ms
     if shown:
         hooks.show_wait("")

@@ -159,6 +159,16 @@ def test_a_turn_that_ends_on_a_cut_answer_says_so(home, gemini):
     assert "cut short" in gemini.send("AfterAgent")["systemMessage"]
 
 
+def test_a_request_that_the_user_cancels_while_it_waits_is_never_sent(home, gemini, shown):
+    home.limit(session_usd=0.5)
+    gemini.spend(0.3)
+    escape = {"type": "info", "content": "Request cancelled.", "timestamp": "2030-01-01T00:00:05Z"}
+    output = gemini.ask(meanwhile=lambda: gemini.record(escape), timestamp="2030-01-01T00:00:00Z")
+    assert output["stopReason"] == "mcp-cost: Nothing was sent."
+    with pytest.raises(Waited):
+        gemini.ask(timestamp="2030-01-01T00:00:09Z")
+
+
 def test_a_wait_ends_in_a_refusal_before_the_app_would_give_up_on_the_hook(home, gemini, shown):
     home.limit(session_usd=0.5)
     gemini.spend(0.3)

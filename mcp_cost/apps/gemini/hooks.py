@@ -57,6 +57,13 @@ class GeminiHooks(driver.Hooks):
     def measure(self, given: Payload) -> int:
         return FRESH_CONTEXT_TOKENS + _tokens(str(object_of(given, "llm_request").get("messages")))
 
+    def was_cancelled(self, given: Payload) -> bool:
+        """Only its chat tells of Esc. It would send the request, and throw the answer away."""
+        return any(
+            message.get("content") == "Request cancelled." and _seconds(message) > _seconds(given)
+            for message in chat.last_round(_place(given)[1])[1]
+        )
+
     def show_wait(self, text: str) -> bool:
         if self.source.can.attended:
             terminal.paint_on_top(text, self.shown)
@@ -133,7 +140,8 @@ def _before_request(given: Payload) -> list[Event]:
         found.append(events.AgentEnd())
     if results:
         # Neither a retry nor a subagent's twin must look like a model that repeats itself.
-        is_new = len(chats) == 1 and _seconds(given) - _seconds(since[-1]) < _SOONEST_RETRY_S
+        made_s = max(_seconds(message) for message in since if objects_of(message, "content"))
+        is_new = len(chats) == 1 and _seconds(given) - made_s < _SOONEST_RETRY_S
         made = {call.get("id"): object_of(call, "args") for call in objects_of(answer, "toolCalls")}
         calls = tuple(
             events.ToolCall(
