@@ -94,13 +94,25 @@ def test_check_fails_when_the_repository_switched_the_hooks_off(home):
     assert (checked.returncode, "disableAllHooks" in checked.stdout) == (4, True)
 
 
-def test_what_a_killed_run_held_is_freed_for_the_jobs_next_run(home):
+def test_a_killed_request_is_charged_an_estimate_and_the_next_run_has_the_rest(home):
     kill = rig.bash("(sleep 1; kill -KILL $CLAUDE_PID) > /dev/null 2>&1 &")
     scenario = {"main": [costing(0.3, kill), costing(0.3, "never sent", wait=30)]}
     script = f"{CLAUDE} -p go; sleep 0.6; {CLAUDE} -p [[script:next]]"
     scenario["next"] = [costing(0.3, "finished")]
-    done = shell(home, scenario, f"mcp-cost run --usd 0.8 -- sh -c '{script}'")
+    done = shell(home, scenario, f"mcp-cost run --usd 1 --summary s.json -- sh -c '{script}'")
     assert (done.returncode, done.result["result"]) == (0, "finished")
+    assert 0 < json.loads((home.project / "s.json").read_text())["estimated_usd"] < 0.4
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("how", ["claude", "--proxy claude --bare"])
+def test_a_job_that_a_broken_config_stops_says_so(home, how):
+    home.configure()
+    (home.state / "config.json").write_text('{"limits": {"day_usd": 1,}}')
+    done = shell(home, {}, f"mcp-cost run --usd 5 --summary s.json {how} -p go")
+    summary = json.loads((home.project / "s.json").read_text())
+    assert (done.returncode, done.requests, summary["limit"]) == (3, [], "on_error")
+    assert "config.json" in summary["reason"]
 
 
 def test_the_team_has_its_charges_and_its_money_back_when_run_returns(home, database):
