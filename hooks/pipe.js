@@ -6,6 +6,7 @@ import { keep } from './save.js'
 
 const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
+const WORKER_DOWN = 'The worker stopped answering.'
 const SAVE_AFTER_MS = 200
 const SETUP_STANDS_MS = 1000
 export const FRESH_MS = 250 // For so long, Claude Code's figures and the worker's answer stand.
@@ -221,25 +222,25 @@ async function withdraw($) {
   if (Date.now() >= downUntil) downUntil = Date.now() + RETRY_AFTER_MS
   for (const wake of link.sleepers.values()) wake()
   if (link.fault || isOld) return
-  const why = link.live ? ['The worker stopped answering.'] : []
-  if (link.live) {
+  const wasLive = link.live
+  if (wasLive) {
     link.live = undefined
+    link.fault = WORKER_DOWN
     await $.env.set('MCP_COST_RELAY', undefined)
     if (link.cap !== undefined) await setCap($, undefined)
     await show($, (status = undefined))
-    link.fault = why[0]
   }
-  const { stdout } = await $.process.run(['sh', `${$.plugin.root}/hooks/run.sh`, 'fault', ...why])
+  const { stdout } = await $.process.run(['sh', `${$.plugin.root}/hooks/run.sh`, 'fault', link.fault ?? ''])
   const [, choice, problem] = /^(\w+) (.+)/.exec(stdout) ?? []
-  if (!why.length) {
-    isOld = !problem
-    link.fault = problem
-    link.onError = choice === 'off' ? 'allow' : (choice ?? link.onError)
-  }
+  link.fault = problem ?? link.fault
+  isOld = !link.fault
   if (isOld) return
+  // A session that was live goes by the setting that it had, whatever the file says now.
+  if (!wasLive) link.onError = choice === 'off' ? 'allow' : choice
   await $.env.set('MCP_COST_RELAY_ASKS', await $.session.id())
-  if (choice !== 'off' && link.onError === 'allow')
-    tell($, `${link.fault} ${why.length ? 'Command hooks are guarding this session instead.' : 'Spending limits are not being enforced.'}`)
+  const instead =
+    link.fault === WORKER_DOWN ? 'Command hooks are guarding this session instead.' : 'Spending limits are not being enforced.'
+  if (choice !== 'off' && link.onError === 'allow') tell($, `${link.fault} ${instead}`)
 }
 
 async function talk($, event) {

@@ -1,6 +1,6 @@
 # Starts the guard (`worker APP`, `hook APP EVENT`, `statusline`) or a terminal command (`cli serve`).
 # When the guard cannot run, it follows on_error by itself. `fault [WHY]` prints that choice and
-# the problem, if there is one. hooks.json turns every failure of this script into exit 1: to
+# the problem: WHY, if the guard itself can run. hooks.json turns every failure of this script into exit 1: to
 # Claude Code, exit 2 from a Stop hook means "keep working".
 root=${0%/hooks/run.sh}
 package=$root/mcp_cost
@@ -26,19 +26,19 @@ for python in "$pinned" "$MCP_COST_GUARD_PYTHON" "$MCP_COST_PYTHON" python3 pyth
             esac ;;
     esac
     [ "$1" = cli ] && shift && exec "$python" -E "$package/launch.py" "$@"
+    problem="The guard could not run."
     case $1 in
         hook) "$python" -SI "$package/guard/__main__.py" "$@" && exit ;;
-        fault) [ -z "$2" ] && "$python" -SI "$package/guard/__main__.py" check 2> /dev/null && exit ;;
+        fault) "$python" -SI "$package/guard/__main__.py" check 2> /dev/null && problem=$2 ;;
         *) exec "$python" -SI "$package/guard/__main__.py" "$@" ;;
     esac
-    problem="The guard could not run."
     break
 done
 
 case $1:$# in
-    fault:2) problem=$2 ;;
     hook:2) problem="mcp-cost was updated while this session ran. Start the session again." ;;
-    hook:* | fault:*) ;;
+    hook:*) ;;
+    fault:*) [ -n "$problem" ] || exit 0 ;;
     *) echo "mcp-cost: $problem" >&2 && exit 1 ;;
 esac
 

@@ -19,7 +19,7 @@ def test_with_no_interpreter_the_user_is_told_and_on_error_decides(home, on_erro
     home.configure(on_error=on_error)
     tools = home.root / "bin"
     tools.mkdir()
-    for name in ("sh", "bash", "grep"):
+    for name in ("sh", "bash", "grep", "cat", "tr"):
         (tools / name).symlink_to(shutil.which(name))
     env = {"PATH": str(tools), "MCP_COST_PYTHON": "/no/such/python"}
     run = home.claude({"main": runaway(0.4, 2)}, *STREAM, env=env)
@@ -28,7 +28,7 @@ def test_with_no_interpreter_the_user_is_told_and_on_error_decides(home, on_erro
 
 
 def test_when_no_worker_will_start_the_command_hooks_take_over(home, plugin):
-    home.limit(session_usd=1)
+    home.configure(limits={"session_usd": 1}, on_error="allow")
     breaks = (
         f"echo 'raise SystemExit' > {plugin}/mcp_cost/apps/claude_code/worker.py; kill -9 {WORKER}"
     )
@@ -53,7 +53,7 @@ def test_a_session_stays_guarded_through_a_plugin_update(home, plugin):
     assert served_usd(home.claude(midway(update), plugin_dir=plugin)) == 1
 
 
-def test_the_pin_survives_a_reload_of_the_relay(home, plugin):
+def test_the_limits_survive_a_reload_of_the_relay(home, plugin):
     home.limit(session_usd=1)
     loosen = "rm -r $CLAUDE_CONFIG_DIR/mcp-cost $CLAUDE_CONFIG_DIR/projects"
     steps = [
@@ -79,7 +79,7 @@ def test_an_update_that_breaks_the_guard_is_said_and_on_error_decides(
     breaks = f"echo 'not python' > {plugin}/mcp_cost/guard/guard.py; kill -9 {WORKER}"
     run = home.claude(midway(breaks), *STREAM, plugin_dir=plugin, version=version)
     assert served_usd(run) == spent
-    assert "mcp-cost: The guard" in run.stdout + run.transcripts[0].read_text()
+    assert "The guard could not run" in run.stdout + run.transcripts[0].read_text()
 
 
 def test_removing_the_plugin_mid_session_does_not_send_the_model_back_to_work(home, plugin):
@@ -97,7 +97,7 @@ def test_with_neither_relay_nor_transcript_the_guard_says_that_it_is_blind(home,
         {"main": runaway(0.4, 2)}, *STREAM, "--no-session-persistence", version=rig.OLDER[0]
     )
     assert served_usd(run) == spent
-    assert "its spend is not being counted" in run.stdout
+    assert "its spend is not counted" in run.stdout
 
 
 @pytest.mark.parametrize(("on_error", "served"), [("allow", 2), ("block", 0)])
@@ -107,4 +107,4 @@ def test_a_hook_that_throws_obeys_on_error(home, plugin, on_error, served):
     early.write_text(early.read_text().replace("if (step.agentId) return", "throw new Error('no')"))
     run = home.claude({"main": [rig.turn(rig.bash("true"))]}, plugin_dir=plugin)
     assert len(run.requests) == served
-    assert ("did not answer" in run.result["result"]) == (on_error == "block")
+    assert ("did not finish" in run.result["result"]) == (on_error == "block")

@@ -60,7 +60,7 @@ def test_a_request_that_comes_late_is_weighed_again(home):
 
 
 def test_a_compaction_does_not_wait_for_the_request_that_follows_it(home):
-    home.limit(session_usd=3.2)  # Room for one longest answer, not two.
+    home.limit(session_usd=4.5)  # Room for one longest answer, not two.
     full = reply(rig.bash("true"), read=180_000)
     scenario = {"main": [*work(3), full, reply("finished")], "compact": [reply("summary")]}
     env = {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}

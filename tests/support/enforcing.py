@@ -4,10 +4,15 @@ import grimp
 
 
 def enforcing_modules():
-    graph = grimp.build_graph("mcp_cost", cache_dir=None)
-    graph.remove_module("mcp_cost.apps.claude_code.history.quick")  # Only the terminal asks for it.
+    graph = grimp.build_graph("mcp_cost", cache_dir=None, exclude_type_checking_imports=True)
+    for name in ("quick", "one_pass"):  # Only the terminal asks for these.
+        graph.remove_module(f"mcp_cost.apps.claude_code.history.{name}")
     entries = [
         *graph.find_descendants("mcp_cost.guard"),
+        "mcp_cost.apps.driver",
+        *graph.find_matching_modules("mcp_cost.apps.*.hooks"),
+        *graph.find_matching_modules("mcp_cost.apps.*.worker"),
+        *graph.find_matching_modules("mcp_cost.apps.*.history"),
         *graph.find_matching_modules("mcp_cost.features.*.listener"),
     ]
     return sorted(
