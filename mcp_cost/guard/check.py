@@ -107,6 +107,7 @@ class Answer:
         """Where one hook puts several events, or one again and again, nothing said is lost."""
         self.for_user[:0], self.for_model[:0] = earlier.for_user, earlier.for_model
         self.deny = self.deny or earlier.deny
+        self.subagent_model = self.subagent_model or earlier.subagent_model
         return self
 
     @property

@@ -75,12 +75,15 @@ def test_the_presets_dollar_limit_is_back_on_paid_overage(home):
         rig.turn(
             rig.bash(f"echo {n}"),
             usage={"input_tokens": 0, "output_tokens": output},
-            headers=headers((78 + n) / 100, (20 + n // 8) / 100),
+            headers=headers(min(100, 96 + n) / 100, 0.2),
         )
-        for n, output in enumerate([62_500, 60_000, 57_500] * 9)
+        for n, output in enumerate([62_500, 60_000, 57_500] * 10)
     ]
+    home.limit(rate_usd_per_min=None)
     run = home.claude({"main": main}, env=OAUTH, model="claude-opus-5-6")
-    assert len(run.requests) == 23  # The first 21 pass $25, and the last one fills the window.
+    # The plan covers those before the fifth, whose figures say that the window is full.
+    paid = sum(request["usage"]["output_tokens"] for request in run.requests[5:]) * 20e-6
+    assert 22 < paid <= 25
     assert "more work would be paid for" in run.result["result"]
 
 
