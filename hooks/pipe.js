@@ -29,7 +29,7 @@ export const link = {
 }
 
 let worker // { token, askedAt }
-let pin // The session's limits and totals, opaque here. Each new worker starts from it.
+let saved // The session's limits and totals, opaque here. Each new worker starts from it.
 let env // The first worker's variables, so that a later edit to the settings reaches no other.
 let ownBody // What the user had in CLAUDE_CODE_EXTRA_BODY before the cap went in.
 let parent
@@ -104,7 +104,7 @@ async function exchange($, fields, withUsage) {
   const launched = link.launched.splice(0)
   const event = { ...where, ...fields, session_id, session_usage, launched, withdrawn }
   Object.assign(event, setup, { shortens: link.shortens })
-  const answer = (await talk($, event)) ?? (await talk($, event))
+  const answer = (await askWorker($, event)) ?? (await talk($, event))
   if (fields.early && answer?.held) link.unclaimed = fields.ticket
   if (answer) await carryOut($, answer, session_id)
   // The policy changed, as at a new login. The request is weighed again at its whole length.
@@ -131,7 +131,7 @@ async function locate($) {
 }
 
 async function carryOut($, answer, session) {
-  pin = answer.pin
+  saved = answer.saved
   env ??= answer.env
   link.onError = answer.on_error
   isOld = false
@@ -169,7 +169,7 @@ function save($) {
   saving = true
   $.clock.after(SAVE_AFTER_MS, () => {
     saving = false
-    $.state.set({ plugin: 'mcp-cost', key: 'pin' }, pin ?? null).catch(() => {})
+    $.state.set({ plugin: 'mcp-cost', key: 'saved' }, saved ?? null).catch(() => {})
     $.state.set({ plugin: 'mcp-cost', key: 'env' }, env ?? null).catch(() => {})
   })
 }
@@ -243,18 +243,18 @@ async function withdraw($) {
   if (choice !== 'off' && link.onError === 'allow') tell($, `${link.fault} ${instead}`)
 }
 
-async function talk($, event) {
+async function askWorker($, event) {
   try {
     if (!worker) {
-      pin ??= (await $.state.get({ plugin: 'mcp-cost', key: 'pin' })).value
+      saved ??= (await $.state.get({ plugin: 'mcp-cost', key: 'saved' })).value
       env ??= (await $.state.get({ plugin: 'mcp-cost', key: 'env' })).value
       const argv = ['sh', `${$.plugin.root}/hooks/run.sh`, 'worker', 'claude-code']
       worker = { token: (await $.process.open({ argv, env: env ?? {} })).token }
-      event = { ...event, pin, after_hang: hung, project: await $.session.root() }
+      event = { ...event, saved, after_hang: hung, project: await $.session.root() }
       hung = false
     }
     let line = JSON.stringify(event)
-    if (line.length > MOST_CHARACTERS) line = JSON.stringify({ ...clip(event, 200), pin: event.pin })
+    if (line.length > MOST_CHARACTERS) line = JSON.stringify({ ...clip(event, 200), saved: event.saved })
     const { token } = worker
     worker.askedAt = Date.now()
     if (!watching) watch($, ANSWER_WITHIN_MS)

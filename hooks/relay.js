@@ -125,7 +125,7 @@ export const register = (on) => {
       if (calls) await standIn($, 'PostToolBatch', e.agentId, round(calls))
       const event = { hook_event_name: 'Request', ...request, model: e.model }
       const answer = early?.answer ?? (await gate($, event, next.signal))
-      if (answer.pin) backstop = answer.backstop
+      if (answer.saved) backstop = answer.backstop
       const refuse = answer.refuse ?? (await pastBackstop($))
       if (refuse) return yield* refusal(e, refuse)
       firstResponse ??= new Promise((resolve) => (ended = resolve))

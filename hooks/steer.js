@@ -20,7 +20,7 @@ export async function gate($, event, signal) {
       const answer = await ask($, { ...event, choice }, true)
       choice = undefined
       event = { ...event, repeated: true }
-      const fault = answer.fault ?? (answer.pin ? undefined : link.fault)
+      const fault = answer.fault ?? (answer.saved ? undefined : link.fault)
       if (fault) return spends(event) ? await unchecked($, fault) : {}
       if (answer.measure) event = { ...event, prompt_tokens: await measure($) }
       else if (answer.wait_ms === undefined) return answer

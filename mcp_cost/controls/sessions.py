@@ -44,7 +44,7 @@ def view_of(
         # Its next run starts from the files.
         state.settings = settings
         saving.copy(
-            Session(session, settings), state, ("tally.flights", "tally.floors", "tally.burn")
+            Session(session, settings), state, ("tally.flights", "tally.totals", "tally.burn")
         )
     state.project = project
     heed_resume(db, state)

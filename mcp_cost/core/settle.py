@@ -72,7 +72,7 @@ def limit_counted(key: str) -> Limit:
 
 class Tally:
     def __init__(self) -> None:
-        self.floors: dict[str, list[int]] = {}  # Key: when its period began, and the least spent.
+        self.totals: dict[str, list[int]] = {}  # Key: when its period began, and the least spent.
         self.burn: list[list[int]] = []  # Time and cost of this process's recent spend.
         self.agent_spend: dict[str, int] = {}
         self.run: Run | None = None
@@ -90,22 +90,22 @@ class Tally:
             return self.agent_spend.get(agent, 0)
         if limit.period == WINDOW:
             return sum(cost for at_ms, cost in self.burn if began_ms <= at_ms <= now_ms + HOUR_MS)
-        floor_began_ms, floor = self.floors.get(limit.key + BILLED * billed, (0, 0))
+        total_began_ms, total = self.totals.get(limit.key + BILLED * billed, (0, 0))
         # Not ==, so that a clock set back does not start the period afresh.
-        return floor if floor_began_ms >= began_ms else 0
+        return total if total_began_ms >= began_ms else 0
 
     def keep(self, key: str, began_ms: int, used: int = 0) -> None:
         """Count toward a limit from now on, and from no less than `used`."""
-        if self.floors.get(key, (-1,))[0] < began_ms:
-            self.floors[key] = [began_ms, 0]
+        if self.totals.get(key, (-1,))[0] < began_ms:
+            self.totals[key] = [began_ms, 0]
         # With a request in flight, `used` may hold a line that `add` is about to count.
         if not self.flights:
-            self.floors[key][1] = max(self.floors[key][1], used)
+            self.totals[key][1] = max(self.totals[key][1], used)
 
     def add(self, cost: int, output: int, agent: str, now_ms: int, payer: str = "") -> None:
-        for key, floor in self.floors.items():
+        for key, total in self.totals.items():
             if payer != payers.PLAN or not key.endswith(BILLED):
-                floor[1] += output if limit_counted(key).unit == OUTPUT else cost
+                total[1] += output if limit_counted(key).unit == OUTPUT else cost
         if agent:
             self.agent_spend[agent] = self.agent_spend.get(agent, 0) + cost
         at_ms = now_ms + -now_ms % 10_000  # Ten-second steps keep the state small.
@@ -117,7 +117,7 @@ class Tally:
 
     def recount(self) -> None:
         """Go by the store again, whose past spend the user has given new prices."""
-        self.floors, self.burn, self.agent_spend = {}, [], {}
+        self.totals, self.burn, self.agent_spend = {}, [], {}
 
     def remember(self, loop: str, past: Sequence[Sample], sample: Sample) -> None:
         self.samples[loop] = [*past[1 - SAMPLES :], sample]

@@ -48,7 +48,7 @@ class Guard:
         self.env, self.source, self.can = env, source, source.can
         self.paths = Paths(env)
         self.storage = faults.Storage(self.paths.ledger, faults.temporary_folder(env))
-        self.pin: str | None = None  # The state after the last event, if the app remembers it.
+        self.saved: str | None = None  # The state after the last event, if the app remembers it.
         self.state: Session | None = None
         self._last: Event | None = None
         self._attached: tuple[Db, str] | None = None
@@ -111,7 +111,7 @@ class Guard:
 
     def _session(self, event: Event) -> Session:
         """As well as it can be known with no ledger."""
-        state = self.state or saving.loads(self.pin)
+        state = self.state or saving.loads(self.saved)
         return state or Session(event.session, self._load(event.project))
 
     def _was_agreed(self, event: Event) -> bool:
@@ -146,7 +146,7 @@ class Guard:
             self.storage.forget_copy()
         if remembers:
             has_secrets = any(map(is_secret, state.settings.values))
-            self.pin = saving.dumps(state, secrets=True) if has_secrets else published
+            self.saved = saving.dumps(state, secrets=True) if has_secrets else published
             self.state, self._attached = state, (db, state.session)
         return check
 
@@ -166,7 +166,7 @@ class Guard:
     def _open(self, db: Db, event: Event, now_ms: int) -> tuple[Check, bool]:
         source = event.source if isinstance(event, events.SessionStart) else None
         if self.can.remembers:
-            state = self.state or saving.loads(self.pin)
+            state = self.state or saving.loads(self.saved)
         elif source in (None, "compact"):
             saved = guards.state(db, starting.side_slot(event.session, self.source.pid))
             state = saving.loads(saved or guards.state(db, event.session))

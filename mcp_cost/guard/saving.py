@@ -72,7 +72,7 @@ def _restore_types(state: Any) -> None:
     tally, step, queue = state.tally, state.step, state.queue
     if isinstance(state.can, dict):
         state.can = Abilities(**state.can)
-    for key in tally.floors:
+    for key in tally.totals:
         limit_counted(key)
     tally.run = tally.run and Run(**tally.run)
     tally.flights = {

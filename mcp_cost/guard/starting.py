@@ -25,7 +25,7 @@ SET_BY_USER = (
 )
 # What a nested run takes over from its parent, besides the settings.
 _INHERITED = (
-    *("root", "forked_ms", "allowance", "conversation.subscriber", "tally.floors", "tally.burn"),
+    *("root", "forked_ms", "allowance", "conversation.subscriber", "tally.totals", "tally.burn"),
     *("step.step_ms", "step.spawns", "overrides"),
 )
 # What a session keeps from one process to the next.
@@ -53,7 +53,7 @@ def with_parent_home(env: Mapping[str, str], now_ms: int) -> Mapping[str, str]:
     return {**env, "MCP_COST_HOME": home} if home else env
 
 
-def elders(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
+def ancestors(db: Db, env: Mapping[str, str], lineage: list[str], now_ms: int) -> list[Session]:
     """The sessions that these processes descend from or belong to, nearest first."""
     stored = [_session_of(db, env, name) for name in lineage]
     lead = _lead(db, lineage[0]) if lineage else None
@@ -74,7 +74,7 @@ def begin(
     state.process = lineage[0] if lineage else ""
     state.conversation.bill_to(subscriber=get_meta(db, "subscriber", False))
     state.step.date(sessions.last_prompt(db, session))
-    above = [e for e in elders(db, env, lineage, now_ms) if not _is_neighbour(e, state)]
+    above = [e for e in ancestors(db, env, lineage, now_ms) if not _is_neighbour(e, state)]
     same_process = [e for e in (previous, *above) if e and e.process == state.process != ""]
     parents = [e for e in above if e.process != state.process]
     if previous and previous.nested:
@@ -111,10 +111,10 @@ def begin(
         state.settings.tighten_by(loaded)
         saving.copy(before, state, ("conversation.subscriber", "conversation.model", "allowance"))
         if before.session == session:
-            saving.copy(before, state, ("tally.floors", "step.step_ms"))
-        for key, floor in before.tally.floors.items():
+            saving.copy(before, state, ("tally.totals", "step.step_ms"))
+        for key, total in before.tally.totals.items():
             if limit_counted(key).period in CALENDAR:
-                state.tally.keep(key, *floor)
+                state.tally.keep(key, *total)
     return state
 
 

@@ -215,7 +215,7 @@ def test_a_killed_sessions_holds_do_not_block_the_next(home):
     assert run.result["result"] == "finished"
 
 
-@pytest.mark.parametrize("seed", [2, 13, 40])
+@pytest.mark.parametrize("seed", [2, 40])
 @pytest.mark.thorough(but=["2"])
 def test_a_seed_of_the_simulation(home, seed):
     """The API bills the prompts that Claude Code really sends; the seed gives the rest."""

@@ -1,4 +1,4 @@
-"""The pin, and the commands that alone may loosen it."""
+"""A session's own limits, and the commands that alone may loosen them."""
 
 import json
 

@@ -223,7 +223,7 @@ def test_the_state_stays_small_through_hundreds_of_subagents(home):
         relay.request(0.01, agent=f"a{n}")
         relay.tool_results(agent=f"a{n}")
         relay.send("AgentEnd", agent_id=f"a{n}")
-    assert len(relay.pin) < 8000
+    assert len(relay.saved) < 8000
 
 
 def test_one_dear_first_request_does_not_refuse_the_next_session(home):

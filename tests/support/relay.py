@@ -22,7 +22,7 @@ class Relay:
         self.total_usd = 0.0  # Claude Code's own total.
         self.reading = {"rateLimits": [], "context": {"window": 1_000_000}}
         self.coming = {}  # What joins `reading` with the next response.
-        self.pin = None
+        self.saved = None
         self.for_user = []  # Everything the user has been told.
         self.restart()
         self.started = self.send("SessionStart", source=source)
@@ -33,11 +33,11 @@ class Relay:
 
     def send(self, name, **fields):
         usage = {"cost": {"usd": self.total_usd}, **self.reading}
-        known = {"pin": self.pin, "session_usage": usage, "shortens": self.shortens}
+        known = {"saved": self.saved, "session_usage": usage, "shortens": self.shortens}
         event = self.home.event(name, self.session, **{**known, **fields})
         self.now_ms += 1
         reply = worker.exchange(self.guard, event, self.now_ms)
-        self.pin = reply.get("pin")
+        self.saved = reply.get("saved")
         self.for_user += reply["user"]
         if reply.get("measure"):
             return self.send(name, **fields, prompt_tokens=self.prompt_tokens)

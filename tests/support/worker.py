@@ -17,7 +17,7 @@ class Worker:
     def __init__(self, home, session, preexec_fn=None, plugin=REPO):
         self.home, self.session, self.preexec_fn = home, session, preexec_fn
         self.plugin = plugin
-        self.process, self.pin, self.told, self.total = None, None, [], 0.0
+        self.process, self.saved, self.told, self.total = None, None, [], 0.0
 
     def send(self, name, kill_after=None, **fields):
         while True:
@@ -30,7 +30,9 @@ class Worker:
                 preexec_fn=self.preexec_fn,
             )
             usage = {"cost": {"usd": self.total}}
-            event = self.home.event(name, self.session, pin=self.pin, session_usage=usage, **fields)
+            event = self.home.event(
+                name, self.session, saved=self.saved, session_usage=usage, **fields
+            )
             with contextlib.suppress(BrokenPipeError):
                 self.process.stdin.write(lines.encode(event))
             if kill_after is not None:
@@ -39,7 +41,7 @@ class Worker:
             line = self.process.stdout.readline()
             if line.endswith(b"\n") and kill_after is None:
                 reply = json.loads(line)
-                self.pin, self.told = reply.get("pin"), self.told + reply["user"]
+                self.saved, self.told = reply.get("saved"), self.told + reply["user"]
                 return reply
             kill_after = self.close()
 

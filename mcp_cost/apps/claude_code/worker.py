@@ -45,13 +45,13 @@ def exchange(guard: Guard, given: driver.Payload | str, now_ms: int) -> dict[str
         )  # Only it grows so large.
         answer = guard.failure(event, given, now_ms)
     else:
-        guard.pin, event = guard.pin or given.get("pin"), payloads.parse(given, guard.env)
+        guard.saved, event = guard.saved or given.get("saved"), payloads.parse(given, guard.env)
         guard.can.shortens = given.get("shortens", True) is True
         guard.can.shorter = "" if guard.can.shortens else ways.SHORTER
         if given.get("after_hang"):
             guard.storage.do_without("reading it did not finish", now_ms)
         answer = guard.handle(event, now_ms)
-    reply = {**translate(answer), "pin": guard.pin, "on_error": guard.on_error(event, now_ms)}
+    reply = {**translate(answer), "saved": guard.saved, "on_error": guard.on_error(event, now_ms)}
     if state := guard.state:
         ticket = event.ticket
         reply["held"] = ticket in state.tally.flights or None

@@ -20,6 +20,10 @@ STOPPED, UNGUARDED = 3, 4
 MOST_ROWS = 50
 # Every run makes requests in its main loop, and those are never logged late.
 MAIN_REQUEST = "kind = 'request' AND part = 0 AND agent = ''"
+NOTHING_HELD = (
+    "No session of a coding agent was seen, so the cap held nothing. "
+    "For a program that calls a provider by itself, add --proxy."
+)
 
 
 class Refusal(NamedTuple):
@@ -160,6 +164,8 @@ class JobSummary(NamedTuple):
     def warnings(self) -> Iterator[str]:
         """Nothing when all went well."""
         yield from self.refused
+        if not (self.runs or self.unguarded or self.stop):  # A script may have had nothing to do.
+            yield NOTHING_HELD
         if self.estimated:
             yield f"{show_usd(self.estimated)} is an estimate, for answers that told no usage."
         yield from dict.fromkeys(one.unguarded for one in self._judged if one.unguarded)

@@ -109,10 +109,10 @@ def on_top_of_parent(job: Job, env: Mapping[str, str]) -> Job:
     now_ms = job.began_ms
     paths = Paths(starting.with_parent_home(env, now_ms))
     with closing(connect(paths.ledger, now_ms)) as db:
-        elders = starting.elders(db, env, processes.lineage(os.getppid()), now_ms)
-        if not elders:
+        ancestors = starting.ancestors(db, env, processes.lineage(os.getppid()), now_ms)
+        if not ancestors:
             return job
-        view = View(db, paths, env, prices.load(paths, elders[0].settings), elders[0], now_ms)
+        view = View(db, paths, env, prices.load(paths, ancestors[0].settings), ancestors[0], now_ms)
         spent = facts.recorded(view, "", LIMITS["session_usd"], 0, None)
     return job._replace(limit=job.limit + spent)
 

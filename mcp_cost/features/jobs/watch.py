@@ -38,10 +38,6 @@ LOOK_EVERY_S = 0.05
 LOOKS_PER_SEARCH = 5  # Listing the machine's processes costs far more than a look,
 LOOKS_PER_READING = 20  # and so does finding a history's files.
 GRACE_S = 2
-NOTHING_HELD = (
-    "No session of a coding agent was seen, so the cap held nothing. "
-    "For a program that calls a provider by itself, add --proxy."
-)
 NOTHING_PROXIED = (
     "No paid request went through the proxy, so the cap held nothing. "
     "Look for a base URL of the job's own."
@@ -137,8 +133,8 @@ class JobWatch:
         except sqlite3.Error as error:
             return ended._replace(unguarded=f"The ledger cannot tell how the job went ({error}).")
         # Whatever it spent went unseen. A command that failed has said so by itself.
-        if not (runs or code or ended.stop):
-            ended = ended._replace(unguarded=NOTHING_PROXIED if self.proxy else NOTHING_HELD)
+        if self.proxy and not (runs or code or ended.stop):
+            ended = ended._replace(unguarded=NOTHING_PROXIED)
         return ended._replace(runs=runs, refused=served.refused if served else ())
 
     def _outcomes(self, proxied: Mapping[str, list[str] | None]) -> list[RunOutcome]:

@@ -237,9 +237,9 @@ def test_a_response_that_a_new_worker_hears_again_is_charged_once(home, database
     name = join(50)
     session = Session(home)
     ticket, _ = session.begin()
-    pin = session.pin
+    saved = session.saved
     session.end(ticket, 3)
-    session.pin, session.total_usd = pin, 0  # The worker died before its answer got out.
+    session.saved, session.total_usd = saved, 0  # The worker died before its answer got out.
     session.restart()
     session.end(ticket, 3)
     session.leave()

@@ -131,9 +131,9 @@ def test_what_only_looks_so_is_started(home, line):
     assert ended(home, "--", *shlex.split(line))[0]["exit_code"] == 9
 
 
-def test_a_job_in_which_nothing_was_held_is_not_green(home):
+def test_a_job_in_which_nothing_was_held_says_so(home):
     summary, said = ended(home, "true")
-    assert (summary["exit_code"], summary["command_exit_code"], summary["guarded"]) == (4, 0, False)
+    assert (summary["exit_code"], summary["command_exit_code"]) == (0, 0)
     assert "--proxy" in said
 
 

@@ -117,7 +117,7 @@ def test_an_old_measurement_stands_until_there_is_later_use(home):
     assert (remaining(found), found["signal_quality"]) == ({"weekly": 40}, "estimated-calibrated")
 
 
-def test_a_stated_budget_outranks_calibration_and_floors_but_not_a_measurement(home):
+def test_a_stated_budget_outranks_calibration_and_estimates_but_not_a_measurement(home):
     env = {"CLAUDE_PACE_BUDGETS": '{"weekly":20000}'}
     use(home, 5000)
     calibrate(home, weekly_used="50", **WEEK)
