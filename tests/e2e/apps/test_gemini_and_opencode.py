@@ -130,6 +130,17 @@ def test_without_python_it_follows_on_error(app, home, on_error, usd):
 
 
 @pytest.mark.thorough
+def test_subagents_are_counted_and_a_nested_run_spends_from_its_parent(app, home):
+    home.limit(session_usd=1, subagents_per_step=1)
+    headless = {"gemini": "gemini --yolo --skip-trust -p", "opencode": "opencode run"}[app.name]
+    (home.project / "nest.sh").write_text(f"{headless} '[[script:child]]' < /dev/null")
+    main = [*app.rounds(0.02, 0.3, 0.02), app.agent("a"), app.agent("b"), shell("sh nest.sh")]
+    run = app.run({"main": main, "a": [app.done()], "child": app.rounds(*[0.2] * 9)}, timeout=240)
+    assert {request["script"] for request in run.requests} == {"main", "side", "a", "child"}
+    assert 0.8 <= app.served(run) <= 1
+
+
+@pytest.mark.thorough
 def test_a_plain_write_to_our_files_is_denied(app, home):
     home.limit(session_usd=5)
     run = app.run([shell(f"echo > {home.state}/config.json"), say("finished")])
