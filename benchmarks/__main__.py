@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks import (
+    app_history,
     app_turn,
     history,
     jobs,
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "turn": turn.run,
     "app_turn": app_turn.run,
     "history": history.table,
+    "app_history": app_history.table,
     "reports": reports.table,
     "save": save.run,
     "team": team.run,

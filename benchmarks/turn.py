@@ -148,7 +148,7 @@ def process_table(scratch):
             ("The same, with `typing` and `dataclasses`", importing("typing", "dataclasses"), {}),
             (
                 "The same, with a hook's first imports",
-                importing("mcp_cost.apps.claude_code.hook"),
+                importing("mcp_cost.apps.claude_code.hooks"),
                 {},
             ),
             ("The same, with all that a hook may import", importing(*every), {}),
