@@ -104,7 +104,7 @@ async function exchange($, fields, withUsage) {
   const launched = link.launched.splice(0)
   const event = { ...where, ...fields, session_id, session_usage, launched, withdrawn }
   Object.assign(event, setup, { shortens: link.shortens })
-  const answer = (await askWorker($, event)) ?? (await talk($, event))
+  const answer = (await askWorker($, event)) ?? (await askWorker($, event))
   if (fields.early && answer?.held) link.unclaimed = fields.ticket
   if (answer) await carryOut($, answer, session_id)
   // The policy changed, as at a new login. The request is weighed again at its whole length.
