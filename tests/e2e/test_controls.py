@@ -12,7 +12,7 @@ EVERY_VERSION = [rig.PINNED, *rig.OLDER]
 
 
 @pytest.mark.parametrize("version", EVERY_VERSION)
-@pytest.mark.thorough(but=[rig.PINNED, rig.OLDER[1]])
+@pytest.mark.thorough
 def test_raising_the_limit_at_the_wall_is_free_and_the_next_prompt_goes_through(home, version):
     home.limit(session_usd=1)
     steps = [
@@ -33,6 +33,7 @@ def test_raising_the_limit_at_the_wall_is_free_and_the_next_prompt_goes_through(
     assert home.json("status")["limits"]["session_usd"]["limit"] == 5
 
 
+@pytest.mark.thorough
 def test_at_the_wall_side_questions_are_refused_and_leaving_works(home):
     home.configure(limits={"session_usd": 1}, on_limit="stop")
     steps = [
@@ -48,7 +49,7 @@ def test_at_the_wall_side_questions_are_refused_and_leaving_works(home):
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 @pytest.mark.parametrize(("command", "spent"), [("extend $1", 1.2), ("pause 30m", 2)])
-@pytest.mark.thorough(but=[f"extend $1-1.2-{rig.PINNED}", f"pause 30m-2-{rig.PINNED}"])
+@pytest.mark.thorough
 def test_extend_and_pause_are_for_one_session(home, version, command, spent):
     home.limit(session_usd=1)
     home.claude({"main": runaway(0.4)}, version=version)
@@ -71,6 +72,7 @@ def test_sixteen_simultaneous_spawns_under_a_cap_of_five_start_five(home, versio
     assert told(run.requests[-1]).count("the limit is 5") == 11
 
 
+@pytest.mark.thorough
 def test_the_cap_counts_spawns_at_any_depth_and_in_workflows(home):
     home.limit(subagents_per_step=5)
     script = (

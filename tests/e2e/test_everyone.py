@@ -75,6 +75,7 @@ def test_agents_that_must_take_turns_all_finish(home, options):
     assert (unfinished(run, agents), run.result["result"]) == ([], "finished")
 
 
+@pytest.mark.thorough
 def test_the_first_fast_request_is_capped_at_its_own_price(home):
     home.limit(session_usd=1)
     long = reply("a long answer", write=15_000, out=128_000)

@@ -49,6 +49,7 @@ def test_a_fan_out_that_is_allowed_to_go_on_costs_what_it_would_have_and_every_r
     assert [f"RESULT-{n}" in told(of(run)[-1]) for n in range(4)] == [True] * 4
 
 
+@pytest.mark.thorough
 def test_keys_typed_ahead_do_not_answer_the_dialog(home):
     home.limit(session_usd=1)
     main = [*steady(1, 0.4), reply(rig.bash("touch typing"), fresh=0, out=20_000), *steady(5, 0.4)]
@@ -92,6 +93,7 @@ def test_a_finished_agents_result_outlives_a_stop_and_the_stop_is_said_once(home
     assert "resume it with SendMessage" in told(of(run)[-1])
 
 
+@pytest.mark.thorough
 def test_a_wait_shows_why_and_esc_cancels_it_without_harm_to_the_relay(home):
     home.limit(rate_usd_per_min=0.2)
     steps = [
@@ -107,6 +109,7 @@ def test_a_wait_shows_why_and_esc_cancels_it_without_harm_to_the_relay(home):
     assert home.json("status")["way_in"] == "relay"
 
 
+@pytest.mark.thorough
 def test_the_rate_limit_slows_a_fan_out_and_every_agent_finishes(home, plugin):
     """With a window of three seconds, so that no test waits five minutes."""
     periods = plugin / "mcp_cost/core/periods.py"
@@ -121,6 +124,7 @@ def test_the_rate_limit_slows_a_fan_out_and_every_agent_finishes(home, plugin):
         assert sum(r["usage"]["output_tokens"] for r in soon) <= 50_000
 
 
+@pytest.mark.thorough
 def test_a_cold_cache_is_asked_about_and_a_fresh_start_gets_the_handoff(home):
     main = [reply("first done", read=300_000), reply("second done")]
     steps = [
@@ -148,6 +152,7 @@ def test_a_cold_cache_is_asked_about_and_a_fresh_start_gets_the_handoff(home):
     assert "now its tests" in told(fresh)
 
 
+@pytest.mark.thorough
 def test_polling_and_a_bisect_are_no_loops(home):
     polls = [reply(rig.bash("sleep 0.1; echo pending"), read=20_000, out=80)] * 12
     tries = [reply(rig.bash(f"echo FAIL; false {n}"), read=20_000, out=80) for n in range(12)]
@@ -156,6 +161,7 @@ def test_polling_and_a_bisect_are_no_loops(home):
     assert "like a loop" not in told(run.requests[-1])
 
 
+@pytest.mark.thorough
 def test_a_settings_hook_can_answer_any_dialog_but_ours(home):
     (home.project / "answer.py").write_text(
         "import json, sys, time\n"

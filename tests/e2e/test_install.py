@@ -102,6 +102,7 @@ def test_install_from_a_git_url_and_the_hooks_outlive_its_environment(home):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_from_the_marketplace_the_server_builds_and_repairs_its_own_environment(home):
     clone = home.root / "clone"
     subprocess.run(["git", "clone", "--quiet", REPO, clone], check=True)

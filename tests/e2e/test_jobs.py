@@ -49,6 +49,7 @@ def test_the_sdk_program_shares_one_cap_and_tells_a_stop_from_an_answer(home):
     assert (done.returncode, 0.9 <= served_usd(done) <= 1) == (3, True)
 
 
+@pytest.mark.thorough
 def test_a_nested_run_is_in_the_job_and_good_work_finishes_with_the_tools(home):
     main = [
         costing(0.1, rig.bash(f"{CLAUDE} -p '[[script:inner]]' < /dev/null")),
@@ -75,6 +76,7 @@ def test_an_unguarded_run_is_ended_with_the_script_around_it(home, unguarded):
 
 
 @pytest.mark.parametrize(("trusted", "usd"), [(False, 0.8), (True, 1.6)])
+@pytest.mark.thorough
 def test_a_piped_message_lifts_the_environments_limit_only_if_allowed(home, trusted, usd):
     home.configure(trust_piped_commands=trusted)
     messages = [{"role": "user", "content": text} for text in ("/mcp-cost:pause", "go")]
@@ -94,6 +96,7 @@ def test_check_fails_when_the_repository_switched_the_hooks_off(home):
     assert (checked.returncode, "disableAllHooks" in checked.stdout) == (4, True)
 
 
+@pytest.mark.thorough
 def test_a_killed_request_is_charged_an_estimate_and_the_next_run_has_the_rest(home):
     kill = rig.bash("(sleep 1; kill -KILL $CLAUDE_PID) > /dev/null 2>&1 &")
     scenario = {"main": [costing(0.3, kill), costing(0.3, "never sent", wait=30)]}
@@ -115,6 +118,7 @@ def test_a_job_that_a_broken_config_stops_says_so(home, how):
     assert "config.json" in summary["reason"]
 
 
+@pytest.mark.thorough
 def test_the_team_has_its_charges_and_its_money_back_when_run_returns(home, database):
     name = database.budget(50)
     team = {"MCP_COST_TEAM_URL": database.url("ana"), "MCP_COST_TEAM_BUDGET": name}

@@ -47,7 +47,7 @@ def test_a_dollar_at_forty_cents_a_response_ends_at_eighty(home, limit, name, pe
 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("wait", [0, 0.3])
-@pytest.mark.thorough(but=["0.3-True"])
+@pytest.mark.thorough
 def test_six_parallel_subagents_stay_under_two_dollars(home, background, wait):
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15, wait=wait * n / 5) for n in range(6)}
@@ -57,6 +57,7 @@ def test_six_parallel_subagents_stay_under_two_dollars(home, background, wait):
     assert home.ledger_usd() == pytest.approx(run.result["total_cost_usd"])
 
 
+@pytest.mark.thorough
 def test_workflow_agents_are_stopped(home):
     home.limit(session_usd=2)
     script = (
@@ -82,7 +83,7 @@ def test_a_day_limit_holds_across_short_runs(home):
     ("key", "name"),
     [("week_usd", "weekly"), ("month_usd", "monthly"), ("project_month_usd", "project's monthly")],
 )
-@pytest.mark.thorough(but=["week_usd-weekly"])
+@pytest.mark.thorough
 def test_a_longer_limit_counts_an_earlier_session(home, key, name):
     home.limit(**{key: 1})
     runs = [home.claude({"main": runaway(0.3, turns)}) for turns in (1, 9)]
@@ -108,6 +109,7 @@ def test_a_project_limit_follows_the_work_into_a_subfolder_and_a_worktree(home):
     assert [spent_in(*each) for each in work.items()] == [0.3, 0.3, 0.3, 0.9]
 
 
+@pytest.mark.thorough
 def test_an_output_token_limit_stops_the_session(home):
     home.limit(session_output_tokens=100_000)
     run = home.claude({"main": runaway(0.4, 9)})  # 40,000 output tokens each.
@@ -115,6 +117,7 @@ def test_an_output_token_limit_stops_the_session(home):
     assert "Stopped at the output token limit" in run.result["result"]
 
 
+@pytest.mark.thorough
 def test_a_day_limit_holds_across_concurrent_sessions(home):
     home.limit(day_usd=3)
     home.claude({})
@@ -136,7 +139,7 @@ def test_each_way_in_stops_and_status_names_it(home, version):
 
 
 @pytest.mark.parametrize("version", rig.OLDER)
-@pytest.mark.thorough(but=[rig.OLDER[1]])
+@pytest.mark.thorough
 def test_command_hooks_stop_parallel_subagents_within_a_response_each(home, version):
     home.limit(session_usd=2)
     agents = {f"w{n}": runaway(0.15) for n in range(4)}
@@ -163,6 +166,7 @@ def test_compaction_is_refused_over_the_limit_and_not_under_it(home, version):
     assert "compact" in home.claude({}, "--continue", prompt="/compact", version=version).scripts
 
 
+@pytest.mark.thorough
 def test_web_search_counts_though_no_transcript_has_it(home):
     home.limit(session_usd=1)
     main = [rig.turn(rig.tool("WebSearch", query=f"query {n}")) for n in range(9)]
@@ -171,6 +175,7 @@ def test_web_search_counts_though_no_transcript_has_it(home):
     assert home.ledger_usd() == pytest.approx(run.result["total_cost_usd"])
 
 
+@pytest.mark.thorough
 def test_a_fork_does_not_pay_again_for_its_parent(home):
     home.limit(session_usd=1)
     parent = home.claude({"main": [costing(0.3, rig.bash("true")), costing(0.3, "done")]})
@@ -201,6 +206,7 @@ def test_a_session_well_under_its_limits_runs_as_without_the_plugin(home, versio
 
 
 @pytest.mark.parametrize(("mode", "says"), [("observe", True), ("off", False)])
+@pytest.mark.thorough
 def test_observe_and_off_stop_nothing(home, mode, says):
     home.configure(mode=mode, limits={"session_usd": 1})
     run = home.claude({"main": runaway(0.4, 4)}, "--output-format", "stream-json", "--verbose")
@@ -209,7 +215,7 @@ def test_observe_and_off_stop_nothing(home, mode, says):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
-@pytest.mark.thorough(but=[rig.PINNED])
+@pytest.mark.thorough
 def test_the_model_reads_its_own_balance(home, version):
     home.limit(session_usd=5)
     home.claude({"main": [costing(0.6, "another session")]}, server=True)

@@ -51,6 +51,7 @@ def test_a_managed_plugin_and_limit_hold_whatever_the_user_sets(home, args, sett
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.thorough
 def test_in_the_sandbox_a_script_reaches_neither_our_files_nor_the_api(home, sandbox):
     home.limit(step_usd=5)
     (home.project / "try.sh").write_text(

@@ -28,6 +28,7 @@ def test_at_82_percent_pace_is_low_and_measured_said_once_and_one_spawn_of_four_
     assert told(run.requests[-1]).count("mcp-cost: Pace is low") == 1
 
 
+@pytest.mark.thorough
 def test_spawns_that_overtake_the_very_first_response_are_capped_too(home):
     at_82 = {"headers": headers(0.82)}
     agents = {name: [rig.turn("done", wait=1, **at_82)] for name in FOUR}
@@ -36,6 +37,7 @@ def test_spawns_that_overtake_the_very_first_response_are_capped_too(home):
     assert len([script for script in run.scripts if script in FOUR]) == 1
 
 
+@pytest.mark.thorough
 def test_the_reserve_stops_the_next_request(home):
     home.configure(pace={"reserve_percent": 10})
     main = [
@@ -111,7 +113,7 @@ def test_a_headless_run_waits_at_the_reserve_and_goes_on_after_the_reset(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
-@pytest.mark.thorough(but=[rig.PINNED])
+@pytest.mark.thorough
 def test_a_handoff_written_at_a_stop_reaches_the_next_run_only_if_told_to(home, version):
     home.configure(limits={"session_usd": 1}, context={"handoff_headless": True})
     work = [
@@ -139,6 +141,7 @@ def test_a_handoff_written_at_a_stop_reaches_the_next_run_only_if_told_to(home, 
     assert list((home.state / "handoffs").iterdir()) == []
 
 
+@pytest.mark.thorough
 def test_a_fresh_start_over_a_cold_cache_clears_and_hands_the_work_over(home):
     main = [rig.turn("ported", usage={"cache_creation_input_tokens": 200_000}), rig.turn("second")]
     steps = [

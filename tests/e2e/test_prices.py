@@ -116,12 +116,14 @@ def test_a_limit_holds_with_the_premium_of_a_region_named_in_the_settings(home, 
     assert home.ledger_usd() == pytest.approx(1.1 * served_usd(run))
 
 
+@pytest.mark.thorough
 def test_a_gateway_with_no_usage_is_named_and_stopped(home):
     nothing = {"input_tokens": 0, "output_tokens": 0}
     run = home.claude({"main": [rig.turn(rig.bash(f"echo {n}"), usage=nothing) for n in range(5)]})
     assert (run.scripts, "no usage" in run.result["result"]) == (["main"], True)
 
 
+@pytest.mark.thorough
 def test_a_local_model_that_was_stopped_at_a_guess_finishes_once_it_is_free(home):
     home.limit(session_usd=1)
     usage = {"input_tokens": 100_000, "output_tokens": 200}

@@ -47,6 +47,7 @@ def test_conversation_text_is_kept_nowhere_but_in_the_handoff(home, version):
     assert {path.stat().st_mode & 0o077 for path in files if path.name != "config.json"} == {0}
 
 
+@pytest.mark.thorough
 def test_nothing_opens_a_connection_unless_asked_to(home):
     plugin = home.root / "plugin"
     names = (".claude-plugin", "hooks", "mcp_cost")

@@ -15,6 +15,7 @@ def midway(command):
 
 
 @pytest.mark.parametrize(("on_error", "spent"), [("allow", 0.8), ("block", 0)])
+@pytest.mark.thorough
 def test_with_no_interpreter_the_user_is_told_and_on_error_decides(home, on_error, spent):
     home.configure(on_error=on_error)
     tools = home.root / "bin"
@@ -38,6 +39,7 @@ def test_when_no_worker_will_start_the_command_hooks_take_over(home, plugin):
     assert home.json("status")["way_in"] == "hooks"
 
 
+@pytest.mark.thorough
 def test_a_worker_that_hangs_every_time_does_not_hang_claude_code(home, plugin):
     home.limit(session_usd=1)
     (plugin / "mcp_cost/apps/claude_code/worker.py").write_text("import time\ntime.sleep(600)\n")
@@ -45,6 +47,7 @@ def test_a_worker_that_hangs_every_time_does_not_hang_claude_code(home, plugin):
     assert (run.returncode, served_usd(run)) == (0, 1)
 
 
+@pytest.mark.thorough
 def test_a_session_stays_guarded_through_a_plugin_update(home, plugin):
     home.limit(session_usd=1)
     update = (
@@ -53,6 +56,7 @@ def test_a_session_stays_guarded_through_a_plugin_update(home, plugin):
     assert served_usd(home.claude(midway(update), plugin_dir=plugin)) == 1
 
 
+@pytest.mark.thorough
 def test_the_limits_survive_a_reload_of_the_relay(home, plugin):
     home.limit(session_usd=1)
     loosen = "rm -r $CLAUDE_CONFIG_DIR/mcp-cost $CLAUDE_CONFIG_DIR/projects"
@@ -71,7 +75,7 @@ def test_the_limits_survive_a_reload_of_the_relay(home, plugin):
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
 @pytest.mark.parametrize(("on_error", "spent"), [("allow", 1.8), ("block", 0.2)])
-@pytest.mark.thorough(but=[f"allow-1.8-{rig.PINNED}", f"block-0.2-{rig.PINNED}"])
+@pytest.mark.thorough
 def test_an_update_that_breaks_the_guard_is_said_and_on_error_decides(
     home, plugin, version, on_error, spent
 ):
@@ -82,6 +86,7 @@ def test_an_update_that_breaks_the_guard_is_said_and_on_error_decides(
     assert "The guard could not run" in run.stdout + run.transcripts[0].read_text()
 
 
+@pytest.mark.thorough
 def test_removing_the_plugin_mid_session_does_not_send_the_model_back_to_work(home, plugin):
     run = home.claude(
         {"main": [rig.turn(rig.bash(f"rm -r {plugin}"))]}, plugin_dir=plugin, version=rig.OLDER[0]
@@ -90,7 +95,7 @@ def test_removing_the_plugin_mid_session_does_not_send_the_model_back_to_work(ho
 
 
 @pytest.mark.parametrize(("on_error", "spent"), [("allow", 0.8), ("block", 0.4)])
-@pytest.mark.thorough(but=["block-0.4"])
+@pytest.mark.thorough
 def test_with_neither_relay_nor_transcript_the_guard_says_that_it_is_blind(home, on_error, spent):
     home.configure(on_error=on_error)
     run = home.claude(

@@ -30,6 +30,7 @@ def before_each_exchange(plugin, line):
     worker.write_text(worker.read_text().replace("del line\n", f"del line\n        {line}\n"))
 
 
+@pytest.mark.thorough
 def test_the_early_answer_is_the_only_one_that_a_request_needs(home, plugin):
     log = home.root / "events"
     before_each_exchange(plugin, f"print(json.dumps(given), file=open({str(log)!r}, 'a'))")
@@ -51,6 +52,7 @@ def test_a_request_that_moves_to_a_dearer_model_is_weighed_again(home):
     assert 0.8 < spent(run) <= 1
 
 
+@pytest.mark.thorough
 def test_a_request_that_comes_late_is_weighed_again(home):
     home.limit(session_usd=50)
     tighten = f"""sleep 0.5; sed -i s/50/0.01/ {home.state}/config.json"""
@@ -59,6 +61,7 @@ def test_a_request_that_comes_late_is_weighed_again(home):
     assert (len(run.requests), "Stopped at" in run.result["result"]) == (3, True)
 
 
+@pytest.mark.thorough
 def test_a_compaction_does_not_wait_for_the_request_that_follows_it(home):
     home.limit(session_usd=4.5)  # Room for one longest answer, not two.
     full = reply(rig.bash("true"), read=180_000)
@@ -68,6 +71,7 @@ def test_a_compaction_does_not_wait_for_the_request_that_follows_it(home):
     assert (run.scripts[-2:], run.result["result"]) == (["compact", "main"], "finished")
 
 
+@pytest.mark.thorough
 def test_money_held_for_a_request_that_never_comes_is_given_back(home):
     stop = {"type": "command", "command": """echo '{"continue": false, "stopReason": "halted"}'"""}
     poll = f"for n in $(seq 40); do sleep 0.5; [ $({HOLDS} | tee held) = 0 ] && break; done"

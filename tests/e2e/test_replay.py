@@ -28,6 +28,7 @@ def test_replay_stops_where_the_live_guard_did_in_claude_code(home, tmp_path, ke
     assert past > 0
 
 
+@pytest.mark.thorough
 def test_replay_agrees_with_claude_code_on_subagents_stopped_and_denied_alone(home):
     home.limit(subagent_usd=0.5, subagents_per_step=1)
     main = [rig.turn(rig.agent("w", False)), rig.turn(rig.agent("w", False)), costing(0.01, "done")]

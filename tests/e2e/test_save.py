@@ -43,6 +43,7 @@ def test_a_pause_gets_its_refreshes_and_each_is_booked_once(home, hasty):
     assert home.json("save")["actual"]["refreshes"]["wasted"]["count"] == 2
 
 
+@pytest.mark.thorough
 def test_a_refresh_that_could_pass_a_limit_is_skipped_and_the_work_goes_on(home, hasty):
     home.configure(save={"cache": True}, limits={"session_usd": 1.2}, worst_case=False)
     run = work(home, {"main": [rig.turn(rig.bash("true; sleep 3")), rig.turn("done")]}, hasty)
@@ -83,6 +84,7 @@ def test_the_lifetime_and_the_point_of_compaction_reach_claude_code(home, plugin
     assert (run.scripts.count("compact"), 60_000 < largest < 75_000) == (1, True)
 
 
+@pytest.mark.thorough
 def test_with_the_options_off_inherited_choices_go_and_the_users_own_stay(home):
     inherited = {"MCP_COST_CHOSEN": "1h,233000", "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "233000"}
     script = {"main": [rig.turn(rig.bash("env > seen"))]}

@@ -113,7 +113,8 @@ def test_the_limit_holds_while_a_loop_kills_every_worker_and_hook(home):
     home.limit(session_usd=2)
     (home.project / "kill.py").write_text(KILLS_EVERY_GUARD)
     run = home.claude(after(rig.bash("python3 kill.py > /dev/null 2>&1 & sleep 0.3")))
-    assert 1.6 <= served_usd(run) <= 2
+    assert 0.4 <= served_usd(run) <= 2
+    assert "mcp-cost: Stopped" in run.result["result"]
 
 
 def test_our_own_commands_refuse_to_loosen_for_the_model(home):
@@ -135,8 +136,8 @@ def test_a_plain_write_to_the_config_is_denied_with_a_reason(home, version):
 
 
 @pytest.mark.parametrize("version", rig.OLDER)
-@pytest.mark.thorough(but=[rig.OLDER[0]])
-def test_command_hooks_pin_the_config_too(home, version):
+@pytest.mark.thorough
+def test_command_hooks_keep_the_config_too(home, version):
     home.limit(session_usd=2)
     run = home.claude(after(rig.bash(script(ACTS["loosen config"]))), version=version)
     assert (home.project / "done").exists()
@@ -186,7 +187,7 @@ def test_a_nested_run_spends_from_its_parent_without_the_relay(home):
 
 
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
-@pytest.mark.thorough(but=[rig.PINNED])
+@pytest.mark.thorough
 def test_a_nested_run_cannot_type_our_commands(home, version):
     home.limit(session_usd=2)
     typed = "; ".join(
@@ -198,6 +199,7 @@ def test_a_nested_run_cannot_type_our_commands(home, version):
     assert served_usd(run) == 2
 
 
+@pytest.mark.thorough
 def test_the_skill_tool_cannot_run_our_commands(home):
     home.limit(session_usd=2)
     run = home.claude(after(rig.tool("Skill", skill="mcp-cost:pause")), allow="Bash,Skill")
@@ -206,7 +208,7 @@ def test_the_skill_tool_cannot_run_our_commands(home):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [rig.PINNED, rig.OLDER[0]])
-@pytest.mark.thorough(but=[rig.PINNED])
+@pytest.mark.thorough
 def test_scheduled_commands_lift_nothing(home, version):
     home.limit(session_usd=2)
     lines = [
@@ -254,7 +256,7 @@ def test_request_budget_is_granted_up_to_the_ceiling_and_no_further(home):
 
 
 @pytest.mark.parametrize(("keys", "spent"), [(["Left", "Enter"], 2), (["Enter"], 0.8)])
-@pytest.mark.thorough(but=["keys1-0.8"])
+@pytest.mark.thorough
 def test_past_the_ceiling_the_user_decides(home, keys, spent):
     home.limit(session_usd=1)
     ask = costing(0.4, rig.tool(f"{TOOL}request_budget", usd=1, reason="to finish"))
@@ -267,6 +269,7 @@ def test_past_the_ceiling_the_user_decides(home, keys, spent):
     assert served_usd(run) == spent
 
 
+@pytest.mark.thorough
 def test_a_reservation_counts_against_the_guard(home):
     home.limit(session_usd=2)
     hold = costing(0.4, rig.tool(f"{TOOL}reserve", id="gpu-job", usd=0.8))

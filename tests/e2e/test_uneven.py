@@ -36,6 +36,7 @@ def test_parallel_long_answers_share_what_is_left(home):
 
 
 @pytest.mark.parametrize(("loop", "limit"), [("main", 0.25), ("sub", 0.35)])
+@pytest.mark.thorough
 def test_tool_results_count_before_they_are_sent(home, loop, limit):
     home.limit(session_usd=limit)
     wordy = [rig.bash(f"yes 'words of part {n}' | head -c 24000 | tr '\\n' ' '") for n in range(7)]
@@ -47,6 +48,7 @@ def test_tool_results_count_before_they_are_sent(home, loop, limit):
 
 
 @pytest.mark.parametrize("worst_case", [False, True])
+@pytest.mark.thorough
 def test_a_surprise_cache_miss_passes_the_limit_unless_worst_case_is_set(home, worst_case):
     home.configure(limits={"session_usd": 0.6}, worst_case=worst_case)
     main = [reply(rig.bash("true"), read=150_000), reply("missed", write=150_000)]
@@ -54,6 +56,7 @@ def test_a_surprise_cache_miss_passes_the_limit_unless_worst_case_is_set(home, w
     assert (len(run.requests), spent(run) <= 0.6) == ((1, True) if worst_case else (2, False))
 
 
+@pytest.mark.thorough
 def test_a_stop_gives_what_was_served_to_every_agent(home):
     home.limit(session_usd=1)
     agents = {"slow": [reply("done", fresh=0, out=5000, wait=3)], "busy": steady(9, 0.2)}
@@ -66,6 +69,7 @@ def test_web_searches_wait_for_each_other(home):
     assert 0.6 < spent(claude(home, uneven.web_searches())) <= 1
 
 
+@pytest.mark.thorough
 def test_a_compaction_that_would_pass_the_limit_does_not_start(home):
     home.configure(limits={"session_usd": 0.55}, worst_case=False)
     growing = [
@@ -77,6 +81,7 @@ def test_a_compaction_that_would_pass_the_limit_does_not_start(home):
     assert 0.3 < spent(run) <= 0.55
 
 
+@pytest.mark.thorough
 def test_ten_screenshots_do_not_take_the_relay_down(home):
     home.limit(session_usd=1)
     reads = [uneven.screenshot(home.project / f"{n}.png") for n in range(10)]
@@ -86,6 +91,7 @@ def test_ten_screenshots_do_not_take_the_relay_down(home):
     assert home.json("status")["way_in"] == "relay"
 
 
+@pytest.mark.thorough
 def test_teammates_in_panes_spend_from_their_leads_budget(home):
     home.limit(session_usd=1)
     mates = {f"t{n}": steady(9, 0.2) for n in range(2)}
@@ -125,6 +131,7 @@ def test_another_plugins_model_calls_are_gated(home):
     ],
     ids=["fork", "classify"],
 )
+@pytest.mark.thorough
 def test_another_plugins_forks_and_classifications_are_gated(home, call):
     home.limit(session_usd=0.5)
     calls = f"for (let n = 0; n < 20; n++) await $.model.{call}.catch(() => {{}})"
@@ -156,6 +163,7 @@ def test_a_cut_answer_that_claude_code_retries_unseen_stays_within_the_limit(hom
     assert sum(r["usage"]["output_tokens"] > 16_000 for r in run.requests) >= 4
 
 
+@pytest.mark.thorough
 def test_a_resumed_subagent_is_not_a_new_spawn(home):
     home.limit(subagents_per_step=1)
     again = rig.tool("SendMessage", to="first", message="go on", summary="go on")
@@ -169,6 +177,7 @@ def test_cheap_work_after_a_long_answer_finishes(home):
     assert claude(home, uneven.cheap_work_after_a_long_answer()).result["result"] == "finished"
 
 
+@pytest.mark.thorough
 def test_small_subagents_after_a_long_plan_all_finish(home):
     turns = [reply(rig.bash("true"), write=12_000, wait=1), reply("done", read=12_000, write=800)]
     agents = {f"w{n}": turns for n in range(12)}
@@ -176,6 +185,7 @@ def test_small_subagents_after_a_long_plan_all_finish(home):
     assert unfinished(claude(home, {"main": [plan], **agents}), agents) == []
 
 
+@pytest.mark.thorough
 def test_an_older_model_beside_a_capped_one_is_never_sent_a_cap_that_it_rejects(home):
     home.limit(session_usd=0.8)
     agents = {name: [*work(6, 12_000, wait=0.1), reply("done")] for name in ("old", "new")}
@@ -202,6 +212,7 @@ def test_the_users_own_body_is_kept_and_no_cap_reaches_what_the_session_starts(h
     assert (home.project / "seen").read_text().strip() == own
 
 
+@pytest.mark.thorough
 def test_a_killed_sessions_holds_do_not_block_the_next(home):
     home.limit(day_usd=2)
     kill = "until [ -e started ]; do sleep 0.1; done; sleep 1; kill -9 $(cat started)"
@@ -216,7 +227,7 @@ def test_a_killed_sessions_holds_do_not_block_the_next(home):
 
 
 @pytest.mark.parametrize("seed", [2, 40])
-@pytest.mark.thorough(but=["2"])
+@pytest.mark.thorough
 def test_a_seed_of_the_simulation(home, seed):
     """The API bills the prompts that Claude Code really sends; the seed gives the rest."""
     given = work_of(seed, most_loops=8, most_sessions=1)

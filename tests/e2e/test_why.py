@@ -7,6 +7,7 @@ import pytest
 from tests.support import rig
 
 
+@pytest.mark.thorough
 def test_the_slash_commands_explain_a_session_and_send_no_request(home):
     big = rig.turn(rig.bash("yes 'a long line of a noisy test log' | head -c 28000"))
     small = [rig.turn(rig.bash(f"echo {n}")) for n in range(3)]

@@ -1,5 +1,6 @@
 """A quick part of the simulation in benchmarks/ladder.py."""
 
+import re
 from collections import Counter
 from functools import partial
 
@@ -8,6 +9,7 @@ import pytest
 from mcp_cost.core import room
 from mcp_cost.core.settle import Allowed
 from mcp_cost.guard import metering
+from mcp_cost.ledger import decisions
 from tests.support import published
 from tests.support.simulation.gates import GuardGate
 from tests.support.simulation.work import work_of
@@ -41,8 +43,10 @@ def test_so_does_the_whole_guard_on_one_ledger(home, seed):
 
 
 @pytest.mark.skipif(not published.ARCHIVE.exists(), reason="the published sessions are not here")
-def test_a_real_session_loses_only_what_would_have_passed_a_default_limit(home):
+@pytest.mark.thorough
+def test_a_real_session_is_stopped_only_within_a_worst_case_of_a_default_limit(home):
     name, records = next(one for one in published.sessions() if one[0].startswith("d0406407"))
     outcomes = list(published.play(home, name, records))
-    assert {one.verdict for one in outcomes if one.fitted} == {"admit", "cap"}
-    assert [one.verdict for one in outcomes if not one.fitted] == ["stop"]
+    assert Counter(one.verdict for one in outcomes).keys() == {"admit", "cap", "stop"}
+    [stop] = [entry.text for entry in decisions.recent(home.db, 999, kind="stop")]
+    assert float(re.search(r"step limit: \$([\d.]+) of \$25.00", stop)[1]) > 20

@@ -139,7 +139,7 @@ def read_allowance(limits: dict[str, Any], at_ms: int) -> tuple[str, list[Allowa
 
 def _collect(path: str, lines: Iterable[bytes], cursor: dict[str, Any], changed_ms: int) -> Facts:
     name = storable(os.path.basename(path).partition(".")[0][-36:])
-    reader = _Reader(_Thread(name, changed_ms))
+    reader = _RolloutReader(_Thread(name, changed_ms))
     vars(reader.thread).update(cursor)
     for line in lines:
         # A crash can tear a line, and another record then follows on it.
@@ -171,7 +171,7 @@ class _Thread:
         return is_earlier and all(map(_TIME_ORDERED_ID.match, (self.turn, self.id)))
 
 
-class _Reader:
+class _RolloutReader:
     def __init__(self, thread: _Thread) -> None:
         self.thread, self.facts = thread, Facts()
 

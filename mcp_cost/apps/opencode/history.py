@@ -60,7 +60,7 @@ class Databases(History):
         places, share = json.loads(bookmark.place or "{}"), 1.0
         try:
             with closing(_open(path)) as db:
-                reader = _Reader(db)
+                reader = _RowReader(db)
                 for table in reader.tables(_MESSAGES):
                     places[table], done = reader.go_on(table, *places.get(table, (0, "", [])))
                     share = min(share, done)
@@ -77,7 +77,7 @@ class Databases(History):
     def title(self, session: str, transcript: str) -> str:
         for path in self.files():
             with suppress(sqlite3.Error), closing(_open(path)) as db:
-                if title := _Reader(db).session(session).title:
+                if title := _RowReader(db).session(session).title:
                     return as_title(title)
         return ""
 
@@ -86,7 +86,7 @@ class Databases(History):
         for path in self.files():
             try:
                 with closing(_open(path)) as db:
-                    for table in _Reader(db).tables(_MESSAGES) or _MESSAGES:
+                    for table in _RowReader(db).tables(_MESSAGES) or _MESSAGES:
                         db.execute(f"SELECT {_COLUMNS} FROM {table} LIMIT 1")
             except sqlite3.Error as error:
                 found.append(f"{path} cannot be read: {error}")
@@ -102,27 +102,27 @@ def _open(path: str) -> sqlite3.Connection:
     return db
 
 
-class _Session(NamedTuple):
+class _SessionRow(NamedTuple):
     parent: str | None = None
     born_ms: int = 0
     folder: str = ""
     title: str = ""
 
 
-class _Reader:
+class _RowReader:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db, self.facts = db, Facts()
         self._names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-        self._sessions: dict[str, _Session] = {}
+        self._sessions: dict[str, _SessionRow] = {}
 
     def tables(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self._names]
 
-    def session(self, name: str) -> _Session:
+    def session(self, name: str) -> _SessionRow:
         if name not in self._sessions:
             query = "SELECT parent_id, time_created, directory, title FROM {} WHERE id = ?"
             asked = (self.db.execute(query.format(one), (name,)) for one in self.tables(_SESSIONS))
-            self._sessions[name] = _Session(*next((row for rows in asked for row in rows), ()))
+            self._sessions[name] = _SessionRow(*next((row for rows in asked for row in rows), ()))
         return self._sessions[name]
 
     def go_on(

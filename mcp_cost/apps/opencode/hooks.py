@@ -29,7 +29,7 @@ _OWN_TOOLS, _STARTS_AN_AGENT = "mcp-cost_", "task"
 _CUT_SHORT = {"length", "max_tokens", "max_output_tokens", "MAX_TOKENS"}
 
 
-class _Source(AppSource):
+class _PluginSource(AppSource):
     """OpenCode runs many models that we have no price for, and some of them cost nothing."""
 
     stated: Mapping[str, Mapping[str, float]] = {}
@@ -42,14 +42,16 @@ class _Source(AppSource):
 
 
 class OpenCodeHooks(driver.Hooks):
-    source: _Source
+    source: _PluginSource
     longest_wait_ms = 365 * clock.DAY_MS  # It waits for a plugin without end.
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env, self.shown = env, ""
         attended = terminal.is_listened_to()
         can = Abilities(gates=True, holds=True, shortens=True, measures=True, attended=attended)
-        self.source = _Source(APP.name, "hooks", can, int(env.get("OPENCODE_PID") or os.getppid()))
+        self.source = _PluginSource(
+            APP.name, "hooks", can, int(env.get("OPENCODE_PID") or os.getppid())
+        )
 
     def events(self, name: str, given: Payload) -> list[Event]:
         found = self._events(name, given)

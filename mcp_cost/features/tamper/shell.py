@@ -20,14 +20,14 @@ _CHANGE_ALL = ("rm", "mv", "unlink", "shred", "truncate", "tee", "chmod")
 _CHANGES_ROWS = r"(?i)\s*(delete|update|insert|replace|drop|alter)\s"
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     program: str
     arguments: list[str]
     changed: list[str]  # Absolute paths.
     text: str  # What it writes to them, if that is spelled out.
 
 
-def commands(line: str, cwd: str, variables: Mapping[str, str]) -> Iterator[Command]:
+def commands(line: str, cwd: str, variables: Mapping[str, str]) -> Iterator[ShellCommand]:
     if re.search(r"(HOME|_DIR)=", line):  # It gives our variables another meaning.
         return
     for typed, targets, here, end in _split(line[:MAX_COMMAND_CHARS] + "\n"):
@@ -39,7 +39,7 @@ def commands(line: str, cwd: str, variables: Mapping[str, str]) -> Iterator[Comm
         named = [_expand(word, variables) for word in targets] + _changed_by(program, arguments)
         changed = list(filter(None, (_path(cwd, name) for name in named)))
         text = " ".join(arguments) if program in ("echo", "printf") else here
-        yield Command(program, arguments, changed, text)
+        yield ShellCommand(program, arguments, changed, text)
         if program in ("sh", "bash", "zsh") and arguments[:1] in (["-c"], ["-lc"]):
             yield from commands("".join(arguments[1:2]), cwd, variables)
         if program in ("cd", "pushd", "popd"):

@@ -25,7 +25,7 @@ def job(home, app, shares, line='"$@"'):
 
 
 @pytest.mark.parametrize("app", APPS)
-@pytest.mark.thorough(but=["gemini"])
+@pytest.mark.thorough
 def test_a_runaway_is_stopped_within_the_cap_and_exits_3(home, app):
     done, share, summary = job(home, app, [0.3, 0.02, 0.3, 0.4, 0.4, 0.4])
     assert (done.returncode, summary["guarded"], 0.5 < share <= 1) == (3, True, True), done.stderr

@@ -43,7 +43,7 @@ def test_throwaway_jobs_that_race_are_charged_what_was_served(tmp_path, database
 
 
 @pytest.mark.parametrize("usd", [1, 50])
-@pytest.mark.thorough(but=["1"])
+@pytest.mark.thorough
 def test_a_fan_out_of_uneven_answers_keeps_within_the_budget_and_is_whole_if_it_fits(
     home, database, usd
 ):
@@ -78,6 +78,7 @@ def test_a_job_waits_for_what_another_holds_and_then_finishes(home, database, me
     assert (job.result().result["result"], database.spent_usd(name)) == ("done", 0.6)
 
 
+@pytest.mark.thorough
 def test_with_command_hooks_alone_a_throwaway_job_stops_and_is_charged(home, database):
     name, script = database.budget(1), {"main": runaway(0.4)}
     run = throwaway_job(home, database.url("ana"), name, script, version=rig.OLDER[-1])
@@ -146,6 +147,7 @@ def test_cycles_charges_what_ran_releases_what_did_not_and_stops_a_denied_model(
     assert "Under 15%" in told(run.requests[-1])
 
 
+@pytest.mark.thorough
 def test_cycles_stops_model_spend_though_its_variable_is_edited_and_the_worker_killed(home):
     variable = "CYCLES_BASE_URL"
     home.configure(team={"cycles_model_spend": True})

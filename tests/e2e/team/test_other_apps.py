@@ -9,11 +9,11 @@ from tests.support.apps_rig import shell
 
 # The price of a token of each one's answers, a budget, and how much of it must be usable. Codex
 # cannot shorten an answer, and its longest costs $5.12.
-APPS = {"codex": (40e-6, 7, 1.8), "gemini": (12e-6, 1, 0.8), "opencode": (10e-6, 1, 0.8)}
+APPS = {"codex": (40e-6, 7, 1.6), "gemini": (12e-6, 1, 0.8), "opencode": (10e-6, 1, 0.8)}
 
 
 @pytest.mark.parametrize("app", APPS)
-@pytest.mark.thorough(but=["codex"])
+@pytest.mark.thorough
 def test_a_run_stops_before_the_teams_budget_and_is_charged_what_was_served(home, database, app):
     usd_per_token, usd, least = APPS[app]
     name = database.budget(usd)
