@@ -8,7 +8,6 @@ const ANSWER_WITHIN_MS = 6000
 const RETRY_AFTER_MS = 60000
 const WORKER_DOWN = 'The worker stopped answering.'
 const SAVE_AFTER_MS = 200
-const SETUP_STANDS_MS = 1000
 export const FRESH_MS = 250 // For so long, Claude Code's figures and the worker's answer stand.
 const MOST_CHARACTERS = 1_300_000 // The pipe takes 4 MiB at once, and a character up to 3 bytes.
 
@@ -44,7 +43,8 @@ let saving = false
 let downUntil = 0
 let usageAt = 0
 let setup = {}
-let setupAt = 0
+let setupStands = false
+let isNear = false // A dearer request than the last might not fit.
 let hasLifeline = false
 let isOld = false // This Claude Code cannot run a worker, and the command hooks can guard it.
 const told = new Set()
@@ -116,10 +116,11 @@ async function exchange($, fields, withUsage) {
 }
 
 // Fast mode and an advisor make a request dearer, and only the settings tell of them beforehand.
-async function readSetup($, { ticket, hook_event_name: name }) {
-  if (name === 'UserPromptExpansion' || name === 'UserPromptSubmit') setupAt = 0 // As by /fast.
-  if (!ticket || !/Request|SideCall/.test(name) || Math.abs(Date.now() - setupAt) < SETUP_STANDS_MS) return
-  setupAt = Date.now()
+// They are read again after a prompt or a command, and near a limit before each request.
+async function readSetup($, { hook_event_name: name }) {
+  if (name === 'UserPromptExpansion' || name === 'UserPromptSubmit') setupStands = false
+  if (!/Request|SideCall/.test(name) || (setupStands && !isNear)) return
+  setupStands = true
   const read = (key) => $.settings.read({ key }).catch(() => {})
   const [fast, advisor] = await Promise.all([read('fastMode'), read('advisorModel')])
   setup = { fast, advisor }
@@ -134,6 +135,7 @@ async function carryOut($, answer, session) {
   saved = answer.saved
   env ??= answer.env
   link.onError = answer.on_error
+  isNear = answer.near ?? isNear
   isOld = false
   downUntil = 0
   if (link.fault) await $.env.set('MCP_COST_RELAY_ASKS', (link.fault = undefined))

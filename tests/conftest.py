@@ -1,16 +1,21 @@
+import gc
 import json
 import os
 import pwd
 import shutil
+import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from mcp_cost.cli.app import cli
 from mcp_cost.features.team import background
+from mcp_cost.ledger import db as store
 from tests.support import cycles, postgres, released
 from tests.support.home import REPO, Home
 from tests.support.team import Sending
@@ -58,6 +63,35 @@ def _never_the_real_home(tmp_path_factory, monkeypatch):
     yield
     assert not _touched
     assert [os.path.exists(path) for path in _TRACES] == before
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _new_ledgers_are_copies():
+    """Running every migration for each test would take a fifth of the time. Upgrades still do."""
+    migrate, empty = store._migrate, store.in_memory()
+
+    def copy_or_migrate(db):
+        try:
+            if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                db.execute("PRAGMA journal_mode = WAL")
+                db.execute("PRAGMA synchronous = OFF")
+                empty.backup(db)
+        except sqlite3.Error:  # Another thread's, or a fault that a test has set up.
+            pass
+        if store._format(db) < store.VERSION:
+            migrate(db)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "_migrate", copy_or_migrate)
+        gc.freeze()  # Or each collection walks through every module and test.
+        yield
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory, request):
+    """pytest's own lists every earlier test's folder to number the next."""
+    prefix = "".join(filter(str.isalnum, request.node.name))[4:24]
+    return Path(tempfile.mkdtemp(prefix=prefix, dir=tmp_path_factory.getbasetemp()))
 
 
 @pytest.fixture
@@ -146,6 +180,8 @@ def pytest_collection_modifyitems(config, items):
 def _is_thorough(item, items):
     if not (mark := item.get_closest_marker("thorough")):
         return False
+    if first := mark.kwargs.get("first"):
+        return item not in [other for other in items if other.function is item.function][:first]
     kept = {f"{item.originalname}[{case}]" for case in mark.kwargs.get("but", ())}
     if unknown := kept - {other.name for other in items}:
         raise pytest.UsageError(f"`thorough` names a case that does not exist: {unknown}")

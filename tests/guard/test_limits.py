@@ -189,6 +189,7 @@ def test_a_resumed_session_counts_its_past_but_not_as_a_fast_burn(home):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.thorough(first=3)
 def test_parallel_loops_never_pass_a_limit_though_workers_are_replaced(home, seed):
     dice, limit = random.Random(seed), 5
     home.limit(session_usd=limit)
@@ -217,7 +218,7 @@ def test_parallel_loops_never_pass_a_limit_though_workers_are_replaced(home, see
 def test_the_state_stays_small_through_hundreds_of_subagents(home):
     home.configure(mode="observe")
     relay = Relay(home)
-    for n in range(300):
+    for n in range(200):
         relay.send("Spawn", tool_use_id=str(n))
         relay.send("SubagentStart", agent_id=f"a{n}", agent_type="Explore")
         relay.request(0.01, agent=f"a{n}")

@@ -35,6 +35,7 @@ def test_the_simulation_finds_the_overshoot_of_a_core_that_never_caps(monkeypatc
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.thorough(first=3)
 def test_so_does_the_whole_guard_on_one_ledger(home, seed):
     world = World(work_of(seed, most_loops=12), partial(GuardGate, home))
     assert world.faults == []

@@ -143,6 +143,7 @@ def test_an_estimate_is_not_counted_again_in_a_total_that_can_hold_it(home, repo
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.thorough(first=4)
 def test_a_clock_that_is_set_back_books_nothing_twice(home, seed):
     dice, spent = random.Random(seed), 0
     relay = Relay(home) if seed % 3 else None

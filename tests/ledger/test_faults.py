@@ -21,6 +21,7 @@ from tests.support.worker import Worker
 
 
 @pytest.mark.parametrize("room", [0, 60_000, 330_000])
+@pytest.mark.thorough(first=1)
 def test_on_a_full_disk_the_session_is_still_guarded_and_the_user_is_told(home, room):
     home.configure(limits={"session_usd": 2}, on_error="allow")
     worker = Worker(home, "s", lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))

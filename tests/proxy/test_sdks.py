@@ -47,6 +47,7 @@ def served_usd(provider, ask):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("ask", [messages, responses, chat])
+@pytest.mark.thorough(first=4)
 def test_work_goes_on_to_the_cap_and_is_then_refused_once(home, provider, start, ask, stream):
     provider.script = [{"output": n, "cached": 700} for n in (300, 9_000, 40, 120_000)]
     proxy = start(1)

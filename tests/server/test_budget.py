@@ -73,6 +73,7 @@ def test_reserve_and_settle_are_idempotent_and_never_lower_spend(home):
 
 @pytest.mark.parametrize("era", ERAS, ids=["current", "legacy"])
 @pytest.mark.parametrize("action", ["accept", "decline", None])
+@pytest.mark.thorough(first=3)
 def test_past_the_ceiling_only_an_accepted_dialog_grants(home, era, action):
     home.configure(limits={"session_usd": 1}, ceilings={"session_usd": 2})
     relay, asked = Relay(home, now_ms=clock.now_ms()), []

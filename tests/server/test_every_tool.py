@@ -69,6 +69,7 @@ def effects(home):
 
 
 @pytest.mark.parametrize(("mode", "protocol"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+@pytest.mark.thorough(first=1)
 def test_each_tool_answers_briefly_as_annotated_and_names_a_bad_argument(
     home, crowded, mode, protocol
 ):

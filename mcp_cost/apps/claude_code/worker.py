@@ -19,6 +19,8 @@ from mcp_cost.guard.check import Answer, signed
 from mcp_cost.guard.guard import Guard
 from mcp_cost.money import dollars
 
+_DEARER = 6  # The most that fast mode or an advisor multiplies a request's bound by.
+
 
 def main() -> None:
     # Loaded now, so that a limit can still be lifted if the plugin's files are replaced.
@@ -55,6 +57,9 @@ def exchange(guard: Guard, given: driver.Payload | str, now_ms: int) -> dict[str
     if state := guard.state:
         ticket = event.ticket
         reply["held"] = ticket in state.tally.flights or None
+        if ticket in state.tally.flights:
+            others = sum(one.bound for one in state.tally.flights.values())
+            reply["near"] = answer.headroom is not None and answer.headroom < _DEARER * others
         reply["cap"] = room.common_cap(state.tally.launching())
         chosen = state.conversation
         reply["chosen"] = {"lifetime": chosen.cache_lifetime, "window": chosen.compaction_window}

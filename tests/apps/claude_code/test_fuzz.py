@@ -65,6 +65,7 @@ def scramble(data, dice):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.thorough(first=2)
 def test_no_transcript_line_stops_the_meter_or_lowers_a_total(home, seed):
     dice = random.Random(seed)
     for _ in range(600):
@@ -85,6 +86,7 @@ def test_no_transcript_line_stops_the_meter_or_lowers_a_total(home, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough(first=1)
 def test_no_hook_payload_makes_the_guard_fail_or_allow(home, monkeypatch, seed):
     home.configure(on_error="allow")  # Or the first missing transcript would stop the rest.
     monkeypatch.setattr(reading, "LINE_WAIT_S", 0)
@@ -123,6 +125,7 @@ def test_an_unusable_payload_is_named_and_on_error_decides(home, on_error, block
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough(first=1)
 def test_no_config_file_crashes_the_loader_or_loosens_while_broken(home, seed):
     dice, good = random.Random(seed), {"limits": {"session_usd": 7}}
     for _ in range(250):

@@ -58,6 +58,7 @@ def history(dice):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.thorough(first=12)
 def test_however_a_history_is_cut_into_appends_the_ledger_equals_one_clean_read(tmp_path, seed):
     dice = random.Random(seed)
     files, total = history(dice)
@@ -76,6 +77,7 @@ def test_however_a_history_is_cut_into_appends_the_ledger_equals_one_clean_read(
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.thorough(first=8)
 def test_the_relays_reports_and_the_lines_count_once_in_any_order(home, seed):
     dice, relay, unwritten, open_requests = random.Random(seed), Relay(home), [], []
     home.configure(mode="off")

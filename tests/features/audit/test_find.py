@@ -74,6 +74,7 @@ def test_any_entries_give_bounded_printable_results():
         ({"body": b" ", "forever": True, "pause_s": 0.02}, "did not answer in 2 seconds"),
     ],
 )
+@pytest.mark.thorough(first=3)
 def test_a_bad_endless_or_dripping_reply_is_a_clear_error(server, says):
     with catalog(**server) as (url, asked), pytest.raises(UserError, match=says):
         anyio.run(search, url, "lint", 8, 2)

@@ -34,6 +34,7 @@ def examine(home, now_ms=NOON_MS, project=None):
         ({}, {"mode": "off"}, "limits stop nothing"),
     ],
 )
+@pytest.mark.thorough(first=2)
 def test_doctor_exits_non_zero_when_enforcement_is_not_working(home, settings, config, fault):
     install(home, **settings)
     home.configure(**config)

@@ -169,6 +169,7 @@ def test_use_in_any_span_agrees_with_adding_it_up(home):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough(first=1)
 def test_a_fortnight_of_changes_is_relearnt_in_one_reading_with_no_false_critical(home, seed):
     """One whole-percent reading a day, and estimates every three hours between.
 

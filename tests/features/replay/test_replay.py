@@ -32,6 +32,7 @@ def work(home, session, *costs, at_ms=NOON_MS, gap_ms=10 * MINUTE_MS, **place):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.thorough(first=3)
 def test_on_random_work_replay_and_the_live_guard_stop_at_the_same_request(
     home, tmp_path, command, seed
 ):
@@ -152,6 +153,7 @@ def many_sessions(home, count):
 @pytest.mark.parametrize(
     ("share", "most"), [((), 3), (("--share", "10%"), 15), (("--share", 0), 0)]
 )
+@pytest.mark.thorough(first=1)
 def test_applied_suggestions_interrupt_the_chosen_share_when_replayed(home, command, share, most):
     many_sessions(home, 150)
     home.configure(on_error="block")
@@ -193,6 +195,7 @@ def test_the_model_cannot_loosen_limits_through_suggest(home, command):
     assert json.loads((home.state / "config.json").read_text()) == {"limits": {"session_usd": 0.01}}
 
 
+@pytest.mark.thorough
 def test_passing_over_requests_far_from_a_limit_changes_no_answer(
     home, command, generated, monkeypatch
 ):

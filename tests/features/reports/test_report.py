@@ -68,6 +68,7 @@ def test_every_grouping_equals_the_generators_truth_and_outlives_the_transcripts
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"])
+@pytest.mark.thorough(first=1)
 def test_days_weeks_and_months_are_cut_in_the_zone_across_its_clock_changes(home, command, zone):
     dice, tz = random.Random(zone), clock.zone(zone)
     start_ms = clock.parse_iso("2026-09-28T00:00:00Z")

@@ -119,6 +119,7 @@ def test_one_named_session_is_replayed_however_short(home, command):
 
 
 @pytest.mark.skipif(not REAL.exists(), reason="needs the published sessions")
+@pytest.mark.thorough
 def test_published_sessions_save_about_what_an_independent_replay_found(home, command):
     with tarfile.open(REAL) as archive:
         archive.extractall(home.claude_dir, filter="data")

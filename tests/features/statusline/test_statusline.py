@@ -254,6 +254,7 @@ def run_installed(home):
 @pytest.mark.parametrize(
     ("how", "shown"), [("--compose", ["Opus 5.6", "active"]), ("--replace", ["active"])]
 )
+@pytest.mark.thorough(first=1)
 def test_install_keeps_mode_and_symlink_and_uninstall_restores_every_byte(home, how, shown):
     real, link = home.root / "dotfiles.json", home.claude_dir / "settings.json"
     real.write_bytes(THEIRS)

@@ -212,6 +212,7 @@ def test_every_counting_case_and_sample_adds_up(home, command):
 
 
 @pytest.mark.skipif(not ARCHIVE.exists(), reason="../shared is absent")
+@pytest.mark.thorough
 def test_real_team_sessions_add_up_and_little_is_left_unplaced(home, command):
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(home.claude_dir, filter="data")
@@ -271,6 +272,7 @@ def test_damaged_lines_and_odd_values_still_add_up(home, command):
     assert "By cause" in command("why")
 
 
+@pytest.mark.thorough
 def test_a_long_history_shared_among_processes_gives_what_one_process_does(
     home, command, generated, monkeypatch
 ):
