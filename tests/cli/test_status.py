@@ -86,6 +86,7 @@ def test_the_log_says_what_happened_and_who_caused_it(home):
         (("uninstall",), False),
     ],
 )
+@pytest.mark.thorough(first=5)
 def test_from_a_models_tool_call_the_terminal_only_tightens(home, arguments, allowed):
     done = home.cli(*arguments, env={"CLAUDECODE": "1"})
     assert (done.returncode == 0) == allowed == (home.state / "config.json").exists()

@@ -84,6 +84,7 @@ def test_a_price_may_be_in_quotes_too(home):
         ('"session_usd": 70 },\n"session_usd": {', 'Did you mean "session_usd" inside "limits"?'),
     ],
 )
+@pytest.mark.thorough(first=6)
 def test_a_mistake_is_located_and_the_last_good_limits_stay(home, line, expected):
     load(home, GOOD)
     broken = GOOD.replace('"session_usd": 7', line)

@@ -175,6 +175,7 @@ def test_claude_codes_own_transcripts_give_a_tree_that_adds_up_to_its_total(home
 
 
 @pytest.mark.parametrize("width", [30, 40, 60, 80, 120])
+@pytest.mark.thorough(first=2)
 def test_a_table_fits_the_terminal_and_never_cuts_the_cost(home, command, width):
     cwd = "/home/someone/" + "日本語の長い名前/" * 8 + "shop"
     home.append(prompt(cwd=cwd), response(1234.5, cwd=cwd), cost_state(1300))
