@@ -142,6 +142,9 @@ def _apps(view: View) -> Iterator[Finding]:
     for app in bare if bare or guarded else chosen[:1]:
         text = f"{app.title}: not installed yet. To guard every session, run `{app.installer}`."
         yield Finding("hooks", "warning" if guarded else NEXT, text)
+        if any(state.app == app.name for state in recent_states(view.db)):  # As under `run`.
+            held = _how_held(view, app, [])
+            yield held._replace(text=f"{app.title}, when started with mcp-cost: {held.text}")
     if guarded:
         yield _last_run(view, guarded[0])
 
