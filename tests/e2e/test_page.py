@@ -42,7 +42,11 @@ def rendered(path, profile, make_page, around=b""):
             *(["--no-sandbox"] if os.geteuid() == 0 else []),
         ]
         done = subprocess.run(
-            [CHROMIUM, *flags, "--dump-dom", url], capture_output=True, text=True, timeout=120
+            [CHROMIUM, *flags, "--dump-dom", url],
+            env={**os.environ, "TMPDIR": "/tmp"},  # Its socket's path may have 107 bytes at most.
+            capture_output=True,
+            text=True,
+            timeout=120,
         )
         server.shutdown()
     return Page(done.stdout), asked
