@@ -21,8 +21,8 @@ from mcp_cost.ledger.history import History
 from mcp_cost.paths import Paths
 from mcp_cost.providers.prices import Prices
 
-# A response's lines follow the end of its stream by about 100 ms.
-LINE_WAIT_S = 1.0
+# A response's lines follow the end of its stream by about 100 ms, and on a busy machine by seconds.
+LINE_WAIT_S = 5.0
 RESCAN_MS = 10 * MINUTE_MS
 _RESCAN_UNFINISHED_MS = 10_000
 _BRIEF_S, _BRIEF_BYTES, _BRIEF_FILES = 0.05, 2**22, 50
@@ -125,7 +125,7 @@ def catch_up(check: Check, *, attaching: bool, on_disk: bool, scans: bool) -> No
 def await_line(check: Check) -> None:
     """Where no response is reported: wait until the one that called these tools is on disk."""
     event = check.event
-    if isinstance(event, ToolResults) and event.calls:
+    if isinstance(event, ToolResults) and event.calls and os.path.exists(check.state.transcript):
         await_call(check, event.agent, event.calls[-1].id, LINE_WAIT_S)
     elif isinstance(event, LoopEnd) and event.sent_back:
         time.sleep(0.15)  # The last line has no id to look for.
