@@ -18,7 +18,7 @@ from tests.support import lines, rig
 from tests.support.enforcing import enforcing_modules
 from tests.support.home import DATA, REPO, WORKER, Home
 
-TURNS, WARM_UP, PROCESSES = 200, 5, 60
+TURNS, WARM_UP, PROCESSES = 80, 5, 30
 # Longer than any case's turn and the timers that it leaves running, so that no two work at once.
 SLOT_S = 0.3
 PYTHON = "/usr/bin/python3"  # The rig's `python3`, so that the baseline and the guard share it.
