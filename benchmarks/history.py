@@ -18,7 +18,7 @@ from pathlib import Path
 
 from mcp_cost import clock
 from mcp_cost.apps.claude_code.history.transcripts import Transcripts
-from mcp_cost.ledger import booking, charges, jsonl
+from mcp_cost.ledger import booking, charges, jsonl, scan
 from mcp_cost.ledger import db as store
 from mcp_cost.ledger.history import Bookmark, Facts
 from mcp_cost.providers.prices import Prices, full_name, load_table
@@ -154,9 +154,13 @@ def stages(home):
         forget(home)
         with closing(store.connect(home.paths.ledger, 0)) as db:
             store.tune_for_bulk(db)
-            for first in range(0, len(stretches), 400):
-                with store.Transaction(db):
-                    booking.book_facts(db, prices, history, stretches[first : first + 400])
+            with store.Transaction(db):
+                for job in jobs:
+                    booking.book_facts(db, prices, history, job)
+
+    def pass_on():
+        for job in jobs:
+            pickle.loads(pickle.dumps(job))
 
     def insert(indexed):
         with closing(store.in_memory()) as db:
@@ -166,7 +170,11 @@ def stages(home):
             charges.add(db, rows)
 
     gc.disable()
-    stretches = read(history.read_quickly)
+    stretches, jobs = read(history.read_quickly), [[]]
+    for stretch in stretches:
+        if sum(earlier.size for earlier in jobs[-1]) >= scan.JOB_BYTES:
+            jobs.append([])
+        jobs[-1].append(stretch)
     reading, pricing, booked = cpu_seconds(read, cut), cpu_seconds(price), cpu_seconds(book)
     with closing(store.connect(home.paths.ledger, 0)) as db:
         rows = db.execute("SELECT * FROM charges").fetchall()
@@ -175,7 +183,7 @@ def stages(home):
         "starting": cpu_seconds(Home(home.root / "empty").json, "report"),
         "reading": reading,
         "decoding": cpu_seconds(read, history.read_quickly) - reading,
-        "passing between processes": cpu_seconds(lambda: pickle.loads(pickle.dumps(stretches))),
+        "passing between processes": cpu_seconds(pass_on),
         "pricing": pricing,
         "writing": booked - pricing - indexing,
         "indexing": indexing,

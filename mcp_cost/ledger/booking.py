@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from mcp_cost.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from mcp_cost.core.payers import UNKNOWN
 from mcp_cost.core.usage import Counts, Usage
-from mcp_cost.ledger import charges, copies, folders, reconcile, sessions
+from mcp_cost.ledger import charges, copies, reconcile, sessions
 from mcp_cost.ledger.charges import ESTIMATE, Charge
 from mcp_cost.ledger.db import Db, Transaction
 from mcp_cost.ledger.guards import Hold
@@ -85,7 +85,6 @@ def book_facts(db: Db, prices: Prices, history: History, stretches: list[Stretch
         touched |= copies.settle_ownership(db, session)
     for session in sorted(touched):
         reconcile.reconcile_with_forks(db, session)
-    folders.place(db)  # Now, while a short-lived worktree is still there.
 
 
 def reprice(db: Db, prices: Prices) -> None:

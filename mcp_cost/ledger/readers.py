@@ -20,10 +20,11 @@ from typing import Any
 
 MOST_READERS = 3  # The one process that writes cannot keep up with more.
 JOBS_AHEAD = 32  # Enough to outlast a large write, and few enough to bound memory.
+LULL_S = 0.05
 
 
-def in_parallel(jobs: deque[Any], read: Callable[[Any], Any]) -> Iterator[Any]:
-    """Results in any order. The caller may add jobs between one and the next."""
+def in_parallel(jobs: deque[Any], read: Callable[[Any], list[Any]]) -> Iterator[list[Any]]:
+    """Results in any order, and an empty one after each lull. The caller may add jobs meanwhile."""
     # A forked reader starts at once. It never touches the database it inherits, even to close it.
     context: Any = get_context("fork" if sys.platform == "linux" else "spawn")
     owed: dict[Connection, int] = {}
@@ -39,7 +40,8 @@ def in_parallel(jobs: deque[Any], read: Callable[[Any], Any]) -> Iterator[Any]:
                 while jobs and owed[pipe] < min(JOBS_AHEAD, len(jobs) // len(owed) + 1):
                     pipe.send(jobs.popleft())
                     owed[pipe] += 1
-            ready = wait(list(owed))
+            if not (ready := wait(list(owed), LULL_S)):
+                yield []
             for pipe in [pipe for pipe in owed if pipe in ready]:
                 owed[pipe] -= 1
                 yield pipe.recv()

@@ -10,23 +10,25 @@ from math import inf
 from typing import NamedTuple
 
 from mcp_cost.clock import MINUTE_MS
-from mcp_cost.ledger import booking, decisions, guards
+from mcp_cost.ledger import booking, decisions, folders, guards
 from mcp_cost.ledger.db import Db, Snapshot, Transaction, tune_for_bulk
 from mcp_cost.ledger.history import Bookmark, History, Stamp, Stretch
 from mcp_cost.providers.prices import Prices
 from mcp_cost.text import storable
 
 PARALLEL_FROM_BYTES = 32 * 2**20
-# Each commit rewrites pages all over the index of keys, so few and large is fastest. But while a
-# session is live, each job is written alone, and its guard waits 15 ms or so at most.
+# A job is booked as soon as it is read, while it is still in the processor's cache.
 JOB_BYTES = 4 * 2**20
-UNATTENDED_WRITE_BYTES = 160 * 2**20
+# Each commit rewrites pages all over the index of keys, so jobs share one. But while a session is
+# live, each job is committed alone, and its guard waits 15 ms or so at most.
+LONGEST_WRITE_S = 0.5
 LIVE_WITHIN_MS = 10 * MINUTE_MS
 # A waiting guard polls for the lock, and would seldom hit the instant between two writes.
 BREATHER_S = 0.003
 
 Job = list[tuple[str, Bookmark]]
-# Does the jobs, in any order. More may be added between one result and the next.
+# Does the jobs, in any order. More may be added between one result and the next. An empty result
+# means that the next may be a while.
 Readers = Callable[[History, "deque[Job]"], Iterator[list[Stretch]]]
 
 
@@ -80,8 +82,7 @@ def read(
 
     `readers` are used only for a long history. `progress` is told of each further run of bytes.
     """
-    done, total = 0, sum(file.size for file in files)
-    if total < PARALLEL_FROM_BYTES or deadline < inf:
+    if sum(file.size for file in files) < PARALLEL_FROM_BYTES or deadline < inf:
         readers = None
     else:
         tune_for_bulk(db)
@@ -89,29 +90,37 @@ def read(
     # session, whose limits need today's spend first.
     files = sorted(files, key=lambda file: (file.stamp.changed_ms, file.path), reverse=not readers)
     jobs = deque(bundle(files, JOB_BYTES))
-    unwritten: list[Stretch] = []
-    written, wrote_s = 0, 0.0
-    for stretches in (readers or _alone)(history, jobs):
-        jobs.extendleft([(s.path, s.bookmark)] for s in stretches if not s.bookmark.version)
-        unwritten += stretches
-        done += (size := sum(stretch.size for stretch in stretches))
-        # Smaller at both ends: the writer is idle before the first, and the readers in the last.
-        enough = min(UNATTENDED_WRITE_BYTES, 2 * written, (total - done) // 2)
-        if (
-            done - written >= enough
-            or deadline < inf
-            or guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS)
-        ):
+    results, wrote_s = (readers or _alone)(history, jobs), 0.0
+    for first in results:
+        if first:
             if (pause_s := wrote_s + BREATHER_S - time.monotonic()) > 0:
                 time.sleep(pause_s)
-            _book(db, prices, history, unwritten, now_ms)
-            unwritten, written, wrote_s = [], done, time.monotonic()
-        if progress:
-            progress(size)
+            is_alone = readers and not guards.any_seen_since(db, now_ms - LIVE_WITHIN_MS)
+            size = 0
+            # The charges and the bookmarks move together, so an interrupted scan resumes.
+            with Transaction(db):
+                for stretches in _in_a_row(first, results, LONGEST_WRITE_S if is_alone else 0):
+                    _book(db, prices, history, stretches, now_ms)
+                    size += sum(stretch.size for stretch in stretches)
+                    unfinished = [s for s in stretches if not s.bookmark.version]
+                    jobs.extendleft([(s.path, s.bookmark)] for s in unfinished)
+                folders.place(db)  # Now, while a short-lived worktree is still there.
+            wrote_s = time.monotonic()
+            if progress:
+                progress(size)
         if jobs and time.monotonic() > deadline:
             return False
-    _book(db, prices, history, unwritten, now_ms)
     return True
+
+
+def _in_a_row(
+    result: list[Stretch], others: Iterator[list[Stretch]], seconds: float
+) -> Iterator[list[Stretch]]:
+    """One result, and those that follow it for so long. A lull ends it, to free the write lock."""
+    until_s = time.monotonic() + seconds
+    while result:
+        yield result
+        result = next(others, []) if time.monotonic() < until_s else []
 
 
 def bundle(files: Iterable[Unread], job_bytes: int) -> Iterator[Job]:
@@ -144,13 +153,9 @@ def _do(read_one: Callable[[str, Bookmark], Stretch | None], job: Job) -> list[S
 
 
 def _book(db: Db, prices: Prices, history: History, stretches: list[Stretch], now_ms: int) -> None:
-    """The charges and the bookmarks move together, so an interrupted scan resumes."""
-    if not stretches:
-        return
-    with Transaction(db):
-        booking.book_facts(db, prices, history, stretches)
-        for path, reached, facts, _ in stretches:
-            set_bookmark(db, path, reached)
-            for text in facts.problems:
-                entry = (now_ms, next(iter(facts.projects), ""), "error", "guard", "history", text)
-                decisions.record(db, decisions.LogEntry(*entry))
+    booking.book_facts(db, prices, history, stretches)
+    for path, reached, facts, _ in stretches:
+        set_bookmark(db, path, reached)
+        for text in facts.problems:
+            entry = (now_ms, next(iter(facts.projects), ""), "error", "guard", "history", text)
+            decisions.record(db, decisions.LogEntry(*entry))

@@ -15,6 +15,7 @@ from mcp_cost.apps.claude_code.history.lines import Lines
 from mcp_cost.apps.claude_code.history.quick import QuickLines
 from mcp_cost.apps.claude_code.history.records import recover
 from mcp_cost.ledger import decisions
+from mcp_cost.ledger.readers import in_parallel
 from mcp_cost.ledger.scan import in_processes
 from mcp_cost.providers.prices import Prices, load_table
 from tests.support.home import DATA, REPO, SHARED
@@ -34,8 +35,17 @@ def set_bookmark(*arguments):
     if next(calls) == 60:
         os.kill(os.getpid(), signal.SIGKILL)
 
-scan.set_bookmark = set_bookmark
+scan.set_bookmark, scan.LONGEST_WRITE_S = set_bookmark, 0
 main(["report"])
+"""
+WRITES_ONCE_THE_SCAN_HAS = """
+import signal, sqlite3, sys, time
+
+signal.alarm(30)
+db = sqlite3.connect(sys.argv[1], timeout=30)
+while not db.execute("SELECT 1 FROM charges").fetchone():
+    time.sleep(0.01)
+db.execute("BEGIN IMMEDIATE")
 """
 
 
@@ -65,6 +75,24 @@ def test_a_live_session_is_gated_exactly_while_the_first_scan_runs(home, long_hi
     assert "Stopped at the session limit" in answers[2]
     assert "error" not in {entry.kind for entry in decisions.recent(home.db, 100)}
     assert home.ledger_usd() == pytest.approx(long_history["total"]["usd"] + 0.8)
+
+
+def test_a_reader_that_stalls_does_not_keep_the_ledger_locked(home, long_history, monkeypatch):
+    monkeypatch.setattr("mcp_cost.ledger.scan.LONGEST_WRITE_S", 600)
+
+    def stalling(history, jobs):
+        last = jobs[-1]
+
+        def read(job):
+            write = [sys.executable, "-SIc", WRITES_ONCE_THE_SCAN_HAS, home.paths.ledger]
+            if job == last and subprocess.run(write).returncode:
+                return []
+            return [history.read_quickly(*file) for file in job]
+
+        return in_parallel(jobs, read)
+
+    reading.read_all(home.db, Prices(load_table()), home.env, NOON_MS, readers=stalling)
+    assert home.ledger_usd() == pytest.approx(long_history["total"]["usd"])
 
 
 def test_a_killed_scan_resumes_where_it_was_and_counts_everything_once(home, long_history):
