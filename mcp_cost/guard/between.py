@@ -89,13 +89,17 @@ def on_tool_results(check: Check, results: events.ToolResults) -> None:
     handlers.count_round(check, results)
     _release(check, {STARTING + call.id for call in results.calls})
     results.ticket = _ticket(check, check.agent)
-    on_request(check, results)
+    _admit(check, results)
     if not check.answer.refuse:
         handlers.give_notices(check)
 
 
-def on_request(check: Check, event: events.Event) -> None:
+def on_request(check: Check, request: events.Request) -> None:
     _release(check)
+    _admit(check, request)
+
+
+def _admit(check: Check, event: events.Event) -> None:
     if last := None if check.agent else facts.samples(check, "")[-1:]:
         check.state.conversation.served(extra=last[0].usage.fast)
     if not check.answer.refuse:

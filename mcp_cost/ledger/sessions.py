@@ -83,6 +83,14 @@ def _field(db: Db, session: str, column: str) -> Any:
     return row and row[0]
 
 
+def _note_latest(db: Db, session: str, column: str, at_ms: int) -> None:
+    db.execute(
+        f"""INSERT INTO sessions (id, {column}) VALUES (?1, ?2)
+        ON CONFLICT (id) DO UPDATE SET {column} = max({column}, ?2)""",
+        (session, at_ms),
+    )
+
+
 def note_allowance(db: Db, app: str, reading: AllowanceReading) -> None:
     db.execute(
         """INSERT INTO app_allowances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
@@ -116,11 +124,7 @@ def note_project(db: Db, session: str, path: str, at_ms: int) -> None:
 
 
 def note_unmetered(db: Db, session: str, at_ms: int) -> None:
-    db.execute(
-        """INSERT INTO sessions (id, unmetered_ms) VALUES (?1, ?2)
-        ON CONFLICT (id) DO UPDATE SET unmetered_ms = max(unmetered_ms, ?2)""",
-        (session, at_ms),
-    )
+    _note_latest(db, session, "unmetered_ms", at_ms)
 
 
 def unmetered_ms(db: Db, session: str) -> int:
@@ -141,11 +145,7 @@ def born_ms(db: Db, session: str) -> int:
 
 
 def note_compaction(db: Db, session: str, at_ms: int) -> None:
-    db.execute(
-        """INSERT INTO sessions (id, compacted_ms) VALUES (?1, ?2)
-        ON CONFLICT (id) DO UPDATE SET compacted_ms = max(compacted_ms, ?2)""",
-        (session, at_ms),
-    )
+    _note_latest(db, session, "compacted_ms", at_ms)
 
 
 def compacted_ms(db: Db, session: str) -> int:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mcp_cost.core.payers import PAYERS
+from mcp_cost.core import payers
 from mcp_cost.features.team import tab
 
 
@@ -12,7 +12,8 @@ def test_charged_in_any_pieces_every_figure_adds_up_and_plan_use_stays_apart(see
     for _ in range(40):
         figures = [dice.randrange(1, 10**9), *(dice.randrange(10**6) for _ in range(7))]
         model = dice.choice(("", "a", "b\tplan"))
-        tab.add(spent, tab.entry(model, "codex", "openai", dice.choice(PAYERS), *figures))
+        payer = dice.choice((payers.API, payers.PLAN, payers.CREDITS, payers.UNKNOWN))
+        tab.add(spent, tab.entry(model, "codex", "openai", payer, *figures))
         more = tab.growth(counted, spent)
         tab.add(counted, more)
         tab.add(owed, more)
