@@ -29,6 +29,12 @@ from tests.support.relay import Relay
 SIZE_MB, ROUNDS = 1000, 7
 CCUSAGE = rig.TOOLS / "ccusage/node_modules/.bin/ccusage"
 REPORT = [sys.executable, "-m", "mcp_cost", "report", "--json"]
+UNBOOKED_REPORT = """import io, sys
+from mcp_cost.cli.app import main
+from mcp_cost.ledger import booking
+booking.book_facts = lambda *_: None
+sys.stderr = io.StringIO()  # It would say that it found no history.
+main(["report", "--json"])"""
 TOKENS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 # A child starts with its parent's peak memory, so a small parent must stand between us and it.
 PEAK_MEMORY = """import resource, subprocess, sys
@@ -62,9 +68,9 @@ def forget(home):
     shutil.rmtree(home.state, ignore_errors=True)
 
 
-def first_report(home):
+def first_report(home, command=REPORT):
     forget(home)
-    return seconds(home, REPORT)
+    return seconds(home, command)
 
 
 def wrong_rows(home, truth):
@@ -219,6 +225,7 @@ def measure(size_mb=SIZE_MB):
             (
                 seconds(home, theirs),
                 first_report(small),
+                first_report(home, [sys.executable, "-c", UNBOOKED_REPORT]),
                 first_report(home),
                 seconds(home, REPORT),
                 seconds(home, [*REPORT, "--by", "session"]),
@@ -226,10 +233,12 @@ def measure(size_mb=SIZE_MB):
             )
             for _ in range(ROUNDS)
         ]
-        ccusage, tenth, first, later, by_session, overview = map(statistics.median, zip(*rounds))
+        medians = map(statistics.median, zip(*rounds))
+        ccusage, tenth, unbooked, first, later, by_session, overview = medians
         wrong, count = wrong_rows(home, truth)
         memory, waits = peak_memory_mb(home), gate_waits_ms(home)
         their_cpu, ours = cpu_seconds(seconds, home, theirs), stages(home)
+        floor = ours["starting"] + (sum(ours.values()) - ours["starting"]) / os.cpu_count()
         turns = 10 * size_mb
         stop = stop_after_a_long_prompt_s(Path(folder, "long"), turns)
 
@@ -240,11 +249,13 @@ def measure(size_mb=SIZE_MB):
         ("Rows by day, model and session that differ from the truth", f"{wrong} of {count}", "0"),
         (f"ccusage on {size_mb:,} MB", beside(ccusage), ""),
         ("First report", beside(first), "1.2x"),
+        ("The same, with nothing priced or written", beside(unbooked), ""),
         ("Later report", beside(later), "0.2x"),
         ("Later report by session", beside(by_session), "0.25x"),
         ("The overview", beside(overview), "0.25x"),
         ("CPU time of ccusage", f"{their_cpu:.2f} s", ""),
         *((f"CPU time of a first report: {name}", f"{s:.2f} s", "") for name, s in ours.items()),
+        ("The floor: those stages, shared evenly among the cores", beside(floor), ""),
         (f"The end of a prompt of {turns:,} turns", f"{stop:.1f} s", "2 s"),
         ("First report, against one on a tenth of the history", f"{first / tenth:.1f}x", "10x"),
         ("Peak memory of any process", f"{memory:.0f} MB", "150 MB"),
