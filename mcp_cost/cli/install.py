@@ -44,7 +44,7 @@ def install(app: apps.App) -> None:
         raise UserError(command.NEEDS_WSL)
     if not setup.is_here():
         missing = (
-            f"{app.title} is not on PATH, so nothing was installed. Get it with "
+            f"{app.title} is not on PATH, so it is not guarded. Get it with "
             f"`npm install -g {app.package}`, then run `{app.installer}`."
         )
         raise UserError(" ".join([missing, *others]))

@@ -119,8 +119,7 @@ def _chart(summary: Summary, limit: int | None, calendar: Calendar, only: str) -
     kind, drawn = LIMITS[f"{period}_usd"].title, chart.draw(summary, names, limit)
     about = f"No {kind} limit is set."
     if limit is not None:
-        over = sum(row.cost > limit for row in summary.rows.values())
-        about = f"The {kind} limit is now {show_usd(limit)}; {plural(over, period)} cost more."
+        about = _against(summary, kind, limit, period)
         if not drawn.shows_limit:
             about += " It lies too far above the bars to be drawn."
         if only:
@@ -159,9 +158,14 @@ def _rows(summary: Summary, limit: int | None, calendar: Calendar, every_row: bo
     ]
     about = f"The costliest of {len(summary.rows):,}." if len(keys) < len(summary.rows) else ""
     if limit is not None:
-        over = sum(row.cost > limit for row in summary.rows.values())
-        about += f" The {what} limit is now {show_usd(limit)}; {over:,} cost more."
+        about += f" {_against(summary, what, limit, what)}"
     return section(f"By {' and '.join(summary.by)}", about.strip(), table(columns, rows))
+
+
+def _against(summary: Summary, kind: str, limit: int, row_name: str) -> str:
+    over = sum(row.cost > limit for row in summary.rows.values())
+    which = plural(over, row_name) if over else f"no {row_name}"
+    return f"The {kind} limit is now {show_usd(limit)}; {which} cost more."
 
 
 def _paragraph(text: str) -> str:

@@ -136,7 +136,7 @@ def test_the_commands_of_the_readme_and_the_guide_work_in_an_empty_home(home):
         place = f'cd {shlex.quote(str(clone))}; PATH="$HOME/.local/bin:$PATH"'
         return succeeds(home, "sh", "-ec", f"{place}\n{block}")
 
-    assert "$100.00" in typed(install)
+    assert "$100 a session" in typed(install)
     assert_guarded(home)
     assert "$0.80" in typed(every_day)
     assert "All is well." in typed(guides_install.removeprefix(install))

@@ -49,7 +49,7 @@ def test_bars_are_stacked_by_model_and_drawn_to_the_scale_of_the_limit(home, com
     assert months.find("path", "limit")
     assert "limit $9.00" in Page(markup).texts
     assert "The daily limit is now $4.00; 1 day cost more." in markup
-    assert "The session limit is now $7.00; 1 cost more." in markup
+    assert "The session limit is now $7.00; 1 session cost more." in markup
 
 
 def test_the_page_keeps_to_the_filter_and_copes_with_none_or_years_of_history(
@@ -78,7 +78,7 @@ def test_a_far_off_limit_is_told_in_words_and_leaves_the_bars_their_height(home,
 
     home.append(response(2))
     assert tallest_bar(None) == pytest.approx(tallest_bar(200), rel=0.01)
-    assert "$200.00; 0 days cost more. It lies too far" in (tmp_path / "report.html").read_text()
+    assert "$200.00; no day cost more. It lies too far" in (tmp_path / "report.html").read_text()
 
 
 def test_causes_are_drawn_to_scale(home, command, tmp_path):
