@@ -14,8 +14,9 @@ from mcp_cost.clock import MINUTE_MS
 from mcp_cost.config import layers
 from mcp_cost.core import events
 from mcp_cost.core.events import LoopEnd, ToolResults
+from mcp_cost.guard import facts, saving
 from mcp_cost.guard.check import Check, View
-from mcp_cost.ledger import booking, scan, sessions
+from mcp_cost.ledger import booking, guards, scan, sessions
 from mcp_cost.ledger.db import Db, Transaction, connect, get_meta, set_meta
 from mcp_cost.ledger.history import History
 from mcp_cost.paths import Paths
@@ -120,6 +121,22 @@ def catch_up(check: Check, *, attaching: bool, on_disk: bool, scans: bool) -> No
         scan_history_soon(check, _RESCAN_UNFINISHED_MS)
     if scans and on_disk and check.at(events.SessionStart):
         catch_up_briefly(check)
+    if isinstance(check.event, events.Spend) and check.event.repeated:
+        _end_served_holds(check)
+
+
+def _end_served_holds(check: Check) -> None:
+    """A session that is told of no response keeps its hold until its tools have ended. One of them
+    may be the very run that waits, so whoever waits looks for the response's line."""
+    db, holds = check.db, guards.request_holds(check.db)
+    for session in {hold.session for hold in holds} - {check.state.session}:
+        state = saving.loads(guards.state(db, session))
+        if state and not state.can.gates:
+            holder = View(db, check.paths, check.env, check.prices, state, check.now_ms)
+            read_own(holder)
+            for ticket in state.tally.flights.keys() - facts.in_flight(holder).keys():
+                with Transaction(db):
+                    guards.drop_hold(db, ticket)
 
 
 def await_line(check: Check) -> None:

@@ -1,11 +1,13 @@
 """The ladder's first rungs: send whole, send with a lower maximum, or hold back."""
 
+import os
 import subprocess
 
 import pytest
 
-from mcp_cost.clock import MINUTE_MS
+from mcp_cost.clock import MINUTE_MS, now_ms
 from mcp_cost.guard.metering import CAP_IGNORED_TEXT
+from tests.support import lines
 from tests.support.relay import HEADLESS, Relay
 
 OLD_MODEL = "claude-haiku-4-5"  # It thinks within a budget of 31,999 tokens.
@@ -263,3 +265,16 @@ def test_who_waits_at_the_rate_limit(home, config, env, verdict):
     for _ in range(4):
         relay.ask().end(0.6)
     assert relay.ask().verdict == verdict
+
+
+def test_a_hold_of_the_command_hooks_ends_for_others_once_its_line_is_written(home):
+    """Not when its tools end: one of them may be the run that waits."""
+    home.limit(month_usd=0.6)
+    home.append(lines.response(0.1, now_ms() - 1000))
+    home.hook("UserPromptSubmit", {"CLAUDE_PID": str(os.getpid())}, prompt="go")
+    other = headless(home, "other", now_ms=now_ms())
+    asked = other.ask()
+    assert (asked.verdict, asked.again(300).verdict) == ("wait", "wait")
+    home.append(lines.response(0.1, other.now_ms))
+    assert asked.again(300).verdict == "cap"
+    assert home.ledger_usd() == pytest.approx(0.2)
