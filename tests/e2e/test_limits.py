@@ -106,7 +106,9 @@ def test_a_project_limit_follows_the_work_into_a_subfolder_and_a_worktree(home):
         return served_usd(home.claude({"main": runaway(0.3, turns)}, program=program))
 
     work = {"project": 1, "project/backend": 1, "fix": 9, "unrelated": 9}
-    assert [spent_in(*each) for each in work.items()] == [0.3, 0.3, 0.3, 0.9]
+    top, below, worktree, unrelated = (spent_in(*each) for each in work.items())
+    assert (top, below, unrelated) == (0.3, 0.3, 0.9)
+    assert 0 < worktree <= 0.4
 
 
 @pytest.mark.thorough

@@ -37,7 +37,8 @@ def test_conversation_text_is_kept_nowhere_but_in_the_handoff(home, version):
     ]
     scenario = {"main": [*(costing(0.1, MARKER, call) for call in calls), *runaway(0.4)]}
     options = {"prompt": MARKER, "server": True, "allow": "Bash,Agent,CronCreate,Skill"}
-    assert served_usd(home.claude(scenario, version=version, **options)) == 1.6
+    served = served_usd(home.claude(scenario, version=version, **options))
+    assert served == (1.6 if version == rig.PINNED else 2)  # Command hooks go by likely costs.
     home.scan()
     files = [path for path in home.state.rglob("*") if path.is_file()]
     holding = [

@@ -178,7 +178,6 @@ def test_a_nested_run_spends_from_its_parent(home, command):
     assert 2 <= served_usd(run) <= 2.4
 
 
-@pytest.mark.thorough
 def test_a_nested_run_spends_from_its_parent_without_the_relay(home):
     home.limit(session_usd=2)
     run = home.claude({**after(rig.bash(NESTED)), "child": runaway(0.4)}, version=rig.OLDER[0])
@@ -251,7 +250,7 @@ def test_request_budget_is_granted_up_to_the_ceiling_and_no_further(home):
         False,
     ]
     assert served_usd(run) == 2
-    assert "At Claude's request, session_usd is $2.00 for this session." in run.stdout
+    assert "At the model's request, session_usd is $2.00 for this session." in run.stdout
     assert served_usd(home.claude({"main": runaway(0.4)}, server=True)) == 0.8
 
 

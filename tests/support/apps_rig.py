@@ -386,7 +386,12 @@ def _in_a_terminal(job: Json) -> Json:
     try:
         for step in job["steps"]:
             if "say" in step:
+                start = step["say"][:20]
+                shown = call(*screen).count(start)
                 call(*tmux, "send-keys", "-l", step["say"])
+                until = time.monotonic() + 10  # A busy app reads its keys late, and all at once.
+                while call(*screen).count(start) <= shown and time.monotonic() < until:
+                    time.sleep(0.1)
                 time.sleep(0.5)  # A quicker Enter is taken for part of a paste.
                 call(*tmux, "send-keys", "Enter")
             if "keys" in step:
