@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -25,15 +24,15 @@ from mcp_cost.features.team import (
     budgets,
     check_budget,
     check_url,
-    checkout,
     known,
     outbox,
     overview,
     report,
     rounds,
+    typed,
     words,
 )
-from mcp_cost.money import USD, microcents, parse_amount
+from mcp_cost.money import USD
 from mcp_cost.spend import page
 from mcp_cost.spend.scope import Calendar, Filters
 from mcp_cost.text import plural, printable
@@ -138,8 +137,8 @@ def set_budget(
     name: str, member: Names, repository: Names, each_member: bool, url: str | None, **given: Any
 ) -> None:
     """Create a budget, or change its limits or who may spend it."""
-    whose, amounts = _whose(member, repository, each_member=each_member), _amounts(given)
-    columns = _terms(given)
+    whose, amounts = typed.whose(member, repository, each_member=each_member), typed.amounts(given)
+    columns = typed.terms(given)
     if not amounts and (whose or not columns):
         raise UserError("Give a limit, such as --month-usd 500.")
     # A mistyped name must not create a budget with no limit.
@@ -165,7 +164,7 @@ def increase(
     **given: Any,
 ) -> None:
     """Add to a limit for a time, in place of any earlier increase."""
-    whose, amounts = _whose(member, repository), _amounts(given)
+    whose, amounts = typed.whose(member, repository), typed.amounts(given)
     if not amounts:
         raise UserError("Give the amount to add, such as --month-usd 200.")
     span_ms = None if span is None else clock.parse_duration(span)
@@ -196,14 +195,14 @@ def alert(
     """Post to a webhook at chosen shares of a budget, and at a stop."""
     if webhook is None and at is None and not (sender or test):
         raise UserError("Give --webhook URL, --sender, --at or --test.")
-    columns: dict[str, object] = {} if at is None else {"alert_percents": _percents(at)}
-    senders = sorted({role for role in sender if not _is_off(role)})
+    columns: dict[str, object] = {} if at is None else {"alert_percents": typed.percents(at)}
+    senders = sorted({role for role in sender if not typed.is_off(role)})
     if sender:
         columns["alert_senders"] = senders
     with _changing(name, url) as (connection, name):
         admin.require_roles(connection, *senders)
         earlier = admin.webhook_of(connection, name)
-        target = earlier if webhook is None else None if _is_off(webhook) else webhook.strip()
+        target = earlier if webhook is None else None if typed.is_off(webhook) else webhook.strip()
         if target is not None:
             alerts.check_webhook(target)
         elif at is not None or test:
@@ -416,65 +415,3 @@ def _named_in(
     except UserError as error:
         raise UserError(f"There is no budget {first[:64]!r}, and {error}") from None
     return overview.budgets(connection, _budget(here, None))[0], filters
-
-
-def _whose(members: Names, remotes: Names, *, each_member: bool = False) -> list[tuple[str, str]]:
-    """Each limit's kind and name. With none, it is the team's."""
-    if bool(members) + bool(remotes) + each_member > 1:
-        raise UserError("Give only one of --member, --repository and --each-member.")
-    found = [(admin.EACH_MEMBER, "")] * each_member + [(admin.MEMBER, name) for name in members]
-    for remote in remotes:
-        name = checkout.repository_name(remote)
-        # `owner/name` alone would pass for a host and a path, and then limit nothing.
-        if not name or (":" not in remote and "." not in name.partition("/")[0]):
-            raise UserError(
-                "--repository is a git remote with its host, such as github.com/acme/api. "
-                "`git remote -v` shows it."
-            )
-        found.append((admin.REPOSITORY, name))
-    return found
-
-
-def _terms(given: Mapping[str, Any]) -> dict[str, object]:
-    """The budget's columns that `set` is to change."""
-    columns: dict[str, object] = {}
-    if given["timezone"]:
-        columns["timezone"] = given["timezone"].strip()
-    if (contact := given["contact"]) is not None:
-        columns["contact"] = None if _is_off(contact) else printable(contact.strip(), 256) or None
-    if given["member_percent"] is not None:
-        percent = _amount(given["member_percent"].strip().removesuffix("%"))
-        if percent is not None and percent > 100:
-            raise UserError("--member-percent is a share from 0 to 100.")
-        columns["member_percent"] = percent
-    if given["only"] and given["everyone"]:
-        raise UserError("Give --only or --everyone, not both.")
-    if given["only"] or given["everyone"]:
-        columns["only_roles"] = sorted(set(given["only"])) or None
-    return columns
-
-
-def _amounts(given: Mapping[str, Any]) -> dict[str, int | None]:
-    """By period. None turns one off."""
-    return {
-        option.removesuffix("_usd"): None if (usd := _amount(text)) is None else microcents(usd)
-        for option, text in given.items()
-        if option.endswith("_usd") and text is not None
-    }
-
-
-def _amount(text: str) -> float | None:
-    return None if _is_off(text) else parse_amount(text)
-
-
-def _percents(text: str) -> list[int]:
-    if _is_off(text):
-        return []
-    typed = re.split(r"[\s,;%]+", text.strip(" ,;%"))
-    if not all(re.fullmatch(r"[0-9]{1,3}", one) and 1 <= int(one) <= 100 for one in typed):
-        raise UserError("--at is a list of whole percentages from 1 to 100, such as 50,80,100.")
-    return sorted(set(map(int, typed)))
-
-
-def _is_off(text: str) -> bool:
-    return text.strip().lower() in ("off", "none", "null")
