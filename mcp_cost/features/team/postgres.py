@@ -36,6 +36,10 @@ _CODES = {
     EXCEEDED: "too little is left",
 }
 _BAD_URL = "the URL cannot be read; write @, / and % in a password as %40, %2F and %25"
+# PostgreSQL's and PgBouncer's words. In another language, a full server is taken to refuse.
+_IS_FULL = (
+    "too many (clients|connections)|connection slots are reserved|no more connections allowed"
+)
 # One message is one transaction, so the budget's lock is never held across the network, and a
 # pooler cannot part the settings from the call. Under any stricter isolation, a reservation
 # would not see those that it waited for.
@@ -64,6 +68,8 @@ def connect(url: str) -> Connection:
                 prepare_threshold=None,  # A connection pooler may not keep prepared statements.
             )
         except psycopg.OperationalError as error:
+            if re.search(_IS_FULL, str(error)):
+                raise psycopg.errors.TooManyConnections from None
             if error.pgconn and error.pgconn.used_password:
                 advice = "the URL's role, password and database, and that a connection is free"
                 raise TurnedAwayError(f"the database refused the login; check {advice}") from None

@@ -11,6 +11,7 @@ from mcp_cost.clock import MINUTE_MS
 from mcp_cost.controls import status
 from mcp_cost.features.team import background
 from mcp_cost.features.team.backend import MALFORMED, REFUSED, UNREACHABLE, Expense, ServerAnswer
+from mcp_cost.features.team.postgres import Postgres
 from mcp_cost.ledger.db import Transaction
 from mcp_cost.money import USD
 from tests.support import lines
@@ -238,3 +239,10 @@ def test_a_wrong_password_or_a_missing_url_blocks_and_names_the_cause(home, data
     assert "refused the login" in Session(home, "b", env=wrong).request(0.1)
     right = {"MCP_COST_TEAM_URL": f"{database.url('ana')}\r\n"}
     assert Session(home, "c", env=right).request(0.1) is None
+
+
+def test_a_server_with_no_free_connection_is_an_outage_and_no_refusal(database):
+    database.admit("crowded")
+    database.sql("ALTER ROLE crowded CONNECTION LIMIT 0")
+    answer = Postgres(database.url("crowded"), database.budget(50)).balance()
+    assert answer == ServerAnswer(UNREACHABLE, why="the database cannot serve now, SQLSTATE 53300")
