@@ -35,9 +35,9 @@ def simulation(runs=RUNS):
         "Deadlocks": seen["deadlock"],
         "Caps that raised a maximum, or met a thinking budget": seen["bad cap"],
         "Refusals though a cap could have covered the likely answer": seen["false stop"],
-        "Refusals of a likely cost that fitted, for its worst case": seen[
-            "refused for its worst case"
-        ],
+        "Refusals of a likely cost that fitted, for its worst case": format(
+            seen["refused for its worst case"], ","
+        ),
         "Requests that missed the cache, could not be shortened, were killed": ", ".join(
             f"{seen[name]:,}" for name in ("missed", "not to be shortened", "killed")
         ),

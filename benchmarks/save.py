@@ -54,13 +54,14 @@ def row(name):
 
 
 def published():
-    """The replay's share of the bill, under two guesses at a context's size after compaction."""
+    """The replay of two periods, and of the later with a larger context after compaction."""
     if not PUBLISHED.exists():
         return f"The published sessions are not at {PUBLISHED}."
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(PUBLISHED) as archive:
         home = Home(scratch)
         archive.extractall(home.claude_dir, filter="data")
-        shown = home.cli("save", "--since", "2026-04-01").stdout.partition("Nothing was")[0]
+        periods = (("--until", "2026-02"), ("--since", "2026-04-01"))
+        shown = "\n".join(home.cli("save", *p).stdout.partition("Nothing was")[0] for p in periods)
         view = home.view(clock.now_ms())
         period = history.Period(clock.parse_iso("2026-04-01T00:00:00Z"), clock.FOREVER_MS)
         with mock.patch.object(replay, "CARRIED_TOKENS", 30_000):
