@@ -27,15 +27,16 @@ def test_a_fan_out_that_is_allowed_to_go_on_costs_what_it_would_have_and_every_r
     spawn = reply(*(rig.agent(name, background) for name in agents), write=20_000)
     scenario = {"main": [spawn, *[reply("noted", fresh=0, out=1)] * 5], **agents}
     home.limit(session_usd=0.8)
-    last_result = (
-        "until grep -qs RESULT-3 $CLAUDE_CONFIG_DIR/projects/*/*.jsonl; do sleep 0.2; done"
-    )
+    # Near a limit they take turns, in whatever order they started.
+    every_result = """for n in 0 1 2 3; do
+        until grep -qs RESULT-$n $CLAUDE_CONFIG_DIR/projects/*/*.jsonl; do sleep 0.2; done
+    done"""
     steps = [
         {"say": "go"},
         *DIALOG,
         {"snap": "dialog"},
         *SECOND_CHOICE,
-        {"sh": f"timeout 40 sh -c '{last_result}'"},
+        {"sh": f"timeout 40 sh -c '{every_result}'"},
         {"sleep": 3},
     ]
     run = claude(home, scenario, steps=steps)
