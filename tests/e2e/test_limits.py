@@ -93,7 +93,8 @@ def test_a_longer_limit_counts_an_earlier_session(home, key, name):
 
 @pytest.mark.thorough
 def test_a_project_limit_follows_the_work_into_a_subfolder_and_a_worktree(home):
-    home.limit(project_month_usd=1)
+    # A hold for a cold cache would cut the third answer, at a length that varies.
+    home.configure(limits={"project_month_usd": 1}, worst_case=False)
     git(home.project, "init")
     git(home.project, "commit", "--allow-empty", "-m", "start")
     git(home.project, "worktree", "add", "--detach", "../fix")
@@ -106,9 +107,7 @@ def test_a_project_limit_follows_the_work_into_a_subfolder_and_a_worktree(home):
         return served_usd(home.claude({"main": runaway(0.3, turns)}, program=program))
 
     work = {"project": 1, "project/backend": 1, "fix": 9, "unrelated": 9}
-    top, below, worktree, unrelated = (spent_in(*each) for each in work.items())
-    assert (top, below, unrelated) == (0.3, 0.3, 0.9)
-    assert 0 < worktree <= 0.4
+    assert [spent_in(*each) for each in work.items()] == [0.3, 0.3, 0.3, 0.9]
 
 
 @pytest.mark.thorough
